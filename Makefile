@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TREE := build/tree
+FOLDERS := agents annotation envs world_model
+
+.PHONY: install run test lint
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+run: install
+	$(BIN)/hitl run runs/first
+
+test: install
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# mypy and import-linter read the folders where they install: inside `hitl`.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf $(TREE) && mkdir -p $(TREE) && cp -rp hitl $(TREE) && cp -rp $(FOLDERS) $(TREE)/hitl
+	cd $(TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy hitl
+	cd $(TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache

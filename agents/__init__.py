@@ -1,0 +1,1 @@
+"""Cloning, reinforcement learning, simulated drivers and oracles."""

@@ -1,0 +1,1 @@
+"""Flagging, labels, Label Studio, and the tools that curate images."""

@@ -1,0 +1,1 @@
+"""Novel images, and the differences between sets of images in words."""

@@ -1,0 +1,1 @@
+"""Labelling sessions on a Label Studio server."""

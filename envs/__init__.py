@@ -1,0 +1,1 @@
+"""Scenes, roads, and the two simulator back ends."""

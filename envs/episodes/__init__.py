@@ -1,0 +1,1 @@
+"""How each of highway-env's tasks starts, pays and ends."""

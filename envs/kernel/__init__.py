@@ -1,0 +1,1 @@
+"""Compiled traffic dynamics, shared by the simulator and the physics world model."""

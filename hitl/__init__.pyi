@@ -1,0 +1,1 @@
+from .envs.errors import HitlError as HitlError

@@ -1,0 +1,35 @@
+"""The `hitl` command. Command modules import their heavy dependencies inside the command, to keep `--help` quick."""
+
+import errno
+import logging
+import sys
+from contextlib import redirect_stdout
+
+from cyclopts import App
+
+from hitl.envs.errors import HitlError
+
+app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
+
+
+def main() -> None:
+    """Run a command. A problem that the user can fix is one message on stderr, not a traceback."""
+    from hitl.cli.output import ProgressLog
+
+    log = logging.getLogger("hitl")
+    log.addHandler(ProgressLog())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        command, arguments, _ = app.parse_args(print_error=True, exit_on_error=True)
+        # Libraries print now and then; with --json, stdout must hold the one document only.
+        with redirect_stdout(sys.stderr if arguments.arguments.get("json") else sys.stdout):
+            command(*arguments.args, **arguments.kwargs)
+    except HitlError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        advice = " Free some space and run the same command again." if error.errno == errno.ENOSPC else ""
+        sys.exit(f"Error: {error}.{advice}")
+    except KeyboardInterrupt:
+        print("\nStopped. Finished work is saved: run the same command again to continue.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""The browser cockpit, in which a person demonstrates and takes over."""

@@ -1,0 +1,1 @@
+"""World models, scene descriptions, and the anomaly predictor."""
