@@ -33,6 +33,8 @@ class Annotation:
     explanation: str | None = None
     annotator: str = ""
     seconds: float | None = None  # time spent on it
+    created: str = ""  # ISO time from Label Studio, which identifies the answer by whichever route it arrives
+    updated: str = ""  # ISO time of its last edit there
 
 
 @dataclass(frozen=True)

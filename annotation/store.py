@@ -1,0 +1,169 @@
+"""A run's annotations in one SQLite file: those that stand now, and every change that led there."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from hitl.annotation import votes
+from hitl.annotation.labels import Annotation, Label
+from hitl.envs.errors import HitlError
+
+SIMULATED = "simulated"  # the one source that is not a person
+
+Change = Literal["added", "edited", "deleted"]
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT NULL, annotation TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS history (
+    id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
+);
+"""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How many annotations one call changed."""
+
+    added: int = 0
+    edited: int = 0
+    deleted: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.edited or self.deleted)
+
+
+@dataclass(frozen=True)
+class Event:
+    at: str  # ISO time
+    change: Change
+    source: str
+    annotation: Annotation
+
+
+class LabelStore:
+    """Every write is one transaction, so several processes may share the file and a kill leaves it whole.
+
+    An annotation from Label Studio is the same one wherever it comes from, known by its sample and creation time. Any
+    other is known by its sample, source and annotator. Where a person has answered, the simulated answer is set aside.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+
+    def add(self, source: str, annotations: Iterable[Annotation]) -> Changes:
+        """Insert new annotations and update known ones, all or none. An older version never replaces a newer."""
+        return self._write(source, annotations, complete=False)
+
+    def mirror(self, source: str, annotations: Iterable[Annotation]) -> Changes:
+        """Make these the only standing annotations of `source`. Those that went remain in the history."""
+        return self._write(source, annotations, complete=True)
+
+    def annotations(self, source: str | None = None) -> list[Annotation]:
+        """The annotations that count, or all that stand from one source."""
+        if source is None:
+            return [annotation for _, annotation in self._counted()]
+        return [annotation for origin, annotation in self._standing() if origin == source]
+
+    def labels(self) -> list[Label]:
+        """One label a sample, sorted by id. A tie is bad, and a good label has no categories."""
+        return votes.merge(self.annotations())
+
+    def conflicts(self) -> list[str]:
+        return votes.conflicts(self.annotations())
+
+    def agreement(self) -> votes.Agreement | None:
+        return votes.agreement(self.annotations())
+
+    def seconds_spent(self) -> float:
+        """The time that people spent on the standing annotations, where it was recorded."""
+        return float(sum(annotation.seconds or 0 for source, annotation in self._standing() if source != SIMULATED))
+
+    def sources(self) -> dict[str, int]:
+        """For each source, the number of labels that it has a say in. Any source but `SIMULATED` is people."""
+        pairs = {(source, annotation.sample_id) for source, annotation in self._counted()}
+        return dict(sorted(Counter(source for source, _ in pairs).items()))
+
+    def labelled_by_people(self) -> set[str]:
+        """The ids of the samples whose label is not simulated."""
+        return {annotation.sample_id for source, annotation in self._standing() if source != SIMULATED}
+
+    def history(self) -> list[Event]:
+        """Every change, oldest first."""
+        rows = self._read("SELECT at, change, source, annotation FROM history ORDER BY id")
+        return [Event(at, change, source, _decode(text)) for at, change, source, text in rows]
+
+    def _standing(self) -> list[tuple[str, Annotation]]:
+        rows = self._read("SELECT source, annotation FROM standing ORDER BY identity")
+        return [(source, _decode(text)) for source, text in rows]
+
+    def _counted(self) -> list[tuple[str, Annotation]]:
+        standing = self._standing()
+        by_people = {annotation.sample_id for source, annotation in standing if source != SIMULATED}
+        return [(source, a) for source, a in standing if source != SIMULATED or a.sample_id not in by_people]
+
+    def _write(self, source: str, annotations: Iterable[Annotation], complete: bool) -> Changes:
+        incoming = {_identity(source, annotation): _checked(annotation) for annotation in annotations}
+        events: list[tuple[Change, Annotation]] = []
+        with self._connection() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            known = {row[0]: (row[1], _decode(row[2])) for row in database.execute("SELECT * FROM standing")}
+            for identity, new in incoming.items():
+                owner, old = known.get(identity, (source, None))
+                # A mirrored source owns what it holds, so that its later deletion also ends an imported copy.
+                claimed = complete and owner != source
+                changed = old is None or (new != old and (complete or new.updated >= old.updated))
+                if changed:
+                    events.append(("edited" if old else "added", new))
+                if changed or claimed:
+                    row = (identity, source if claimed else owner, _encode(new))
+                    database.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", row)
+            for identity, (owner, old) in known.items():
+                if complete and owner == source and identity not in incoming:
+                    database.execute("DELETE FROM standing WHERE identity = ?", (identity,))
+                    events.append(("deleted", old))
+            now = datetime.now(UTC).isoformat()
+            rows = [(now, change, source, _encode(annotation)) for change, annotation in events]
+            database.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
+        return Changes(**Counter(change for change, _ in events))
+
+    def _read(self, query: str) -> list[tuple]:
+        if not self.path.exists():
+            return []
+        with self._connection() as database:
+            return database.execute(query).fetchall()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
+                database.executescript(_SCHEMA)
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise HitlError(f"Cannot use the labels in {self.path}: {error}. Nothing in it was changed.") from None
+
+
+def _identity(source: str, annotation: Annotation) -> str:
+    origin = [annotation.created] if annotation.created else [source, annotation.annotator]
+    return json.dumps([annotation.sample_id, *origin])
+
+
+def _checked(annotation: Annotation) -> Annotation:
+    if annotation.verdict not in ("good", "bad"):
+        raise HitlError(f"The verdict for sample {annotation.sample_id} is {annotation.verdict!r}, not good or bad.")
+    return replace(annotation, categories=tuple(annotation.categories) if annotation.verdict == "bad" else ())
+
+
+def _encode(annotation: Annotation) -> str:
+    return json.dumps(asdict(annotation))
+
+
+def _decode(text: str) -> Annotation:
+    fields = json.loads(text)
+    return Annotation(**fields | {"categories": tuple(fields["categories"])})
