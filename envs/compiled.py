@@ -1,0 +1,103 @@
+"""The compiled back end: highway-env's episodes, batched, on all cores."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hitl.envs.episodes import TASKS
+from hitl.envs.episodes.task import TRAFFIC, Task
+from hitl.envs.errors import HitlError
+from hitl.envs.kernel.jit import spread
+from hitl.envs.kernel.random import seed_world
+from hitl.envs.kernel.state import VEHICLE, WORLD
+from hitl.envs.kernel.traffic import advance
+from hitl.envs.scenario import Scenario
+from hitl.envs.scene import Scene
+from hitl.envs.sensor import Sensor
+from hitl.envs.simulator import WAIT, Outcome
+
+MAX_BATCH_VEHICLES = 20_000_000  # about 5 GB
+
+
+def _class_path(scenario: Scenario) -> str:
+    return f"{type(scenario.template).__module__}.{type(scenario.template).__name__}"
+
+
+def why_not_compiled(scenario: Scenario) -> str | None:
+    """What the compiled back end does not reproduce about a scenario, if anything."""
+    config = scenario.template.config
+    if _class_path(scenario) not in TASKS:
+        return f"the environment {scenario.env_id}"
+    if config["other_vehicles_type"] not in TRAFFIC:
+        return f"the traffic {config['other_vehicles_type']}"
+    if config["action"]["type"] != "DiscreteMetaAction":
+        return f"the action type {config['action']['type']}"
+    if config.get("controlled_vehicles", 1) != 1 or config["manual_control"]:
+        return "manual control or several controlled vehicles"
+    return None
+
+
+def make_task(scenario: Scenario) -> Task:
+    config = scenario.template.config
+    driver = scenario.driver or TRAFFIC[config["other_vehicles_type"]][1]
+    return TASKS[_class_path(scenario)](config, scenario.road.with_driver(driver))
+
+
+class Worlds:
+    """The full state of a batch of episodes, hidden parts included."""
+
+    def __init__(self, task: Task, count: int, capacity: int) -> None:
+        if not 1 <= count <= MAX_BATCH_VEHICLES // capacity:
+            raise HitlError(f"The number of environments must be from 1 to {MAX_BATCH_VEHICLES // capacity}.")
+        self.task = task
+        self.worlds = np.zeros(count, WORLD)
+        self.cars = np.zeros((count, capacity), VEHICLE)
+        self.grain = max(1, 10_000 // (capacity * int(task.road.rules["ticks"][0])))  # rows worth a thread
+
+    def play(self, actions: np.ndarray, rows: slice) -> None:
+        """Play one decision in `rows`. `actions` covers the whole batch and has passed `checked`."""
+        road, worlds = self.task.road, self.worlds[rows]
+        advance(road.lanes, road.rules, worlds, self.cars[rows], actions[rows])
+        worlds["time"] += (actions[rows] != WAIT) / self.task.config["policy_frequency"]
+
+    def checked(self, actions: np.ndarray, lowest: int = WAIT) -> np.ndarray:
+        """Kernels do not check their indices, so actions are checked here."""
+        given, top = np.asarray(actions), len(self.task.road.actions) - 1
+        if (
+            given.shape != self.worlds.shape
+            or given.dtype.kind not in "iu"
+            or given.min() < lowest
+            or given.max() > top
+        ):
+            raise HitlError(f"Expected {len(self.worlds)} whole actions from 0 to {top}, got {given!r}.")
+        return np.ascontiguousarray(given, np.int64)
+
+
+class CompiledSimulator:
+    """A `Simulator` on the compiled kernel."""
+
+    def __init__(self, scenario: Scenario, count: int) -> None:
+        task = make_task(scenario)
+        self.state = Worlds(task, count, task.capacity)
+        self.sensor = Sensor(Scene.empty(scenario.road, count), scenario.noise)
+
+    @property
+    def scene(self) -> Scene:
+        return self.sensor.scene
+
+    def reset(self, seeds: Mapping[int, int]) -> None:
+        state = self.state
+        chosen = np.zeros(len(state.worlds), bool)
+        chosen[list(seeds)] = True
+        for row, seed in seeds.items():
+            seed_world(state.worlds, row, seed)
+        state.task.spawn(state.worlds, state.cars, chosen)
+        self.sensor.read(state.worlds, state.cars, chosen)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        state = self.state
+        actions = state.checked(actions)
+        spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
+        outcome = state.task.judge(state.worlds, state.cars, actions)
+        self.sensor.read(state.worlds, state.cars, actions != WAIT)
+        return outcome

@@ -1,0 +1,158 @@
+"""How vehicles are driven: lane and speed controllers, IDM car following (Treiber 2000), MOBIL (Kesting 2007)."""
+
+import math
+
+import numpy as np
+
+from hitl.envs.kernel.jit import Record, Records, inlined, part
+from hitl.envs.kernel.lanes import clamp, coordinates, follow_road, heading_at, reachable, wrap
+from hitl.envs.kernel.neighbours import AHEAD, BEHIND, at, lead, neighbour
+from hitl.envs.kernel.state import DIRECT, FASTER, LANE_LEFT, LANE_RIGHT, LINEAR, MAX_SPEED, NONE, OBSTACLE, SLOWER
+
+SPEED_LAG = 0.6  # s, time constants of the three controllers
+LATERAL_LAG = 0.6
+HEADING_LAG = 0.2
+MAX_STEERING = math.pi / 3
+MAX_SLIP = math.sqrt(3 / 7)  # what MAX_STEERING gives
+MAX_ACCELERATION = 6.0
+MAX_IMPOSED_BRAKING = 2.0
+LANE_CHANGE_PERIOD = 1.0
+
+
+@inlined
+def _not_zero(value: float) -> float:
+    return value if abs(value) > 0.01 else 0.01 if value >= 0 else -0.01
+
+
+@part
+def slip_of(steering: float) -> float:
+    return math.sin(math.atan(math.tan(steering) / 2))
+
+
+@inlined
+def steer(lane: Record, car: Record) -> float:
+    """The slip that brings a car to the centre of `lane`."""
+    along, across = coordinates(lane, car.x, car.y)
+    road_heading = heading_at(lane, along + car.speed * HEADING_LAG / 2)
+    if abs(across) + abs(road_heading - car.heading) < 1e-12:
+        return 0.0
+    per_speed = 1 / _not_zero(car.speed)
+    if car.kind == LINEAR:
+        turn = car.gains[3] * wrap(road_heading - car.heading) - car.gains[4] * across * per_speed
+        return slip_of(clamp(turn * car.length * per_speed, -MAX_STEERING, MAX_STEERING))
+    approach = math.asin(clamp(-across * per_speed * (1 / LATERAL_LAG), -math.sqrt(0.5), math.sqrt(0.5)))
+    turn_rate = wrap(road_heading + approach - car.heading) * (1 / HEADING_LAG)
+    return clamp(car.length / 2 * per_speed * turn_rate, -MAX_SLIP, MAX_SLIP)
+
+
+@part
+def speed_index(rules: Record, speed: float) -> int:
+    low, high = rules.target_speeds[0], rules.target_speeds[rules.speeds - 1]
+    return int(clamp(np.rint((speed - low) / (high - low) * (rules.speeds - 1)), 0, rules.speeds - 1))
+
+
+@part
+def obey(lanes: Records, rules: Record, car: Record, command: int) -> None:
+    """Move the ego's target lane or target speed as a meta-action asks."""
+    follow_road(lanes, car)
+    if command in (FASTER, SLOWER):
+        index = speed_index(rules, car.speed) + (1 if command == FASTER else -1)
+        car.target_speed = rules.target_speeds[min(max(index, 0), rules.speeds - 1)]
+    elif command in (LANE_LEFT, LANE_RIGHT):
+        lane = lanes[car.target_lane]
+        index = lane.first + min(max(lane.number + (1 if command == LANE_RIGHT else -1), 0), lane.count - 1)
+        if reachable(lanes[index], car):
+            car.target_lane = index
+
+
+@inlined
+def _desired_gap(driver: Record, car: Record, front: Record) -> float:
+    closing = car.speed - front.speed * (car.cos * front.cos + car.sin * front.sin)
+    comfort = 2 * math.sqrt(driver.comfort_acceleration * driver.comfort_braking)
+    return driver.jam_distance + car.speed * (driver.time_gap + closing / comfort)
+
+
+@inlined
+def free_acceleration(lanes: Records, driver: Record, car: Record) -> float:
+    """What `driver` thinks `car` would do on an empty road."""
+    if driver.kind == LINEAR:
+        return 0.0 if car.kind == DIRECT else driver.gains[0] * (car.target_speed - car.speed)
+    wanted = max(min(max(car.target_speed, 0.0), at(lanes, car.lane).speed_limit), 0.01)
+    return driver.comfort_acceleration * (1 - math.pow(max(car.speed, 0.0) / wanted, driver.exponent))
+
+
+@inlined
+def braking(lanes: Records, rules: Record, cars: Records, driver: Record, car: Record, front: int) -> float:
+    """What `driver` thinks vehicle `front` takes from the acceleration of `car`."""
+    if front == NONE:
+        return 0.0
+    other = at(cars, front)
+    distance = lead(lanes, rules, car, other)
+    if driver.kind == LINEAR:
+        wanted = driver.jam_distance + max(car.speed, 0.0) * driver.time_gap
+        return driver.gains[1] * max(car.speed - other.speed, 0.0) + driver.gains[2] * max(wanted - distance, 0.0)
+    crowding = _desired_gap(driver, car, other) / _not_zero(distance)
+    return driver.comfort_acceleration * crowding * crowding
+
+
+@part
+def _must_abort_change(lanes: Records, rules: Record, cars: Records, count: int, car: Record) -> bool:
+    """Whether someone just ahead is moving into the same lane."""
+    furthest = car.jam_distance + abs(car.speed) * (car.time_gap + MAX_SPEED / 2)
+    for rank in range(car.rank + 1 if rules.parallel else 0, count):
+        other = at(cars, at(cars, rank).ranked)
+        if rules.parallel and other.x - car.x > furthest:
+            break
+        joining = other.target_lane == car.target_lane and other.lane != car.target_lane and other.kind < DIRECT
+        if joining and 0 < lead(lanes, rules, car, other) < _desired_gap(car, car, other):
+            return True
+    return False
+
+
+@part
+def _choose_lane(lanes: Records, rules: Record, cars: Records, count: int, me: int, held_back: float) -> None:
+    """MOBIL with no politeness. `held_back` is the braking that the present lane costs."""
+    car = at(cars, me)
+    lane = at(lanes, car.lane)
+    routed = car.route_at == 0 and car.route_end > 0
+    if abs(car.speed) < 1 or (not routed and held_back < car.change_gain):
+        return
+    for index in (car.lane - 1, car.lane + 1):
+        if not (lane.first <= index < lane.first + lane.count and reachable(at(lanes, index), car)):
+            continue
+        there = braking(lanes, rules, cars, car, car, neighbour(lanes, rules, cars, count, me, index, AHEAD))
+        if routed:
+            aimed = lanes[car.target_lane].number
+            if np.sign(lanes[index].number - aimed) != np.sign(car.route_lane - aimed):
+                continue
+            if free_acceleration(lanes, car, car) - there < -MAX_IMPOSED_BRAKING:
+                continue
+        elif held_back - there < car.change_gain:
+            continue
+        rear = neighbour(lanes, rules, cars, count, me, index, BEHIND)
+        if rear != NONE and at(cars, rear).kind != OBSTACLE:
+            follower = at(cars, rear)
+            imposed = braking(lanes, rules, cars, car, follower, me) - free_acceleration(lanes, car, follower)
+            if imposed > MAX_IMPOSED_BRAKING:
+                continue
+        car.target_lane = index
+
+
+@inlined
+def drive_traffic(lanes: Records, rules: Record, cars: Records, count: int, me: int) -> None:
+    """Set the slip and acceleration of a vehicle that drives itself."""
+    car = at(cars, me)
+    held_back = braking(lanes, rules, cars, car, car, neighbour(lanes, rules, cars, count, me, car.lane, AHEAD))
+    if car.changes_lanes:
+        if car.lane != car.target_lane:
+            same_road = at(lanes, car.lane).first == at(lanes, car.target_lane).first
+            if same_road and _must_abort_change(lanes, rules, cars, count, car):
+                car.target_lane = car.lane
+        elif car.timer > LANE_CHANGE_PERIOD:
+            car.timer = 0.0
+            _choose_lane(lanes, rules, cars, count, me, held_back)
+    if car.lane != car.target_lane:
+        front = neighbour(lanes, rules, cars, count, me, car.target_lane, AHEAD)
+        held_back = max(held_back, braking(lanes, rules, cars, car, car, front))
+    car.slip = steer(at(lanes, car.target_lane), car)
+    car.acceleration = clamp(free_acceleration(lanes, car, car) - held_back, -MAX_ACCELERATION, MAX_ACCELERATION)

@@ -1,0 +1,93 @@
+"""How kernels are compiled, cached and spread over cores."""
+
+import hashlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from hitl.envs.files import cache_folder
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Records and arrays of records (see `state.py`) have no static type of their own.
+Record = Any
+Records = Any
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = max(1, int(os.environ.get("HITL_THREADS", CORES)))
+
+
+@cache
+def _digest(module: str) -> str:
+    """Hash a module with everything of ours that it imports: numba's own cache misses edits to callees."""
+    source = Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
+    imported = re.findall(r"^from (hitl\.[\w.]+) import", source, re.MULTILINE)
+    return hashlib.sha256((source + "".join(map(_digest, imported))).encode()).hexdigest()[:16]
+
+
+def _compile(function: F, **options: Any) -> F:
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder() / "kernels" / _digest(function.__module__))
+    try:
+        # Kernels never allocate, so reference counting (`_nrt`), which costs more than their arithmetic, is off.
+        jit = numba.njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
+        return cast(F, jit(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL."""
+    return _compile(function, nogil=True)
+
+
+def part(function: F) -> F:
+    """Compile a function that only other compiled functions call."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def inlined(function: F) -> F:
+    """A `part` on the hottest path, where the call would cost as much as the body."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
+class _CompileNotice(event.Listener):
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("hitl."):
+            self.said = True
+            logging.getLogger(__name__).warning("Compiling kernels. This happens once per install.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child inherits no threads."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="hitl")
+
+
+def spread(work: Callable[[slice], Any], rows: int, grain: int) -> None:
+    """Call `work` on slices that cover `rows`, on all cores. A slice under `grain` rows is not worth a thread."""
+    shares = max(1, min(THREADS, rows // grain))
+    slices = [slice(rows * k // shares, rows * (k + 1) // shares) for k in range(shares)]
+    others = [_pool(os.getpid()).submit(work, share) for share in slices[1:]]
+    try:
+        work(slices[0])
+    finally:
+        for other in others:
+            other.result()

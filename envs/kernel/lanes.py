@@ -1,0 +1,142 @@
+"""Lane geometry. `along` is the distance from a lane's start, `across` the offset to the right of its centre."""
+
+import math
+
+from numba import uint64
+
+from hitl.envs.kernel.jit import Record, Records, inlined, part
+from hitl.envs.kernel.state import CAR_LENGTH, CIRCULAR, NONE, SINE, STRAIGHT
+
+NEIGHBOUR_MARGIN = 1.0  # how far outside a lane a vehicle still counts as a neighbour in it
+
+
+@inlined
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@inlined
+def wrap(angle: float) -> float:
+    return angle if abs(angle) < math.pi else angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
+
+
+@part
+def _arc_coordinates(lane: Record, dx: float, dy: float) -> tuple[float, float]:
+    swept = wrap(math.atan2(dy, dx) - lane.phase)
+    return lane.turn * swept * lane.radius, lane.turn * (lane.radius - math.sqrt(dx * dx + dy * dy))
+
+
+@inlined
+def coordinates(lane: Record, x: float, y: float) -> tuple[float, float]:
+    """(along, across) of a point."""
+    dx, dy = x - lane.x, y - lane.y
+    if lane.shape == CIRCULAR:
+        return _arc_coordinates(lane, dx, dy)
+    along, across = dx * lane.cos + dy * lane.sin, dy * lane.cos - dx * lane.sin
+    if lane.shape == SINE:
+        across -= lane.amplitude * math.sin(lane.pulsation * along + lane.phase)
+    return along, across
+
+
+@part
+def position(lane: Record, along: float, across: float) -> tuple[float, float]:
+    if lane.shape == CIRCULAR:
+        angle, radius = lane.turn * along / lane.radius + lane.phase, lane.radius - across * lane.turn
+        return lane.x + radius * math.cos(angle), lane.y + radius * math.sin(angle)
+    if lane.shape == SINE:
+        across += lane.amplitude * math.sin(lane.pulsation * along + lane.phase)
+    return lane.x + along * lane.cos - across * lane.sin, lane.y + along * lane.sin + across * lane.cos
+
+
+@inlined
+def heading_at(lane: Record, along: float) -> float:
+    if lane.shape == STRAIGHT:
+        return lane.heading
+    if lane.shape == CIRCULAR:
+        return lane.turn * along / lane.radius + lane.phase + math.pi / 2 * lane.turn
+    slope = lane.amplitude * lane.pulsation * math.cos(lane.pulsation * along + lane.phase)
+    return lane.heading + math.atan(slope)
+
+
+@inlined
+def covers(lane: Record, along: float, across: float, margin: float) -> bool:
+    return (abs(across) <= lane.width / 2 + margin) & (along >= -CAR_LENGTH) & (along < lane.length + CAR_LENGTH)
+
+
+@part
+def reachable(lane: Record, car: Record) -> bool:
+    along, across = coordinates(lane, car.x, car.y)
+    return not lane.forbidden and abs(across) <= 2 * lane.width and 0 <= along < lane.length + CAR_LENGTH
+
+
+@inlined
+def _distance(lane: Record, along: float, across: float) -> float:
+    return abs(across) + max(along - lane.length, 0.0) + max(-along, 0.0)
+
+
+@inlined
+def _least_distance(lane: Record, car: Record) -> float:
+    """A cheap lower bound of `_distance`."""
+    dx, dy = car.x - lane.x, car.y - lane.y
+    if lane.shape == CIRCULAR:
+        return abs(lane.radius - math.sqrt(dx * dx + dy * dy))
+    across = max(abs(dy * lane.cos - dx * lane.sin) - abs(lane.amplitude), 0.0)
+    return _distance(lane, dx * lane.cos + dy * lane.sin, across)
+
+
+@part
+def locate(lanes: Records, car: Record) -> None:
+    """Set the car's lane to the closest in position and heading, and note all the lanes that it touches."""
+    previous, best = car.lane, math.inf
+    car.near_lanes = 0
+    for k in range(len(lanes)):
+        index = previous if k == 0 else k - (k <= previous)  # the last lane first, to rule the others out cheaply
+        lane = lanes[index]
+        reach = lane.width / 2 + NEIGHBOUR_MARGIN + (0.0 if lane.shape == CIRCULAR else CAR_LENGTH)
+        if _least_distance(lane, car) > max(best, reach):
+            continue
+        along, across = coordinates(lane, car.x, car.y)
+        if covers(lane, along, across, NEIGHBOUR_MARGIN):
+            car.near_lanes |= uint64(1) << uint64(index % 64)
+        distance = _distance(lane, along, across)
+        if distance <= best:
+            distance += abs(wrap(car.heading - heading_at(lane, along)))
+            if distance < best or (distance == best and index < car.lane):
+                best, car.lane = distance, index
+
+
+@part
+def _entry(lanes: Records, lane: Record, road: int, number: int, x: float, y: float) -> tuple[int, float]:
+    """The lane of `road` that continues `lane`, and its distance from the point (x, y)."""
+    low, high = 0, lanes[road].count
+    if lanes[road].count == lane.count:
+        low = lane.number if number == NONE else number
+        high = low + 1
+    chosen, best = NONE, math.inf
+    for index in range(road + low, road + high):
+        along, across = coordinates(lanes[index], x, y)
+        distance = _distance(lanes[index], along, across)
+        if distance < best:
+            chosen, best = index, distance
+    return chosen, best
+
+
+@part
+def follow_road(lanes: Records, car: Record) -> None:
+    """At the end of the target lane, aim for the next one: the route's, or else the closest."""
+    lane = lanes[car.target_lane]
+    along, _ = coordinates(lane, car.x, car.y)
+    if along <= lane.length - CAR_LENGTH / 2:
+        return
+    if car.route_at < car.route_end and car.route[car.route_at] == lane.first:
+        car.route_at += 1
+    x, y = position(lane, along, 0.0)
+    if car.route_at < car.route_end and lanes[car.route[car.route_at]].start_node == lane.end_node:
+        number = car.route_lane if car.route_at == 0 else NONE
+        car.target_lane, _ = _entry(lanes, lane, car.route[car.route_at], number, x, y)
+        return
+    best = math.inf
+    for k in range(lane.exits):
+        index, distance = _entry(lanes, lane, lane.exit[k], NONE, x, y)
+        if distance < best:
+            car.target_lane, best = index, distance

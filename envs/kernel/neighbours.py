@@ -1,0 +1,78 @@
+"""Who is ahead and who is behind. Vehicles are kept ranked by x, so on a parallel road a search takes a few steps."""
+
+import math
+
+from numba import uint32, uint64
+
+from hitl.envs.kernel.jit import Record, Records, inlined, part
+from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, coordinates, covers
+from hitl.envs.kernel.state import NONE
+
+AHEAD, BEHIND = 1, -1
+
+
+@inlined
+def at(records: Records, index: int) -> Record:
+    """`records[index]` without the test for a negative index."""
+    return records[uint32(index)]
+
+
+@part
+def rerank(cars: Records, count: int) -> None:
+    """Restore the order by x with an insertion sort, which is linear when little has changed."""
+    for rank in range(1, count):
+        index = at(cars, rank).ranked
+        x, place = at(cars, index).x, rank
+        while place > 0 and at(cars, at(cars, place - 1).ranked).x > x:
+            passed = at(cars, place - 1).ranked
+            at(cars, place).ranked, at(cars, passed).rank = passed, place
+            place -= 1
+        if place != rank:
+            at(cars, place).ranked, at(cars, index).rank = index, place
+
+
+@part
+def _linked_neighbour(lanes: Records, cars: Records, count: int, me: int, index: int, side: int) -> int:
+    lane, wanted = lanes[index], uint64(0)
+    for k in range(lane.links):
+        wanted |= uint64(1) << uint64(lane.link[k] % 64)
+    mine, _ = coordinates(lane, cars[me].x, cars[me].y)
+    found, nearest = NONE, math.inf
+    for other in range(count):
+        car = cars[other]
+        if other == me or not car.near_lanes & wanted:
+            continue
+        for k in range(lane.links):
+            if not car.near_lanes >> uint64(lane.link[k] % 64) & uint64(1):
+                continue
+            along, across = coordinates(lanes[lane.link[k]], car.x, car.y)
+            if covers(lanes[lane.link[k]], along, across, NEIGHBOUR_MARGIN):
+                lead = along + lane.link_offset[k] - mine
+                if (0 <= lead <= nearest) if side == AHEAD else (0 < -lead < nearest):
+                    found, nearest = other, abs(lead)
+                break
+    return found
+
+
+@inlined
+def neighbour(lanes: Records, rules: Record, cars: Records, count: int, me: int, index: int, side: int) -> int:
+    """The nearest vehicle or obstacle AHEAD of or BEHIND vehicle `me` in lane `index`, or NONE."""
+    if not rules.parallel:
+        return _linked_neighbour(lanes, cars, count, me, index, side)
+    lane, rank = at(lanes, index), at(cars, me).rank + side
+    while 0 <= rank < count:
+        other = at(cars, rank).ranked
+        car = at(cars, other)
+        if covers(lane, car.x - lane.x, car.y - lane.y, NEIGHBOUR_MARGIN):
+            return other
+        rank += side
+    return NONE
+
+
+@inlined
+def lead(lanes: Records, rules: Record, car: Record, other: Record) -> float:
+    """How far `other` is ahead of `car`, centre to centre, along the lane of `car`."""
+    if rules.parallel:
+        return other.x - car.x
+    lane = at(lanes, car.lane)
+    return coordinates(lane, other.x, other.y)[0] - coordinates(lane, car.x, car.y)[0]

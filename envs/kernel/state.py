@@ -1,0 +1,122 @@
+"""The records that kernels work on. Units are metres, seconds and radians; y and lane numbers grow to the right."""
+
+import numpy as np
+
+NONE = -1  # no lane, no vehicle
+MAX_ROUTE = 12  # roads in a route
+MAX_LINKS = 12  # lanes that touch one lane end to end
+MAX_TARGET_SPEEDS = 64
+
+STRAIGHT, SINE, CIRCULAR = range(3)
+LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
+COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
+
+# Who drives: meta-actions, the intelligent driver model, highway-env's linear model, pedals and wheel, nobody.
+COMMANDED, IDM, LINEAR, DIRECT, OBSTACLE = range(5)
+
+CAR_LENGTH = 5.0
+CAR_WIDTH = 2.0
+MAX_SPEED = 40.0
+
+
+def record(**fields: str) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+LANE = record(
+    x="f8",  # start, or the centre of a circular lane
+    y="f8",
+    cos="f8",
+    sin="f8",
+    heading="f8",
+    length="f8",
+    width="f8",
+    speed_limit="f8",
+    amplitude="f8",
+    pulsation="f8",
+    phase="f8",  # of the sine, or the angle at which the arc starts
+    radius="f8",
+    turn="f8",  # +1 clockwise, -1 anticlockwise
+    shape="i4",
+    priority="i4",
+    start_node="i4",
+    end_node="i4",
+    first="i4",  # lane 0 of this road; also the road's name in routes
+    number="i4",  # 0 is leftmost
+    count="i4",  # lanes on this road
+    exits="i4",
+    exit=f"{MAX_LINKS}i4",  # the roads that start where this one ends
+    links="i4",
+    link=f"{MAX_LINKS}i4",  # the lanes searched for neighbours, this one first
+    link_offset=f"{MAX_LINKS}f8",
+    forbidden="?",
+)
+
+DRIVER_FIELDS = {
+    "comfort_acceleration": "f8",
+    "comfort_braking": "f8",
+    "jam_distance": "f8",  # centre to centre
+    "time_gap": "f8",
+    "change_gain": "f8",  # the least acceleration that makes a lane change worth it
+}
+
+# What holds for a whole road, and how the ego is driven on it.
+RULES = record(
+    dt="f8",
+    target_speeds=f"{MAX_TARGET_SPEEDS}f8",
+    speeds="i4",
+    ticks="i4",  # per decision
+    command="5i4",  # action number to command
+    parallel="?",  # one road of straight lanes along x, which allows faster searches
+    **DRIVER_FIELDS,  # the typical driver here
+)
+
+POSE_FIELDS = {"x": "f8", "y": "f8", "heading": "f8", "speed": "f8", "length": "f8", "width": "f8"}
+PLAN_FIELDS = {
+    "target_speed": "f8",
+    "lane": "i4",
+    "target_lane": "i4",
+    "route": f"{MAX_ROUTE}i2",
+    "route_at": "i2",
+    "route_end": "i2",
+    "route_lane": "i2",  # the lane number asked for on the route's first road
+}
+
+VEHICLE = record(
+    **POSE_FIELDS,
+    cos="f8",
+    sin="f8",
+    acceleration="f8",
+    slip="f8",  # sine of the angle between heading and velocity
+    timer="f8",  # since it last thought of changing lanes
+    exponent="f8",
+    kind="i4",
+    id="i4",
+    rank="i4",  # this vehicle's place in order of x
+    ranked="i4",  # the vehicle whose rank is this record's index
+    impact_from="i4",
+    crashed="?",
+    checks_collisions="?",
+    changes_lanes="?",
+    **PLAN_FIELDS,
+    **DRIVER_FIELDS,
+    impact_x="f8",
+    impact_y="f8",
+    near_lanes="u8",  # bit (lane % 64) is set for each lane it may be on
+    gains="5f8",  # of the linear model: three for acceleration, two for steering
+)
+
+WORLD = record(
+    time="f8",
+    ticks="i8",
+    seed="u8",
+    state_high="u8",  # the PCG64 generator
+    state_low="u8",
+    step_high="u8",
+    step_low="u8",
+    spare="u8",
+    has_spare="?",
+    count="i4",  # vehicles, obstacles last
+    ego="i4",
+    next_id="i4",
+)

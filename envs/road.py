@@ -1,0 +1,134 @@
+"""The road map and the ego's controls, read from a highway-env environment into plain data."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.clips import Marking
+from hitl.envs.errors import HitlError
+from hitl.envs.kernel.state import CIRCULAR, COMMANDS, LANE, MAX_LINKS, MAX_TARGET_SPEEDS, RULES, SINE
+
+
+@dataclass(frozen=True)
+class Driver:
+    """The constants of IDM and MOBIL. The defaults are highway-env's."""
+
+    comfort_acceleration: float = 3.0  # m/s^2
+    comfort_braking: float = 5.0  # m/s^2
+    jam_distance: float = 10.0  # m, centre to centre
+    time_gap: float = 1.5  # s
+    change_gain: float = 0.2  # m/s^2
+
+
+@dataclass(frozen=True, eq=False)
+class Road:
+    """Everything about an episode that is public and does not move."""
+
+    lanes: np.ndarray  # (lanes,) LANE
+    rules: np.ndarray  # (1,) RULES
+    names: tuple[tuple[str, str, int], ...]  # highway-env's index of each lane
+    actions: tuple[str, ...]  # the name of each action
+    markings: tuple[Marking, ...]
+
+    @cached_property
+    def period(self) -> float:
+        """Seconds between decisions."""
+        return float(self.rules["dt"][0] * self.rules["ticks"][0])
+
+    @cached_property
+    def target_speeds(self) -> np.ndarray:
+        return self.rules["target_speeds"][0, : self.rules["speeds"][0]]
+
+    @cached_property
+    def index(self) -> dict[tuple[str, str, int], int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def with_driver(self, driver: Driver) -> "Road":
+        """The same road with another typical driver."""
+        rules = self.rules.copy()
+        for name, value in asdict(driver).items():
+            rules[name] = value
+        return replace(self, rules=rules)
+
+
+def read_road(env: Any) -> Road:
+    """Read the map, frequencies and action set of an unwrapped highway-env environment."""
+    stock = env.road.network.lanes_dict()
+    names = tuple(stock)
+    lanes = np.zeros(len(names), LANE)
+    for lane, source in zip(lanes, stock.values(), strict=True):
+        _read_shape(lane, source)
+    _connect(lanes, names, env.config["neighbour_vehicles_connected_lanes"])
+    actions, rules = _read_controls(env)
+    along_x = (lanes["shape"] == 0) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
+    spaced = np.diff(lanes["y"]) >= lanes["width"][1:]
+    rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
+    markings = tuple(marking for source in stock.values() for marking in _markings(source))
+    return Road(lanes, rules, names, actions, markings).with_driver(Driver())
+
+
+def _read_controls(env: Any) -> tuple[tuple[str, ...], np.ndarray]:
+    controls = env.action_type
+    if type(controls).__name__ != "DiscreteMetaAction":
+        raise HitlError(f"The gate needs the action type DiscreteMetaAction, not {type(controls).__name__}.")
+    speeds = np.asarray(controls.target_speeds, float)
+    if not 2 <= len(speeds) <= MAX_TARGET_SPEEDS or (np.diff(speeds) <= 0).any():
+        raise HitlError(f"target_speeds must be 2 to {MAX_TARGET_SPEEDS} rising speeds, not {speeds.tolist()}.")
+    actions = tuple(controls.actions.values())
+    rules = np.zeros(1, RULES)
+    rules["dt"] = 1 / env.config["simulation_frequency"]
+    rules["ticks"] = env.config["simulation_frequency"] // env.config["policy_frequency"]
+    rules["speeds"] = len(speeds)
+    rules["target_speeds"][0, : len(speeds)] = speeds
+    rules["command"][0, : len(actions)] = [COMMANDS.index(name) for name in actions]
+    return actions, rules
+
+
+def _read_shape(lane: np.void, source: Any) -> None:
+    lane["length"], lane["width"] = source.length, source.width_at(0)
+    lane["speed_limit"] = math.inf if source.speed_limit is None else source.speed_limit
+    lane["priority"], lane["forbidden"] = source.priority, source.forbidden
+    if hasattr(source, "radius"):
+        lane["shape"], lane["radius"], lane["phase"] = CIRCULAR, source.radius, source.start_phase
+        (lane["x"], lane["y"]), lane["turn"] = source.center, source.direction
+    elif hasattr(source, "start"):
+        (lane["x"], lane["y"]), (lane["cos"], lane["sin"]) = source.start, source.direction
+        lane["heading"] = source.heading
+        if hasattr(source, "amplitude"):
+            lane["shape"], lane["phase"] = SINE, source.phase
+            lane["amplitude"], lane["pulsation"] = source.amplitude, source.pulsation
+    else:
+        raise HitlError(f"Lanes must be straight, sine or circular; this road has a {type(source).__name__}.")
+
+
+def _connect(lanes: np.ndarray, names: tuple[tuple[str, str, int], ...], linked: bool) -> None:
+    nodes = list(dict.fromkeys(node for name in names for node in name[:2]))
+    roads: dict[tuple[str, str], list[int]] = {}
+    for index, (start, end, _) in enumerate(names):
+        roads.setdefault((start, end), []).append(index)
+    for index, (start, end, number) in enumerate(names):
+        lane = lanes[index]
+        lane["start_node"], lane["end_node"] = nodes.index(start), nodes.index(end)
+        lane["first"], lane["number"], lane["count"] = index - number, number, len(roads[start, end])
+        after = [road for (node, _), road in roads.items() if node == end]
+        before = [road for (_, node), road in roads.items() if node == start]
+        if 1 + len(after) + len(before) > MAX_LINKS:
+            raise HitlError(f"At most {MAX_LINKS - 1} roads may join one road; more join {start}-{end}.")
+        links = [index] + [road[number if number < len(road) else 0] for road in (after + before) * linked]
+        offsets = [0.0] + [lane["length"]] * len(after) + [-lanes["length"][k] for k in links[1 + len(after) :]]
+        lane["exits"], lane["links"] = len(after), len(links)
+        lane["exit"][: len(after)] = [road[0] for road in after]
+        lane["link"][: len(links)], lane["link_offset"][: len(links)] = links, offsets[: len(links)]
+
+
+def _markings(source: Any) -> list[Marking]:
+    straight = type(source).__name__ == "StraightLane"
+    stations = np.linspace(0, source.length, 2 if straight else int(source.length / 2) + 2)
+    return [
+        Marking(np.array([source.position(s, side * source.width_at(s) / 2) for s in stations]), striped=line == 1)
+        for side, line in zip((-1, 1), source.line_types or (), strict=False)
+        if line
+    ]

@@ -1,0 +1,40 @@
+"""The interface that both back ends, and a researcher's own simulator, present to the rest of the project."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hitl.envs.scene import Scene
+
+WAIT = -1  # the action that leaves an episode as it is
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one decision brought, each (batch,). Rows that waited mean nothing."""
+
+    reward: np.ndarray  # highway-env's own
+    terminated: np.ndarray
+    truncated: np.ndarray
+    crashed: np.ndarray
+    success: np.ndarray  # the task is done and the car is whole; read it when the episode ends
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+
+class Simulator(Protocol):
+    """A batch of episodes. Nothing resets by itself."""
+
+    @property
+    def scene(self) -> Scene:
+        """The present moment of every episode. A scene is never changed once it has been handed out."""
+
+    def reset(self, seeds: Mapping[int, int]) -> None:
+        """Start, in each given row, the episode that its seed names."""
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        """Play one decision in every row whose action is not WAIT."""

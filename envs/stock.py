@@ -1,0 +1,79 @@
+"""The stock back end: highway-env itself, read through the same sensor as the compiled one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
+from hitl.envs.road import Driver, Road
+from hitl.envs.scenario import Scenario, idm_constants
+from hitl.envs.scene import Scene
+from hitl.envs.sensor import Noise, Sensor
+from hitl.envs.simulator import WAIT, Outcome
+
+
+class StockReader:
+    """Senses one stock environment. Of other vehicles it reads position, heading, speed and size, and no more."""
+
+    def __init__(self, road: Road, noise: Noise, seed: int) -> None:
+        """Make one at the start of each episode."""
+        self.sensor = Sensor(Scene.empty(road, 1), noise)
+        self._world = np.zeros(1, WORLD)
+        self._world["seed"] = seed % (1 << 64)
+        self._ids: dict[Any, int] = {}
+
+    def read(self, env: Any) -> Scene:
+        """Call once after the reset and once after each step of the unwrapped `env`."""
+        things = env.road.vehicles + [thing for thing in env.road.objects if thing.solid]
+        cars = np.zeros((1, len(things)), VEHICLE)
+        poses = np.array([(*thing.position, thing.heading, thing.speed, thing.LENGTH, thing.WIDTH) for thing in things])
+        for name, column in zip(POSE_FIELDS, poses.T, strict=True):
+            cars[name] = column
+        cars["id"] = [self._ids.setdefault(thing, len(self._ids)) for thing in things]
+        world = self._world[0]
+        world["time"], world["ticks"] = env.time, env.steps
+        world["count"], world["ego"] = len(things), things.index(env.vehicle)
+        _read_own_plan(env.vehicle, self.sensor.scene.road, cars[0, world["ego"]])
+        self.sensor.read(self._world, cars, np.ones(1, bool))
+        return self.sensor.scene
+
+
+def _read_own_plan(vehicle: Any, road: Road, car: np.void) -> None:
+    car["lane"], car["target_lane"] = road.index[vehicle.lane_index], road.index[vehicle.target_lane_index]
+    car["target_speed"], car["crashed"] = vehicle.target_speed, vehicle.crashed
+    route = (vehicle.route or [])[:MAX_ROUTE]
+    car["route"][: len(route)] = [road.index[start, end, 0] for start, end, _ in route]
+    car["route_end"], car["route_lane"] = len(route), NONE if not route or route[0][2] is None else route[0][2]
+
+
+class StockSimulator:
+    """A `Simulator` on highway-env."""
+
+    def __init__(self, scenario: Scenario, count: int) -> None:
+        self._scenario = scenario
+        self._driver = scenario.driver or Driver()
+        with idm_constants(self._driver):
+            self._envs = [scenario.make_stock() for _ in range(count)]
+        self._readers = [StockReader(scenario.road, scenario.noise, 0) for _ in range(count)]
+
+    @property
+    def scene(self) -> Scene:
+        return Scene.concatenate([reader.sensor.scene for reader in self._readers])
+
+    def reset(self, seeds: Mapping[int, int]) -> None:
+        for row, seed in seeds.items():
+            with idm_constants(self._driver):
+                self._envs[row].reset(seed=seed)
+            self._readers[row] = StockReader(self._scenario.road, self._scenario.noise, seed)
+            self._readers[row].read(self._envs[row].unwrapped)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        reward = np.zeros(len(actions))
+        terminated, truncated, crashed = np.zeros((3, len(actions)), bool)
+        for row in np.flatnonzero(actions != WAIT):
+            with idm_constants(self._driver):
+                _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(int(actions[row]))
+            crashed[row] = info["crashed"]
+            self._readers[row].read(self._envs[row].unwrapped)
+        return Outcome(reward, terminated, truncated, crashed, ~terminated)
