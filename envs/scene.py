@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.envs.kernel.state import PLAN_FIELDS, POSE_FIELDS, record
+from hitl.envs.kernel.state import MAX_ROUTE, PLAN_FIELDS, POSE_FIELDS, record
 from hitl.envs.road import Road
 
 SIGHT = 200.0  # m, in every direction
@@ -41,6 +41,14 @@ class Scene:
     def visible(self) -> np.ndarray:
         """(batch, MAX_OBJECTS): which object slots are filled."""
         return np.arange(MAX_OBJECTS) < self.ego["objects"][:, None]
+
+    def check(self) -> None:
+        """Refuse indices that point outside the road. Kernels trust them, and a file may hold anything."""
+        ego, lanes = self.ego, len(self.road.lanes)
+        ranges = {"lane": lanes, "target_lane": lanes, "route": lanes, "objects": MAX_OBJECTS + 1}
+        for name, top in {**ranges, "route_at": MAX_ROUTE + 1, "route_end": MAX_ROUTE + 1}.items():
+            if ((ego[name] < 0) | (ego[name] >= top)).any():
+                raise ValueError(f"the ego's {name} does not fit this road")
 
     @staticmethod
     def empty(road: Road, batch: int) -> "Scene":

@@ -1,0 +1,153 @@
+"""Recorded driving: every decision, with the scene it was taken in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hitl.envs.clips import Clip
+from hitl.envs.files import replacing
+from hitl.envs.kernel.state import POSE_FIELDS, record
+from hitl.envs.road import Road
+from hitl.envs.scene import OBJECT, Scene
+from hitl.envs.simulator import WAIT
+
+# Who chose the executed action. An oracle is simulated; a person is real.
+ACTORS = ("agent", "gate", "oracle", "person")
+AGENT, GATE, ORACLE, PERSON = range(len(ACTORS))
+
+STEP = record(
+    episode="i8",  # its seed
+    proposed="i2",
+    executed="i2",  # WAIT in an episode's closing row, which only holds the last scene
+    actor="i1",
+    asked="?",  # the oracle was queried
+    risk="f4",  # of the proposed action; NaN where nothing scored it
+    executed_risk="f4",
+    reward="f4",
+    crashed="?",
+    success="?",
+    ended="?",  # by itself, not because recording stopped
+    order="i8",  # when, among the decisions recorded with it
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Whole episodes, one after another. Row `i + 1` holds the scene that followed the decision in row `i`."""
+
+    scene: Scene
+    table: np.ndarray  # (rows,) STEP
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        """The rows that are decisions and not closing rows."""
+        return np.flatnonzero(self.table["executed"] != WAIT)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(episodes, 2): each episode's first row and its closing row."""
+        closing = np.flatnonzero(self.table["executed"] == WAIT)
+        return np.column_stack([np.r_[0, closing + 1][:-1], closing])
+
+    def episode_of(self, row: int) -> tuple[int, int]:
+        first, closing = self.bounds[np.searchsorted(self.bounds[:, 1], row)]
+        return int(first), int(closing)
+
+    def poses(self, rows: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
+        """(rows, 1 + objects, 6) for a `Clip`: the ego, then the objects `ids`, or all that appear in `rows`."""
+        scene = self.scene[np.asarray(rows)]
+        ids = np.unique(scene.objects["id"][scene.visible]) if ids is None else ids
+        poses = np.full((len(scene), 1 + len(ids), len(POSE_FIELDS)), np.nan)
+        frame, slot, column = np.nonzero((scene.objects["id"][:, :, None] == ids) & scene.visible[:, :, None])
+        for k, name in enumerate(POSE_FIELDS):
+            poses[:, 0, k], poses[frame, 1 + column, k] = scene.ego[name], scene.objects[name][frame, slot]
+        return poses
+
+    def clip(self, row: int, before: float = 2.0, after: float = 2.0, caption: str = "") -> Clip:
+        """What happened from `before` seconds before the decision in `row` until `after` seconds after it."""
+        road, (first, closing) = self.scene.road, self.episode_of(row)
+        start, stop = max(first, row - round(before / road.period)), min(closing, row + round(after / road.period))
+        action = road.actions[self.table["executed"][row]] if row < closing else ""
+        return Clip(road.markings, self.poses(range(start, stop + 1)), road.period, action, row - start, False, caption)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Steps"]) -> "Steps":
+        tables, done = [part.table.copy() for part in parts], 0
+        for table, part in zip(tables, parts, strict=True):
+            table["order"] += done
+            done += len(part.decisions)
+        joined = np.concatenate(tables, dtype=STEP)
+        return Steps(Scene.concatenate([part.scene for part in parts]), joined)
+
+    def save(self, path: Path) -> None:
+        """Write Parquet: the columns of STEP, `ego_*`, and `object_*` as one list a row."""
+        ego, seen = self.scene.ego, self.scene.objects[self.scene.visible]
+        offsets = np.r_[0, np.cumsum(ego["objects"])].astype(np.int32)
+        columns = {**_columns(self.table, ""), **_columns(ego, "ego_")}
+        columns |= {name: pa.ListArray.from_arrays(offsets, flat) for name, flat in _columns(seen, "object_").items()}
+        with replacing(path) as partial:
+            pq.write_table(pa.table(columns), partial, compression="zstd", write_page_checksum=True)
+
+    @staticmethod
+    def load(path: Path, road: Road) -> "Steps":
+        stored = pq.read_table(path, page_checksum_verification=True)
+        table, scene = np.zeros(len(stored), STEP), Scene.empty(road, len(stored))
+        _fill(table, stored, "")
+        _fill(scene.ego, stored, "ego_")
+        seen = np.zeros(scene.visible.sum(), OBJECT)
+        _fill(seen, stored, "object_")
+        scene.objects[scene.visible] = seen
+        scene.check()
+        return Steps(scene, table)
+
+
+def _columns(records: np.ndarray, prefix: str) -> dict[str, pa.Array]:
+    columns = {}
+    for name in records.dtype.names or ():
+        flat, width = pa.array(records[name].ravel()), int(np.prod(records.dtype[name].shape))
+        columns[prefix + name] = pa.FixedSizeListArray.from_arrays(flat, width) if width > 1 else flat
+    return columns
+
+
+def _fill(records: np.ndarray, stored: pa.Table, prefix: str) -> None:
+    for name in records.dtype.names or ():
+        column = stored[prefix + name].combine_chunks()
+        while pa.types.is_nested(column.type):
+            column = column.flatten()
+        records[name] = column.to_numpy(zero_copy_only=False).reshape(records[name].shape)
+
+
+class Recorder:
+    """Collects decisions from a batch of episodes in the order they happen, and sorts them into `Steps`."""
+
+    def __init__(self) -> None:
+        self._scenes: list[Scene] = []
+        self._tables: list[np.ndarray] = []
+        self.count = 0  # decisions so far
+
+    def add(self, scene: Scene, columns: Mapping[str, np.ndarray | float]) -> None:
+        """Record a decision in each moment of `scene`. `columns` are fields of STEP."""
+        table = np.zeros(len(scene), STEP)
+        table["risk"] = table["executed_risk"] = np.nan
+        for name, values in columns.items():
+            table[name] = values
+        decided = table["executed"] != WAIT
+        table["order"] = self.count + np.cumsum(decided) - decided
+        self.count += int(decided.sum())
+        self._scenes.append(scene)
+        self._tables.append(table)
+
+    def close(self, scene: Scene, episodes: np.ndarray) -> None:
+        """Record the last scene of `episodes`."""
+        self.add(scene, {"episode": episodes, "proposed": WAIT, "executed": WAIT})
+
+    def steps(self) -> Steps:
+        """What has been recorded. Close every episode first."""
+        table = np.concatenate(self._tables, dtype=STEP)
+        order = np.argsort(table["episode"], kind="stable")
+        return Steps(Scene.concatenate(self._scenes)[order], table[order])

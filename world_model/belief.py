@@ -1,0 +1,136 @@
+"""From a `Scene` to a world that can be simulated: other drivers' intentions are estimated from their history."""
+
+import math
+
+from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, LATERAL_LAG, braking
+from hitl.envs.kernel.jit import Record, Records, part
+from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
+from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
+from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
+from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_ROUTE, MAX_SPEED, NONE, OBSTACLE
+from hitl.envs.kernel.traffic import add, clear
+from hitl.envs.scene import SPEED
+from hitl.envs.sensor import copy_own_state
+
+LIKELIEST = 0  # the key that asks for the best guess instead of a sample
+STANDING = 0.5  # m/s
+SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
+GAP_DOUBT = 0.15  # of a driver's time gap, as a share
+EMERGENCY = 2.0  # m/s^2 of braking that traffic does not explain, past which a driver may be stopping
+
+
+@part
+def scene_key(ego: Record, seed: int) -> int:
+    """A key for sampling that depends on the scene alone, and not on rounding in its last digits."""
+    return mix(mix(seed, int(abs(ego.x) * 8.137 + 0.37)), int(ego.time * 16 + 0.5))
+
+
+@part
+def _matters(ego: Record, seen: Record, horizon: float) -> bool:
+    """Whether an object could come near the ego, or near those that do, within `horizon` seconds."""
+    dx, dy = seen.x - ego.x, seen.y - ego.y
+    distance, speed = math.hypot(dx, dy) + 1e-9, max(ego.speed, ego.target_speed)
+    vx = speed * math.cos(ego.heading) - seen.speed * math.cos(seen.heading)
+    vy = speed * math.sin(ego.heading) - seen.speed * math.sin(seen.heading)
+    closing = (vx * dx + vy * dy) / distance
+    return distance < 60 + max(closing, -2.0) * horizon
+
+
+@part
+def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: Record, cars: Records) -> None:
+    """Put the ego of the (EGO, OBJECTs) pair `moment` in place 0, then what matters. A car's id is its slot."""
+    ego, objects = moment
+    clear(world)
+    copy_own_state(ego, add(lanes, rules, world, cars, COMMANDED, (ego.x, ego.y, ego.heading, ego.speed)))
+    cars[0].id = NONE
+    for obstacles in (False, True):  # the kernel wants obstacles last
+        for slot in range(ego.objects):
+            seen = objects[slot]
+            parked = rules.parallel and abs(seen.speed) < STANDING and not abs(seen.past[0, SPEED]) > STANDING
+            if (parked or seen.length < CAR_LENGTH / 2) != obstacles:
+                continue
+            if horizon == math.inf or not rules.parallel or _matters(ego, seen, horizon):
+                speed = 0.0 if obstacles else seen.speed * 1.0
+                pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
+                car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
+                car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
+    rerank(cars, world.count)
+
+
+@part
+def _aim(lanes: Records, car: Record, doubt: float) -> None:
+    """A car that is drifting off its lane's centre is heading for the next lane."""
+    lane = lanes[car.lane]
+    along, across = coordinates(lane, car.x, car.y)
+    angle = wrap(car.heading - heading_at(lane, along))
+    if abs(angle) > math.pi / 2:
+        car.kind = DIRECT  # against the traffic: expect nothing of it but to carry on
+        return
+    drift = car.speed * math.sin(angle) * LATERAL_LAG
+    side = 1 if drift > 0 else -1
+    if side * (across + drift) > 1.1 + doubt and abs(drift) > 0.3 and 0 <= lane.number + side < lane.count:
+        car.target_lane = car.lane + side
+
+
+@part
+def _unexplained_acceleration(
+    lanes: Records, rules: Record, moment: Record, world: Record, cars: Records, me: int
+) -> float:
+    """The acceleration over the last decision with the car ahead's effect taken out, or NaN without history."""
+    ego, objects = moment
+    car, period = cars[me], rules.dt * rules.ticks
+    acceleration = (car.speed - objects[car.id].past[0, SPEED]) / period
+    front = neighbour(lanes, rules, cars, world.count, me, car.lane, AHEAD)
+    if front == NONE:
+        return acceleration
+    # Wind both cars back to the middle of that decision, as the acceleration is its mean.
+    other, ago = cars[front], (period + rules.dt) / 2
+    earlier = ego.past[0, SPEED] if front == 0 else objects[other.id].past[0, SPEED]
+    x, y, speed, other_speed = car.x, car.y, car.speed, other.speed
+    car.speed -= acceleration * ago
+    other.speed -= 0.0 if math.isnan(earlier) else (other.speed - earlier) / period * ago
+    closed = (speed + car.speed - other_speed - other.speed) / 2 * ago
+    car.x, car.y = x - closed * car.cos, y - closed * car.sin
+    held_back = braking(lanes, rules, cars, car, car, front)
+    car.x, car.y, car.speed, other.speed = x, y, speed, other_speed
+    return acceleration + held_back
+
+
+@part
+def _wander(lanes: Records, car: Record, key: int) -> None:
+    """Routes are hidden, so take a random turn at each fork."""
+    car.route[0], car.route_end = NONE, 1
+    road = lanes[car.lane].first
+    while car.route_end < MAX_ROUTE:
+        car.route[car.route_end] = road
+        car.route_end += 1
+        if lanes[road].exits == 0:
+            break
+        road = lanes[road].exit[int(keyed_uniform(key, car.route_end) * lanes[road].exits)]
+    car.route_at = 1  # from place 0 it would bind the car to a lane
+
+
+@part
+def guess_intentions(lanes: Records, rules: Record, moment: Record, key: int, world: Record, cars: Records) -> None:
+    """Give each placed driver a target lane, target speed, timer and route: a sample, or the LIKELIEST."""
+    doubt = 0.0 if key == LIKELIEST else 1.0
+    for me in range(1, world.count):
+        car, own = cars[me], mix(key, cars[me].id)
+        if car.kind == OBSTACLE:
+            break
+        _aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
+        if car.kind == DIRECT:
+            continue
+        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * (0.5 + doubt * (keyed_uniform(own, 1) - 0.5))
+        car.time_gap *= 1 + doubt * GAP_DOUBT * (2 * keyed_uniform(own, 2) - 1)
+        free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
+        if not math.isnan(free):
+            # IDM's free acceleration is a (1 - (v / v0)^4); solve it for v0.
+            then = (car.speed + moment[1][car.id].past[0, SPEED]) / 2
+            ratio = clamp(1 - free / car.comfort_acceleration, 0.3, 4.0)
+            car.target_speed = max(then, STANDING) / math.sqrt(math.sqrt(ratio))
+            if free < -EMERGENCY:
+                car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
+        car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
+        if not rules.parallel:
+            _wander(lanes, car, mix(own, 5))

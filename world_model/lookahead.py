@@ -1,0 +1,127 @@
+"""Judging candidate actions over sampled worlds. The physics and the learned model differ in who moves the traffic."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
+from hitl.envs.kernel.random import mix
+from hitl.envs.kernel.state import COMMANDS, DIRECT, IDM
+from hitl.envs.road import Road
+from hitl.envs.scene import MAX_OBJECTS, Scene
+from hitl.world_model.belief import LIKELIEST, guess_intentions, place, scene_key
+from hitl.world_model.facts import FACTS, measure
+from hitl.world_model.search import LIMITS, copy_level, least_danger, play, workspace
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """How hard to look."""
+
+    samples: int = 6  # worlds a decision; the first is the likeliest
+    horizon: float = 6.0  # s
+    budget: int = 60  # moves that one search may try
+    margin_length: float = 1.0  # m
+    margin_width: float = 0.4  # m
+    seed: int = 0
+
+    def limits(self, road: Road) -> np.ndarray:
+        """(1,) LIMITS. Later actions are held for about a second, however often the ego decides."""
+        decisions = max(1, round(1 / road.period))
+        depth = max(2, round(self.horizon / (decisions * road.period)))
+        allowed = [command in road.actions for command in COMMANDS]
+        hold = decisions * road.rules["ticks"][0]
+        return np.array([(depth, self.budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
+
+
+@part
+def _begin(road: Records, moment: Record, horizon: float, key: int, tracks: Records, stack: Records) -> None:
+    lanes, rules = road
+    world, cars = stack[0][0], stack[1][0]
+    place(lanes, rules, moment, horizon, world, cars)
+    if len(tracks) == 0:
+        guess_intentions(lanes, rules, moment, key, world, cars)
+    for index in range(world.count if len(tracks) else 0):
+        if cars[index].kind == IDM:
+            cars[index].kind = DIRECT
+
+
+@kernel
+def _judge(given: Records, scene: Records, actions: Records, tracks: Records, stack: Records, out: Records) -> None:
+    lanes, rules, limits, seed = given[0], given[1][0], given[2][0], given[3]
+    road, (worlds, cars, _), (dangers, facts, aims) = (lanes, rules), stack, out
+    for row in range(len(actions)):
+        ego = scene[0][row]
+        moment = (ego, scene[1][row])
+        for sample in range(dangers.shape[2]):
+            key, own_tracks = mix(scene_key(ego, seed), sample), tracks[row, sample]
+            horizon = limits.depth * limits.hold * rules.dt
+            _begin(road, moment, horizon if sample else math.inf, key if sample else key - key, own_tracks, stack)
+            for k in range(actions.shape[1]):
+                copy_level(stack, 0, 1)
+                me = cars[1, 0]
+                obey(lanes, rules, me, rules.command[actions[row, k]])
+                aims[k, 0], aims[k, 1], twin = me.target_lane, me.target_speed, 0
+                while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
+                    twin += 1
+                if twin < k:  # such as LANE_LEFT in the leftmost lane, which is IDLE
+                    dangers[row, k, sample], facts[row, k] = dangers[row, twin, sample], facts[row, twin]
+                    continue
+                danger = play(road, limits, own_tracks, worlds[1], cars[1], rules.ticks)
+                if sample == 0:
+                    measure(lanes, rules, ego, worlds[1], cars[1], facts[row, k])
+                dangers[row, k, sample] = least_danger(road, limits, own_tracks, stack, danger)
+
+
+@kernel
+def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, stack: Records, out: Records) -> None:
+    lanes, rules, limits = given[0], given[1][0], given[2][0]
+    world, cars = stack[0][0], stack[1][0]
+    for row in range(len(plans)):
+        _begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, np.uint64(LIKELIEST), tracks[row, 0], stack)
+        for step in range(plans.shape[1] + 1):
+            if step:
+                obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
+                play((lanes, rules), limits, tracks[row, 0], world, cars, rules.ticks)
+            for index in range(world.count):
+                car, pose = cars[index], out[row, step, cars[index].id + 1]
+                pose[0], pose[1], pose[2], pose[3] = car.x, car.y, car.heading, car.speed
+
+
+def _prepare(scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.ndarray | None) -> Records:
+    actions = np.ascontiguousarray(actions, np.int64)
+    if len(actions) != len(scene) or ((actions < 0) | (actions >= len(scene.road.actions))).any():
+        raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
+    if tracks is None:
+        tracks = np.empty((len(scene), effort.samples, 0, MAX_OBJECTS, 2), np.float32)
+    limits = effort.limits(scene.road)
+    given = scene.road.lanes, scene.road.rules, limits, effort.seed
+    return given, actions, np.ascontiguousarray(tracks, np.float32), int(limits["depth"][0])
+
+
+def judge_actions(
+    scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least danger after each action in each sampled world, (batch, candidates, samples), and the FACTS.
+
+    With `tracks`, (batch, samples, decisions + 1, MAX_OBJECTS, 2), other vehicles follow those waypoints.
+    """
+    given, actions, paths, depth = _prepare(scene, actions, effort, tracks)
+    dangers, facts = np.zeros((*actions.shape, paths.shape[1])), np.zeros(actions.shape, FACTS)
+
+    def work(rows: slice) -> None:
+        out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2))
+        _judge(given, (scene.ego[rows], scene.objects[rows]), actions[rows], paths[rows], workspace(depth), out)
+
+    spread(work, len(scene), grain=4)
+    return dangers, facts
+
+
+def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = None) -> np.ndarray:
+    """`WorldModel.forecast`, along the first sample of `tracks` if given."""
+    given, plans, paths, depth = _prepare(scene, plans, Lookahead(), tracks)
+    poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
+    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth), poses)
+    return poses

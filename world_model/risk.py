@@ -1,0 +1,44 @@
+"""What an anomaly predictor is asked, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hitl.world_model.futures import Futures
+
+COLLISION_SCORE = 0.5  # scores from here up mean a predicted collision; no preference reaches it
+DEFAULT_THRESHOLD = 0.25  # even odds of a bad label
+TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, less than any one sampled crash
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The judgement of each candidate action."""
+
+    score: np.ndarray  # (batch, candidates) in [0, 1]; low is safe
+    explain: Callable[[int, int], tuple[str, str]]  # (row, candidate) -> (category, reason); words cost time
+
+
+class AnomalyPredictor(Protocol):
+    def score(self, futures: Futures) -> Risk:
+        """Judge predicted futures."""
+
+
+def combine(collision: np.ndarray, disapproval: np.ndarray | float) -> np.ndarray:
+    """One score from the predicted collisions and the chance of a bad label, in which a collision always ranks worse."""
+    physical = np.interp(collision, (0, TOLERATED, 1), (0, COLLISION_SCORE, 1))
+    return np.maximum(physical, 0.999 * COLLISION_SCORE * disapproval)
+
+
+class CollisionsOnly:
+    """The `AnomalyPredictor` that has seen no labels."""
+
+    def score(self, futures: Futures) -> Risk:
+        def explain(row: int, candidate: int) -> tuple[str, str]:
+            if futures.collision[row, candidate] > TOLERATED / 2:
+                return "collision_risk", "Some predicted futures leave no way to avoid a collision."
+            return "none", "No collision is predicted."
+
+        return Risk(combine(futures.collision, 0.0), explain)
