@@ -1,2 +1,11 @@
+from .annotation.images.benchmark import SetPair as SetPair
+from .annotation.images.embedding import embed_images as embed_images
+from .annotation.images.encoder import ImageEncoder as ImageEncoder
+from .annotation.images.generators import Endpoint as Endpoint
+from .annotation.images.generators import Generator as Generator
+from .curation import benchmark_differences as benchmark_differences
+from .curation import describe_differences as describe_differences
+from .curation import find_novel as find_novel
+from .curation import select_images as select_images
 from .envs.errors import HitlError as HitlError
 from .envs.vector import make_vec as make_vec

@@ -7,9 +7,13 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
+from hitl.cli import images, label
 from hitl.envs.errors import HitlError
 
 app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
+app.command(label.app)
+app.command(images.novelty)
+app.command(images.diff)
 
 
 def main() -> None:

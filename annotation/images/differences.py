@@ -1,0 +1,139 @@
+"""Describes what is more true of a target set than of a reference set: propose, rank, merge and test."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.generators import Generator
+from hitl.annotation.images.proposers import PROPOSERS, propose
+from hitl.annotation.images.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
+from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
+from hitl.envs.errors import HitlError, unknown
+
+EXAMPLES = 6
+MAX_HYPOTHESES = 5000
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    score: float  # by the ranker; higher is better
+    significant: bool
+    p_value: float  # adjusted for all the hypotheses tried
+    auroc: float
+    paraphrases: tuple[str, ...]
+    target_rows: tuple[int, ...]  # the items that fit it best
+    reference_rows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to look for differences. The counts are the paper's."""
+
+    proposer: str = "vocabulary"
+    ranker: str = "contrast"
+    hypotheses: Sequence[str] = ()  # test these instead of proposing any
+    top: int = 10
+    rounds: int = 3
+    sample: int | None = None  # images of each set in a round: 20, or 100 for the single stage
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.proposer not in (proposers := ["vocabulary", *PROPOSERS]):
+            raise unknown("proposer", self.proposer, proposers)
+        if self.ranker not in RANKERS:
+            raise unknown("ranker", self.ranker, RANKERS)
+        if min(self.top, self.rounds, 1 if self.sample is None else self.sample) < 1 or self.seed < 0:
+            raise HitlError("--top, --rounds and --sample must be at least 1, and --seed at least 0.")
+        if isinstance(self.hypotheses, str) or len(self.hypotheses) > MAX_HYPOTHESES:
+            raise HitlError(f"Give the hypotheses as a list of at most {MAX_HYPOTHESES:,} phrases.")
+
+
+def compare(
+    target: Embedded, reference: Embedded, vocabulary: Vocabulary, generator: Generator, search: Search
+) -> tuple[list[Hypothesis], int]:
+    """The best distinct hypotheses, and how many were tried."""
+    rng = np.random.default_rng(search.seed)
+    phrases, unseen = _hypotheses(target, reference, vocabulary, generator, search, rng)
+    vectors = vocabulary.embed(phrases)
+    if search.proposer == "single-stage" and not search.hypotheses:
+        scores = 1 / np.arange(1, len(phrases) + 1)
+    else:
+        scores = RANKERS[search.ranker](vocabulary, vectors, target.meaning, reference.meaning)
+    fits = target.meaning @ vectors.T, reference.meaning @ vectors.T
+    p_values = adjusted_p_values(fits[0][unseen[0]], fits[1][unseen[1]], rng)
+    same = np.eye(len(phrases), dtype=bool) if search.hypotheses else vocabulary.paraphrases(phrases, vectors)
+    return _best([phrase.text for phrase in phrases], scores, p_values, fits, same, search.top), len(phrases)
+
+
+def compare_facts(
+    target: Sequence[Collection[str]], reference: Sequence[Collection[str]], top: int = 10, seed: int = 0
+) -> tuple[list[Hypothesis], int]:
+    """The same for items that come with true statements, as simulated scenes do. No encoder has to guess.
+
+    The score is Cohen's h between the two shares, which counts 10% against 0% for more than 60% against 50%.
+    """
+    counts = Counter(fact for facts in target for fact in set(facts))
+    texts = sorted(set(counts).union(*reference))
+    if not texts or not target or not reference:
+        return [], 0
+    fits = [np.array([[text in facts for text in texts] for facts in items], float) for items in (target, reference)]
+    scores = 2 * (np.arcsin(np.sqrt(fits[0].mean(axis=0))) - np.arcsin(np.sqrt(fits[1].mean(axis=0))))
+    p_values = adjusted_p_values(fits[0], fits[1], np.random.default_rng(seed))
+    truth = np.concatenate(fits)
+    both = truth.T @ truth
+    same = both >= 0.9 * (np.diag(both)[:, None] + np.diag(both) - both)  # true of nearly the same items
+    return [found for found in _best(texts, scores, p_values, fits, same, top) if found.score > 0], len(texts)
+
+
+def _hypotheses(
+    target: Embedded,
+    reference: Embedded,
+    vocabulary: Vocabulary,
+    generator: Generator,
+    search: Search,
+    rng: np.random.Generator,
+) -> tuple[list[Phrase], list[np.ndarray]]:
+    """The phrases to try, and the rows of each set on which it is fair to test them."""
+    rows = [rng.permutation(len(images)) for images in (target, reference)]
+    if search.hypotheses:
+        return list(map(Phrase, dict.fromkeys(search.hypotheses))), rows
+    if search.proposer == "vocabulary":  # it never learns which set an image is in
+        return vocabulary.about(np.concatenate([target.meaning, reference.meaning])), rows
+    # A generator describes the accidents of its samples too, so half of each set is kept from it for the test.
+    shown, unseen = zip(*(np.array_split(order, 2) for order in rows), strict=True)
+    rounds, sample = (1, 100) if search.proposer == "single-stage" else (search.rounds, 20)
+    sets = target.take(shown[0]).pictures, reference.take(shown[1]).pictures
+    texts = propose(PROPOSERS[search.proposer], generator, sets, rounds, search.sample or sample, rng)
+    if not texts:
+        raise HitlError(f"{generator.name} proposed nothing. Try a larger model, or the vocabulary proposer.")
+    return list(map(Phrase, texts)), list(unseen)
+
+
+def _best(
+    texts: Sequence[str],
+    scores: np.ndarray,
+    p_values: np.ndarray,
+    fits: Sequence[np.ndarray],
+    same: np.ndarray,
+    top: int,
+) -> list[Hypothesis]:
+    found = []
+    for index, merged in merge(np.argsort(-scores, kind="stable"), same, top).items():
+        target, reference = (fit[:, index] for fit in fits)
+        found.append(
+            Hypothesis(
+                text=texts[index],
+                score=float(scores[index]),
+                significant=bool(p_values[index] <= LEVEL),
+                p_value=float(p_values[index]),
+                auroc=float(auroc(target, reference)),
+                paraphrases=tuple(texts[other] for other in merged),
+                target_rows=tuple(np.argsort(-target, kind="stable")[:EXAMPLES].tolist()),
+                reference_rows=tuple(np.argsort(-reference, kind="stable")[:EXAMPLES].tolist()),
+            )
+        )
+    return found

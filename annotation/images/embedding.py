@@ -1,0 +1,148 @@
+"""Embeds pictures and phrases through the cache, here or on a Dask cluster."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from hitl.annotation.images.cache import Cache
+from hitl.annotation.images.encoder import DEFAULT_MODEL, ImageEncoder, OpenClip, load_encoder
+from hitl.annotation.images.pictures import Images, Picture, Unreadable, gather
+from hitl.envs.errors import HitlError, missing_extra
+from hitl.envs.progress import progress
+
+BATCH = 16
+
+log = logging.getLogger(__name__)
+
+Batch = list[tuple[bytes, Picture]]  # with cache keys
+Outcomes = list[tuple[bytes, bytes | str]]  # by cache key: the packed vectors, or why there are none
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Pictures and their unit vectors."""
+
+    pictures: Sequence[Picture]
+    meaning: np.ndarray  # (n, d), comparable with phrases
+    look: np.ndarray  # (n, any), comparable with other pictures
+    skipped: Sequence[tuple[str, str]] = ()  # the name of each picture left out, and why
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Embedded":
+        return Embedded([self.pictures[row] for row in rows], self.meaning[rows], self.look[rows])
+
+    def __add__(self, other: "Embedded") -> "Embedded":
+        meaning, look = np.concatenate([self.meaning, other.meaning]), np.concatenate([self.look, other.look])
+        return Embedded([*self.pictures, *other.pictures], meaning, look, [*self.skipped, *other.skipped])
+
+
+def embed_images(images: Images, model: str | ImageEncoder = DEFAULT_MODEL, scheduler: str | None = None) -> Embedded:
+    """Embed a folder or a list of images. Those that cannot be read are logged, listed in `skipped` and left out.
+
+    With `scheduler`, the address of a Dask cluster, the workers are sent the images' bytes and do the encoding.
+    """
+    pictures, encoder = gather(images), load_encoder(model)
+    shelf = f"images {encoder.name}"
+    with Cache() as cache:
+        keys = [_key(cache, picture) for picture in pictures]
+        found: dict[bytes | str, bytes | str | None] = {
+            key: cache.get(shelf, key) if isinstance(key, bytes) else key for key in keys
+        }
+        missing = {key: p for key, p in zip(keys, pictures, strict=True) if isinstance(key, bytes) and not found[key]}
+        for outcomes in _encode_all(encoder, list(missing.items()), scheduler):
+            cache.put(shelf, [(key, outcome) for key, outcome in outcomes if isinstance(outcome, bytes)])
+            found.update(outcomes)
+    return _assemble(pictures, [found[key] for key in keys])
+
+
+def embed_phrases(phrases: Sequence[str], encoder: ImageEncoder) -> np.ndarray:
+    """Unit vectors (n, d)."""
+    shelf = f"phrases {encoder.name}"
+    with Cache() as cache:
+        found = {phrase: cache.get(shelf, phrase.encode()) or b"" for phrase in phrases}
+        if missing := [phrase for phrase, packed in found.items() if not packed]:
+            with progress("Embedding phrases", len(missing)) as advance:
+                for start in range(0, len(missing), BATCH):
+                    batch = missing[start : start + BATCH]
+                    found.update(zip(batch, map(_pack, encoder.phrases(batch)), strict=True))
+                    cache.put(shelf, [(phrase.encode(), found[phrase]) for phrase in batch])
+                    advance(len(batch))
+    return unit(np.array([np.frombuffer(found[phrase], np.float16) for phrase in phrases], np.float32))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def _key(cache: Cache, picture: Picture) -> bytes | str:
+    try:
+        return cache.key(picture)
+    except Unreadable as problem:
+        return str(problem)
+
+
+def _pack(vector: np.ndarray) -> bytes:
+    return unit(vector).astype(np.float16).tobytes()
+
+
+def _encode_all(encoder: ImageEncoder, missing: Batch, scheduler: str | None) -> Iterator[Outcomes]:
+    if not missing:
+        return
+    batches = (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))
+    results = _encode_on(scheduler, encoder, batches) if scheduler else (_encode(encoder, b) for b in batches)
+    with progress("Embedding images", len(missing)) as advance:
+        for outcomes in results:
+            advance(len(outcomes))
+            yield outcomes
+
+
+def _encode(model: str | ImageEncoder, batch: Batch) -> Outcomes:
+    images, outcomes = {}, Outcomes()
+    for key, picture in batch:
+        try:
+            images[key] = picture.open()
+            images[key].thumbnail((2048, 2048))  # bounds the memory of a batch; encoders look at far less
+        except Unreadable as problem:
+            outcomes.append((key, str(problem)))
+    if images:
+        for key, meaning, look in zip(images, *load_encoder(model).images(list(images.values())), strict=True):
+            outcomes.append((key, len(meaning).to_bytes(4) + _pack(meaning) + _pack(look)))
+    return outcomes
+
+
+def _encode_on(scheduler: str, encoder: ImageEncoder, batches: Iterator[Batch]) -> Iterator[Outcomes]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise missing_extra("cluster") from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise HitlError(f"No Dask scheduler answers at '{scheduler}'. Start one, or leave --scheduler out.") from None
+    model = encoder.model if isinstance(encoder, OpenClip) else encoder  # by name, a worker loads it once
+    with client:
+        sent = ([(key, replace(picture, source=picture.content())) for key, picture in batch] for batch in batches)
+        futures = (client.submit(_encode, model, batch, pure=False) for batch in sent)
+        # A few batches wait for each thread, so that the whole folder is never in memory.
+        running = as_completed(list(islice(futures, 2 * sum(client.nthreads().values()) + 1)), loop=client.loop)
+        for future in running:
+            yield future.result()
+            running.update(list(islice(futures, 1)))
+
+
+def _assemble(pictures: Sequence[Picture], outcomes: Sequence[bytes | str | None]) -> Embedded:
+    pairs = list(zip(pictures, outcomes, strict=True))
+    skipped = [(picture.name, outcome) for picture, outcome in pairs if isinstance(outcome, str)]
+    for name, reason in skipped:
+        log.warning("Skipped %s: %s.", name, reason)
+    packed = [outcome for outcome in outcomes if isinstance(outcome, bytes)]
+    if not packed:
+        raise HitlError(f"None of the images can be read. The first is {skipped[0][0]}: {skipped[0][1]}.")
+    vectors = np.frombuffer(b"".join(packed), np.float16).reshape(len(packed), -1)[:, 2:]
+    meaning, look = (unit(part.astype(np.float32)) for part in np.hsplit(vectors, [int.from_bytes(packed[0][:4])]))
+    return Embedded([picture for picture, outcome in pairs if isinstance(outcome, bytes)], meaning, look, skipped)

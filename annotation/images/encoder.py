@@ -1,0 +1,125 @@
+"""Image and text encoders. Heavy libraries load only when something is not in the cache."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache, cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from hitl.envs.errors import HitlError, missing_extra
+
+DEFAULT_MODEL = "timm/ViT-B-16-SigLIP2"
+_WEIGHTS = "open_clip_model.safetensors"
+
+log = logging.getLogger(__name__)
+
+
+class ImageEncoder(Protocol):
+    """Puts images and phrases in one space. Vectors need not have unit length."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the weights in the cache."""
+
+    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's meaning (n, d), comparable with phrases, and its look (n, any), comparable with images."""
+
+    def phrases(self, phrases: Sequence[str]) -> np.ndarray:
+        """(n, d)"""
+
+
+class OpenClip:
+    """Any open_clip model: a Hugging Face repository, a local folder, or 'ARCHITECTURE:TAG' as open_clip lists it."""
+
+    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+        self.model = model.removeprefix("hf-hub:").removeprefix("local-dir:")
+
+    @cached_property
+    def name(self) -> str:
+        weights = Path(self.model, _WEIGHTS)
+        return f"{weights.resolve()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self.model
+
+    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
+        """The look is the mean patch of the last block but one, which keeps detail that captions leave out."""
+        network, preprocess = self._network
+        import torch
+
+        from hitl.annotation.images.precision import device, quickly
+
+        with quickly(network.visual):
+            batch = torch.stack([preprocess(image) for image in images]).to(device())
+            output = network.visual.forward_intermediates(batch, indices=[-2])
+            look = output["image_intermediates"][0].float().mean(dim=(2, 3))
+            return output["image_features"].float().cpu().numpy(), look.cpu().numpy()
+
+    def phrases(self, phrases: Sequence[str]) -> np.ndarray:
+        network, _ = self._network
+        from hitl.annotation.images.precision import device, quickly
+
+        with quickly(network.text if hasattr(network, "text") else network.transformer):
+            return network.encode_text(self._tokenizer(list(phrases)).to(device())).float().cpu().numpy()
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the weights are, after downloading them if need be."""
+        if find_spec("open_clip") is None:
+            raise missing_extra("vision")
+        folder = Path(self.model) if Path(self.model).is_dir() else _download(self.model)
+        if not (folder / _WEIGHTS).is_file() or not (folder / "open_clip_config.json").is_file():
+            raise HitlError(f"'{self.model}' is not an open_clip model: it needs open_clip_config.json and {_WEIGHTS}.")
+        return folder
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import open_clip
+
+        return open_clip.get_tokenizer(f"local-dir:{self.folder}")
+
+    @cached_property
+    def _network(self) -> tuple[Any, Any]:
+        log.info("Loading %s", self.model)
+        source = f"local-dir:{self.folder}"
+        import open_clip
+        import torch
+        from safetensors.torch import load_file
+
+        from hitl.annotation.images.precision import device
+
+        # Building the network empty and mapping the file into it saves initialising weights only to replace them.
+        logging.getLogger("open_clip.factory").setLevel(logging.ERROR)  # it would warn that they are random
+        with torch.device("meta"):
+            network, _, preprocess = open_clip.create_model_and_transforms(source, load_weights=False, device="meta")
+        network.load_state_dict(load_file(self.folder / _WEIGHTS), strict=False, assign=True)
+        if any(tensor.is_meta for tensor in (*network.parameters(), *network.buffers())):
+            network = open_clip.create_model(source)  # some tensors, such as CLIP's causal mask, are not in the file
+        return network.float().to(device()).eval(), preprocess
+
+
+def load_encoder(model: str | ImageEncoder) -> ImageEncoder:
+    return _shared(model) if isinstance(model, str) else model
+
+
+@cache
+def _shared(model: str) -> OpenClip:
+    return OpenClip(model)
+
+
+def _download(model: str) -> Path:
+    import open_clip
+    from huggingface_hub import snapshot_download
+
+    architecture, _, tag = model.partition(":")
+    repository = open_clip.get_pretrained_cfg(architecture, tag).get("hf_hub", model).rstrip("/") if tag else model
+    try:
+        return Path(snapshot_download(repository, allow_patterns=[_WEIGHTS, "*.json", "*.txt", "*.model"]))
+    except Exception as error:  # the hub client raises many unrelated types
+        raise cannot_load(model, error) from None
+
+
+def cannot_load(model: str, error: Exception) -> HitlError:
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return HitlError(f"Cannot load the model '{model}': {reason}. Check its name and the network, or give a folder.")

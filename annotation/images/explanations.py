@@ -1,0 +1,72 @@
+"""What makes an image novel, in words: from the vocabulary, or by Algorithm 2 of Greer and Trivedi."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.generators import Generator, caption
+from hitl.annotation.images.neighbours import residuals
+from hitl.annotation.images.pictures import Picture
+from hitl.annotation.images.proposers import statements
+from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
+
+SUPPORT = 0.9  # an explanation must fit the image better than it fits this share of the pool
+NOTHING = "nothing in the vocabulary sets it apart"
+MAX_CLUSTERS = 12  # captions in one prompt
+_PHRASES = 3
+
+
+def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vocabulary) -> list[str]:
+    """For each image, up to three phrases that name what it has and its nearest neighbours lack."""
+    pool = images if reference is None else reference
+    if len(pool) < 2:
+        return [NOTHING] * len(images)
+    phrases = vocabulary.about(images.meaning)
+    vectors = vocabulary.embed(phrases)
+    contrasts = residuals(images.meaning, None if reference is None else reference.meaning)
+    scores = vocabulary.salience(vectors, contrasts, images.meaning)
+    scores[~supported(images.meaning, pool.meaning, vectors)] = 0
+    same = vocabulary.paraphrases(phrases, vectors)
+    explanations = []
+    for row in scores:
+        fitting = np.flatnonzero(row > 1)
+        best = merge(fitting[np.argsort(-row[fitting])], same, _PHRASES)
+        explanations.append("; ".join(phrases[index].text for index in best) or NOTHING)
+    return explanations
+
+
+def supported(meaning: np.ndarray, pool: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(n, phrases): the check of an explanation against the embeddings."""
+    sample = pool[:: max(1, len(pool) // 10_000)]
+    return meaning @ vectors.T > np.quantile(sample @ vectors.T, SUPPORT, axis=0) + 1e-6
+
+
+def algorithm_2(
+    novel: Picture, clusters: Sequence[Sequence[Picture]], generator: Generator, rng: np.random.Generator
+) -> str:
+    """Caption the novel image and one image of each cluster, and ask what only the first caption has."""
+    others = [caption(generator, cluster[rng.integers(len(cluster))]) for cluster in clusters]
+    listed = "\n".join(f"- {text}" for text in others)
+    question = (
+        f"Ordinary scenes:\n{listed}\n\nNew scene: {caption(generator, novel)}\n\n"
+        "In one short phrase, what does the new scene show that none of the ordinary scenes does?"
+    )
+    return generator.generate([question], 40)
+
+
+def consensus(answers: Sequence[str], meaning: np.ndarray, pool: np.ndarray, vocabulary: Vocabulary) -> str | None:
+    """The statement that agrees most with the other resamples, among those that the image (d,) bears out."""
+    phrases = [Phrase(text) for answer in answers for text in statements(answer)]
+    if not phrases:
+        return None
+    vectors = vocabulary.embed(phrases)
+    true = supported(meaning[None], pool, vectors)[0]
+    return phrases[np.where(true, vectors @ vectors.mean(axis=0), -np.inf).argmax()].text if true.any() else None
+
+
+def largest_clusters(pictures: Sequence[Picture], clusters: np.ndarray, ordinary: np.ndarray) -> list[list[Picture]]:
+    """The members of each cluster for which `ordinary` (n,) holds."""
+    numbers, sizes = np.unique(clusters[ordinary], return_counts=True)
+    largest = numbers[np.argsort(-sizes)[:MAX_CLUSTERS]]
+    return [[pictures[row] for row in np.flatnonzero(ordinary & (clusters == number))] for number in largest]

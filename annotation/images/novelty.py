@@ -1,0 +1,114 @@
+"""How unlike the others each image is: Algorithm 1 of Greer and Trivedi, and a score that needs no threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.neighbours import nearest, principal_axes
+from hitl.envs.errors import HitlError
+
+OUTLIER = 3.5  # robust standard deviations above the median: the usual cut for a modified z-score
+MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance
+GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Scores:
+    values: np.ndarray  # (n,), higher is more novel
+    threshold: float  # an image above it is novel
+    clusters: np.ndarray  # (n,), numbered from 0
+
+
+def algorithm_1(meaning: np.ndarray, threshold: float | None = None) -> Scores:
+    """Average linkage on angular distance. An image is novel when the cut at `threshold` (rad) leaves it alone.
+
+    Its score is the height at which it first joins a cluster. With no threshold, the cut is Tukey's fence on those.
+    """
+    count = len(meaning)
+    if count > MAX_LINKAGE:
+        raise HitlError(f"The clusters method takes at most {MAX_LINKAGE:,} images. Use the default method for more.")
+    if count == 1:
+        return Scores(np.zeros(1), threshold or 0.0, np.zeros(1, int))
+    tree = linkage(np.arccos(np.clip(squareform(meaning @ meaning.T, checks=False), -1, 1)), method="average")
+    heights = np.zeros(2 * count - 1)
+    heights[tree[:, :2].astype(int)] = tree[:, 2:3]
+    if threshold is None:
+        lower, upper = np.quantile(heights[:count], [0.25, 0.75])
+        threshold = float(upper + 1.5 * (upper - lower))
+    return Scores(heights[:count], threshold, fcluster(tree, threshold, criterion="distance") - 1)
+
+
+def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray) -> np.ndarray:
+    """(n,): how far each image is from the reference, or from the other images, in robust standard deviations.
+
+    It averages two views. What an image means is its similarity to each of the `concepts` (phrases, d), judged by
+    Mahalanobis distance: that ignores blur and noise, which no phrase names, and magnifies what rarely varies. How it
+    looks is judged by the distance to its nearest neighbour.
+    """
+    pool = images if reference is None else reference
+    distinct, copy_of = _distinct(pool)  # two copies of a rare image must not vouch for each other
+    if len(distinct) < 3:
+        if reference is not None:
+            raise HitlError("The reference needs at least three different images.")
+        return np.zeros(len(images))
+    known, look = pool.meaning[distinct] @ concepts.T, pool.look[distinct]
+    usual = np.stack([_mahalanobis(None, known), _nearest_distance(None, look)])
+    if reference is None:
+        views = usual[:, copy_of]
+    else:
+        views = np.stack([_mahalanobis(images.meaning @ concepts.T, known), _nearest_distance(images.look, look)])
+    return np.mean([standard_scores(view, base) for view, base in zip(views, usual, strict=True)], axis=0)
+
+
+def standard_scores(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Distance above the median of `usual`, in a standard deviation that outliers cannot inflate much."""
+    median = np.median(usual)
+    return (values - median) / max(np.sqrt(np.pi / 2) * np.abs(usual - median).mean(), 1e-3 * median, 1e-6)
+
+
+def groups(meaning: np.ndarray) -> np.ndarray:
+    """(n,): a few k-means clusters, for the map and for Algorithm 2."""
+    from sklearn.cluster import KMeans
+
+    points = meaning @ principal_axes(meaning, 32)
+    count = min(GROUPS, 1 + len(np.unique(points.round(4), axis=0)) // 8)
+    return KMeans(count, n_init=1, random_state=0).fit_predict(points)
+
+
+def varied_batch(meaning: np.ndarray, scores: np.ndarray, count: int, reference: np.ndarray | None) -> list[int]:
+    """The most novel image, then each time the one farthest from all those chosen and from the reference."""
+    closest = np.full(len(meaning), -1.0)
+    if reference is not None:
+        closest = np.einsum("nd,nd->n", meaning, reference[nearest(meaning, reference, 1)[:, 0]])
+    chosen: list[int] = []
+    for _ in range(min(count, len(meaning))):
+        chosen.append(int(closest.argmin() if chosen else scores.argmax()))
+        closest = np.maximum(closest, meaning @ meaning[chosen[-1]])
+        closest[chosen[-1]] = np.inf
+    return chosen
+
+
+def _distinct(images: Embedded) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the different images, and for every row its place among those."""
+    places: dict[bytes, int] = {}
+    copy_of = np.array([places.setdefault(vector[:64].tobytes(), len(places)) for vector in images.meaning])
+    return np.unique(copy_of, return_index=True)[1], copy_of
+
+
+def _mahalanobis(queries: np.ndarray | None, known: np.ndarray) -> np.ndarray:
+    """Ridge-regularised distance from `known`. With `queries` None, each known point's distance from the rest."""
+    centre = known.mean(axis=0, dtype=np.float64)
+    centred = known - centre
+    scatter = centred.T @ centred
+    inverse = np.linalg.inv(scatter + np.trace(scatter) / len(known) * np.eye(len(scatter)))
+    points = centred if queries is None else queries - centre
+    leverage = np.einsum("nd,nd->n", points @ inverse, points) + 1 / len(known)
+    return np.sqrt(leverage / (1 - leverage) if queries is None else leverage)
+
+
+def _nearest_distance(queries: np.ndarray | None, known: np.ndarray) -> np.ndarray:
+    points, pool = (known, None) if queries is None else (queries, known)
+    return np.linalg.norm(points - known[nearest(points, pool, 1)[:, 0]], axis=1)

@@ -1,0 +1,66 @@
+"""Scores for hypotheses about how a target set differs from a reference, and the test of their significance."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.stats import rankdata
+
+from hitl.annotation.images.neighbours import residuals
+from hitl.annotation.images.vocabulary import Vocabulary
+
+LEVEL = 0.025  # one-sided, so that comparing two sets both ways errs at most 5% of the time
+SHUFFLES = 1999
+_TAIL = 1.5  # standard deviations
+_SPARSITY = 4  # an image twice as far from the reference counts 2**4 times as much
+
+# Phrases (h, d), target (n, d) and reference (m, d) give scores (h,).
+Ranker = Callable[[Vocabulary, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def auroc(target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """(h,): the chance that a target item scores (n, h) above a reference item (m, h)."""
+    ranks = rankdata(np.concatenate([target, reference]), axis=0)
+    return (ranks[: len(target)].mean(axis=0) - (len(target) + 1) / 2) / len(reference)
+
+
+def by_auroc(_: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The paper's ranker: cosine similarity to the hypothesis, judged as a classifier of the two sets."""
+    return auroc(target @ vectors.T, reference @ vectors.T)
+
+
+def by_contrast(vocabulary: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Names what target images have that their closest matches in the reference lack.
+
+    Images with a close match cancel and get little weight, so a few unmatched ones are not drowned by the many.
+    """
+    contrasts = residuals(target, reference)
+    weights = np.linalg.norm(contrasts, axis=1) ** _SPARSITY
+    return vocabulary.salience(vectors, (weights @ contrasts)[None], (weights @ target)[None])[0]
+
+
+RANKERS: dict[str, Ranker] = {"contrast": by_contrast, "auroc": by_auroc}
+
+
+def adjusted_p_values(target: np.ndarray, reference: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(h,): Westfall and Young's max-T permutation test on scores (n, h) and (m, h).
+
+    A p-value is the share of shuffles of the two sets in which any hypothesis does as well as this one did, so it
+    allows for the number tried and for their overlap. Each is tested for a shift of the mean and for a heavier tail.
+    """
+    if not len(target) or not len(reference):
+        return np.ones(target.shape[1])
+    scores = _standardise(np.concatenate([target, reference], dtype=np.float32))
+    evidence = np.concatenate([scores, _standardise(np.maximum(scores - _TAIL, 0))], axis=1)
+    in_target = (np.arange(len(evidence)) < len(target)).astype(np.float32)
+    observed = (in_target @ evidence).reshape(2, -1).max(axis=0)
+    best = np.concatenate(
+        [
+            (rng.permuted(np.tile(in_target, (len(batch), 1)), axis=1) @ evidence).max(axis=1)
+            for batch in np.array_split(range(SHUFFLES), 8)
+        ]
+    )
+    return (1 + (best[:, None] >= observed - 1e-3).sum(axis=0)) / (1 + SHUFFLES)
+
+
+def _standardise(scores: np.ndarray) -> np.ndarray:
+    return (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-4)
