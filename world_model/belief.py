@@ -9,10 +9,9 @@ from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_ROUTE, MAX_SPEED, NONE, OBSTACLE
 from hitl.envs.kernel.traffic import add, clear
-from hitl.envs.scene import SPEED
+from hitl.envs.scene import MAX_OBJECTS, SPEED
 from hitl.envs.sensor import copy_own_state
 
-LIKELIEST = 0  # the key that asks for the best guess instead of a sample
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
 GAP_DOUBT = 0.15  # of a driver's time gap, as a share
@@ -111,17 +110,24 @@ def _wander(lanes: Records, car: Record, key: int) -> None:
 
 
 @part
-def guess_intentions(lanes: Records, rules: Record, moment: Record, key: int, world: Record, cars: Records) -> None:
-    """Give each placed driver a target lane, target speed, timer and route: a sample, or the LIKELIEST."""
-    doubt = 0.0 if key == LIKELIEST else 1.0
+def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record, world: Record, cars: Records) -> None:
+    """Give each placed driver a target lane, target speed, timer and route.
+
+    `draw` is (key, sample, samples). Sample 0 is the best guess.
+    """
+    key, sample, samples = draw
+    doubt = 1.0 if sample else 0.0
     for me in range(1, world.count):
-        car, own = cars[me], mix(key, cars[me].id)
+        car, own = cars[me], mix(mix(key, cars[me].id), sample)
         if car.kind == OBSTACLE:
             break
         _aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
         if car.kind == DIRECT:
             continue
-        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * (0.5 + doubt * (keyed_uniform(own, 1) - 0.5))
+        # When a driver next thinks of changing lanes matters most, so the samples cover that evenly.
+        stride = 1 if keyed_uniform(key, car.id) < 0.5 else -1
+        phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
+        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
         car.time_gap *= 1 + doubt * GAP_DOUBT * (2 * keyed_uniform(own, 2) - 1)
         free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
         if not math.isnan(free):

@@ -7,13 +7,12 @@ import numpy as np
 
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
-from hitl.envs.kernel.random import mix
 from hitl.envs.kernel.state import COMMANDS, DIRECT, IDM
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
-from hitl.world_model.belief import LIKELIEST, guess_intentions, place, scene_key
+from hitl.world_model.belief import guess_intentions, place, scene_key
 from hitl.world_model.facts import FACTS, measure
-from hitl.world_model.search import LIMITS, copy_level, least_danger, play, workspace
+from hitl.world_model.search import LIMITS, descend, least_danger, play, workspace
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,12 @@ class Lookahead:
 
 
 @part
-def _begin(road: Records, moment: Record, horizon: float, key: int, tracks: Records, stack: Records) -> None:
+def _begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
     lanes, rules = road
-    world, cars = stack[0][0], stack[1][0]
+    world, cars = stack[0][0, draw[1]], stack[1][0, draw[1]]
     place(lanes, rules, moment, horizon, world, cars)
     if len(tracks) == 0:
-        guess_intentions(lanes, rules, moment, key, world, cars)
+        guess_intentions(lanes, rules, moment, draw, world, cars)
     for index in range(world.count if len(tracks) else 0):
         if cars[index].kind == IDM:
             cars[index].kind = DIRECT
@@ -51,36 +50,37 @@ def _begin(road: Records, moment: Record, horizon: float, key: int, tracks: Reco
 @kernel
 def _judge(given: Records, scene: Records, actions: Records, tracks: Records, stack: Records, out: Records) -> None:
     lanes, rules, limits, seed = given[0], given[1][0], given[2][0], given[3]
-    road, (worlds, cars, _), (dangers, facts, aims) = (lanes, rules), stack, out
+    road, (worlds, cars, _, _), (dangers, facts, aims) = (lanes, rules), stack, out
+    samples, horizon = dangers.shape[2], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
         ego = scene[0][row]
-        moment = (ego, scene[1][row])
-        for sample in range(dangers.shape[2]):
-            key, own_tracks = mix(scene_key(ego, seed), sample), tracks[row, sample]
-            horizon = limits.depth * limits.hold * rules.dt
-            _begin(road, moment, horizon if sample else math.inf, key if sample else key - key, own_tracks, stack)
-            for k in range(actions.shape[1]):
-                copy_level(stack, 0, 1)
-                me = cars[1, 0]
-                obey(lanes, rules, me, rules.command[actions[row, k]])
-                aims[k, 0], aims[k, 1], twin = me.target_lane, me.target_speed, 0
-                while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
-                    twin += 1
-                if twin < k:  # such as LANE_LEFT in the leftmost lane, which is IDLE
-                    dangers[row, k, sample], facts[row, k] = dangers[row, twin, sample], facts[row, twin]
-                    continue
-                danger = play(road, limits, own_tracks, worlds[1], cars[1], rules.ticks)
-                if sample == 0:
-                    measure(lanes, rules, ego, worlds[1], cars[1], facts[row, k])
-                dangers[row, k, sample] = least_danger(road, limits, own_tracks, stack, danger)
+        for sample in range(samples):
+            # The facts come from sample 0, so it leaves nothing out.
+            draw, reach = (scene_key(ego, seed), sample, samples), horizon if sample else math.inf
+            _begin(road, (ego, scene[1][row]), reach, draw, tracks[row, sample], stack)
+        for k in range(actions.shape[1]):
+            command = rules.command[actions[row, k]] + 0
+            cars[1, 0, 0] = cars[0, 0, 0]
+            obey(lanes, rules, cars[1, 0, 0], command)
+            aims[k, 0], aims[k, 1], twin = cars[1, 0, 0].target_lane, cars[1, 0, 0].target_speed, 0
+            while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
+                twin += 1
+            if twin < k:  # such as LANE_LEFT in the leftmost lane, which is IDLE
+                facts[row, k] = facts[row, twin]
+                for sample in range(samples):
+                    dangers[row, k, sample] = dangers[row, twin, sample]
+                continue
+            descend(road, limits, tracks[row], stack, (0, command), math.inf)
+            measure(lanes, rules, ego, worlds[1, 0], cars[1, 0], facts[row, k])
+            least_danger(road, limits, tracks[row], stack, dangers[row, k])
 
 
 @kernel
 def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, stack: Records, out: Records) -> None:
     lanes, rules, limits = given[0], given[1][0], given[2][0]
-    world, cars = stack[0][0], stack[1][0]
+    world, cars = stack[0][0, 0], stack[1][0, 0]
     for row in range(len(plans)):
-        _begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, np.uint64(LIKELIEST), tracks[row, 0], stack)
+        _begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, (np.uint64(0), 0, 1), tracks[row, 0], stack)
         for step in range(plans.shape[1] + 1):
             if step:
                 obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
@@ -113,7 +113,8 @@ def judge_actions(
 
     def work(rows: slice) -> None:
         out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2))
-        _judge(given, (scene.ego[rows], scene.objects[rows]), actions[rows], paths[rows], workspace(depth), out)
+        stack = workspace(depth, paths.shape[1])
+        _judge(given, (scene.ego[rows], scene.objects[rows]), actions[rows], paths[rows], stack, out)
 
     spread(work, len(scene), grain=4)
     return dangers, facts
@@ -123,5 +124,5 @@ def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = 
     """`WorldModel.forecast`, along the first sample of `tracks` if given."""
     given, plans, paths, depth = _prepare(scene, plans, Lookahead(), tracks)
     poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
-    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth), poses)
+    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth, 1), poses)
     return poses

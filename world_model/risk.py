@@ -27,7 +27,7 @@ class AnomalyPredictor(Protocol):
 
 
 def combine(collision: np.ndarray, disapproval: np.ndarray | float) -> np.ndarray:
-    """One score from the predicted collisions and the chance of a bad label, in which a collision always ranks worse."""
+    """One score from predicted collisions and the chance of a bad label. A collision always ranks worse."""
     physical = np.interp(collision, (0, TOLERATED, 1), (0, COLLISION_SCORE, 1))
     return np.maximum(physical, 0.999 * COLLISION_SCORE * disapproval)
 

@@ -1,4 +1,8 @@
-"""The search for a safe continuation: an action is safe in a world if some later actions avoid every collision."""
+"""The search for a safe continuation: an action is safe if some later actions avoid every collision.
+
+One sequence of actions has to work in all the sampled worlds at once. A search in each world apart would choose its
+escape knowing what that world's drivers are about to do, and so trust gaps that the real car cannot.
+"""
 
 import math
 
@@ -25,24 +29,20 @@ from hitl.envs.scene import MAX_OBJECTS
 
 # The margins allow for the model's own error. What else is too close is for the labels to say.
 LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_width="f8", allowed="5i1")
-LEVEL = record(danger="f8", tried="i4")
 ESCAPES = (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER)  # in the order they are tried
 GRAZE = 0.3  # the danger of using up the whole margin
 LAST_CRASH = 0.5  # the danger of a crash at the horizon; one right now is 1
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision
 
 
-def workspace(depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The search's stack. Level 0 holds the world searched from, level 1 the world just after the action."""
-    return np.zeros(depth + 2, WORLD), np.zeros((depth + 2, 1 + MAX_OBJECTS), VEHICLE), np.zeros(depth + 2, LEVEL)
+def workspace(depth: int, samples: int) -> tuple[np.ndarray, ...]:
+    """The search's stack: worlds, vehicles and worst danger so far by (level, sample), and moves tried by level.
 
-
-@part
-def copy_level(stack: Records, source: int, to: int) -> None:
-    worlds, cars, _ = stack
-    worlds[to] = worlds[source]
-    for index in range(worlds[source].count):
-        cars[to, index] = cars[source, index]
+    Level 0 is now, and level 1 is just after the action.
+    """
+    shape = (depth + 1, samples)
+    cars = np.empty((*shape, 1 + MAX_OBJECTS), VEHICLE)
+    return np.zeros(shape, WORLD), cars, np.zeros(shape), np.zeros(depth + 1, np.int64)
 
 
 @part
@@ -93,38 +93,67 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
 
 
 @part
-def least_danger(road: Records, limits: Record, tracks: Records, stack: Records, so_far: float) -> float:
-    """Depth-first branch and bound from level 1, whose danger is `so_far`, for at most `limits.budget` moves."""
-    lanes, rules = road
-    worlds, cars, levels = stack
-    if so_far >= LAST_CRASH:
-        return so_far
-    best, level, budget = 1.0, 1, limits.budget
-    levels[1].danger, levels[1].tried = so_far, 0
-    while level >= 1 and (budget > 0 or best == 1.0):
-        here = levels[level]
-        if here.tried == len(ESCAPES) or here.danger >= best:
+def descend(road: Records, limits: Record, tracks: Records, stack: Records, move: Record, bound: float) -> float:
+    """Play `move`, (level, command), in every sample, and return the mean danger, or stop once it reaches `bound`."""
+    (lanes, rules), (worlds, cars, dangers, _), (level, command) = road, stack, move
+    samples, total = dangers.shape[1], 0.0
+    for sample in range(samples):
+        total += dangers[level, sample]
+    for sample in range(samples):
+        danger = dangers[level, sample]
+        if danger < LAST_CRASH:
+            worlds[level + 1, sample] = worlds[level, sample]
+            world, own = worlds[level + 1, sample], cars[level + 1, sample]
+            for index in range(world.count):
+                own[index] = cars[level, sample, index]
+            obey(lanes, rules, own[0], command)
+            danger = max(danger, play(road, limits, tracks[sample], world, own, limits.hold if level else rules.ticks))
+            if level + 1 == limits.depth:
+                danger = max(danger, _terminal_danger(road, world, own))
+        dangers[level + 1, sample] = danger
+        total += danger - dangers[level, sample]
+        if total / samples >= bound:
+            break
+    return total / samples
+
+
+@part
+def _survivor(stack: Records, level: int) -> int:
+    for sample in range(stack[2].shape[1]):
+        if stack[2][level, sample] < LAST_CRASH:
+            return sample
+    return NONE
+
+
+@part
+def _is_new(road: Records, stack: Records, level: int, command: int) -> bool:
+    """Whether a command is IDLE or does something that IDLE does not."""
+    sample = _survivor(stack, level)
+    stack[1][level + 1, sample, 0] = stack[1][level, sample, 0]
+    me, was = stack[1][level + 1, sample, 0], stack[1][level, sample, 0]
+    obey(road[0], road[1], me, command)
+    return command == IDLE or me.target_lane != was.target_lane or me.target_speed != was.target_speed
+
+
+@part
+def least_danger(road: Records, limits: Record, tracks: Records, stack: Records, out: Records) -> None:
+    """Depth-first branch and bound from level 1. Writes each sample's danger along the best continuation."""
+    dangers, tried = stack[2], stack[3]
+    best, level, budget = math.inf, 1, limits.budget
+    tried[1] = 0
+    while level >= 1 and (budget > 0 or best == math.inf):
+        so_far = dangers[level].mean()
+        if so_far < best and (level == limits.depth or _survivor(stack, level) == NONE):
+            best = so_far
+            for sample in range(len(out)):
+                out[sample] = dangers[level, sample]
+        if so_far >= best or tried[level] == len(ESCAPES):
             level -= 1
             continue
-        command = ESCAPES[here.tried]
-        here.tried += 1
-        if not limits.allowed[command]:
-            continue
-        cars[level + 1, 0] = cars[level, 0]
-        me, was = cars[level + 1, 0], cars[level, 0]
-        obey(lanes, rules, me, command)
-        changed = me.target_lane != was.target_lane or me.target_speed != was.target_speed
-        if command != IDLE and not changed:
-            continue
-        copy_level(stack, level, level + 1)
-        obey(lanes, rules, me, command)
-        budget -= 1
-        danger = max(here.danger, play(road, limits, tracks, worlds[level + 1], cars[level + 1], limits.hold))
-        if danger >= LAST_CRASH:
-            best = min(best, danger)
-        elif level + 1 >= limits.depth:
-            best = min(best, max(danger, _terminal_danger(road, worlds[level + 1], cars[level + 1])))
-        else:
-            level += 1
-            levels[level].danger, levels[level].tried = danger, 0
-    return best
+        command = ESCAPES[tried[level]]
+        tried[level] += 1
+        if limits.allowed[command] and _is_new(road, stack, level, command):
+            budget -= 1
+            if descend(road, limits, tracks, stack, (level, command), best) < best:
+                level += 1
+                tried[level] = 0
