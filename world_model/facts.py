@@ -9,13 +9,16 @@ from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, lead, neighbour
 from hitl.envs.kernel.state import NONE, OBSTACLE, VEHICLE, WORLD, record
+from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.world_model.belief import place
 
 NEARBY = 50.0  # m
+ACTIONS = ("LANE_LEFT", "LANE_RIGHT", "FASTER", "SLOWER", "IDLE")  # like ones together, so a range names a kind
 
 # Gaps are bumper to bumper. A gap or time is inf where there is nothing to measure it to.
 FACTS = record(
+    command="f4",  # the action's place in ACTIONS, even where it changed nothing
     lane="f4",  # 0 is leftmost
     lanes_to_right="f4",
     lane_shift="f4",  # -1: moved left, +1: moved right
@@ -91,11 +94,17 @@ def _measure_all(road: Records, before: Records, after: Records, worlds: Records
         measure(lanes, rules, before[row], worlds[0], cars, out[row])
 
 
-def observed_facts(before: Scene, after: Scene) -> np.ndarray:
-    """(batch,) FACTS of what really followed. For the facts of a moment by itself, pass it twice."""
+def commands(road: Road, actions: np.ndarray) -> np.ndarray:
+    """The fact `command` for action numbers, which differ between roads."""
+    return np.array([ACTIONS.index(name) for name in road.actions])[actions]
+
+
+def observed_facts(before: Scene, after: Scene, actions: np.ndarray | None = None) -> np.ndarray:
+    """(batch,) FACTS of what really followed `actions`. For the facts of a moment by itself, pass it twice."""
     facts, road = np.zeros(len(after), FACTS), (after.road.lanes, after.road.rules)
     scratch = np.zeros(1, WORLD), np.zeros(1 + MAX_OBJECTS, VEHICLE)
     _measure_all(road, before.ego, (after.ego, after.objects), *scratch, facts)
+    facts["command"] = ACTIONS.index("IDLE") if actions is None else commands(after.road, actions)
     return facts
 
 

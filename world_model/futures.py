@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from hitl.envs.scene import Scene
+from hitl.world_model.facts import commands
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Futures:
     collision: np.ndarray  # 0: every sampled future has a safe continuation; 1: all of them crash at once
     facts: np.ndarray  # FACTS of the likeliest moment just after the action
     uncertainty: np.ndarray  # how far the sampled futures disagree; 0 is not at all
+
+    def __post_init__(self) -> None:
+        self.facts["command"] = commands(self.scene.road, self.actions)  # here, so that no world model has to
 
 
 class WorldModel(Protocol):

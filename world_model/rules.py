@@ -1,0 +1,102 @@
+"""Rules over FACTS, and a committee that votes with them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hitl.envs.kernel.jit import Records, kernel
+from hitl.world_model.descriptions import NAMES, SUBJECTS, as_matrix
+from hitl.world_model.facts import ACTIONS
+
+MAX_MEMBERS = 64  # one bit each
+
+
+class Condition(NamedTuple):
+    """`low <= fact < high`, or its opposite. An infinite `high` includes infinity."""
+
+    fact: str
+    low: float = -math.inf
+    high: float = math.inf
+    negated: bool = False
+
+    def holds(self, facts: np.ndarray) -> np.ndarray:
+        values = facts[self.fact]
+        return ((values >= self.low) & ((values < self.high) | (self.high == math.inf))) != self.negated
+
+    def __str__(self) -> str:
+        subject = SUBJECTS[NAMES.index(self.fact)]
+        if self.fact == "command":
+            names = [name for code, name in enumerate(ACTIONS) if (self.low <= code < self.high) != self.negated]
+            return f"action {' or '.join(names)}"
+        if subject.kind != "amount":
+            first, last = max(self.low, 0) if subject.kind == "choice" else self.low, self.high - 1
+            span = f"{first:g}" if first == last else f"{first:g} to {last:g}"
+            span = f"at most {last:g}" if first == -math.inf else f"at least {first:g}" if last == math.inf else span
+        elif self.low == -math.inf:
+            span = f"under {self.high:.3g}"
+        else:
+            span = f"over {self.low:.3g}" if self.high == math.inf else f"{self.low:.3g} to {self.high:.3g}"
+        return f"{subject.name} {'not ' * self.negated}{span} {subject.unit}".strip()
+
+
+Rule = tuple[Condition, ...]  # broken where all of its conditions hold
+
+
+def broken(rule: Rule, facts: np.ndarray) -> np.ndarray:
+    return np.logical_and.reduce([condition.holds(facts) for condition in rule])
+
+
+def in_words(rule: Rule) -> str:
+    return " and ".join(map(str, rule))
+
+
+@dataclass(frozen=True)
+class Committee:
+    """Up to MAX_MEMBERS sets of rules, each of which fits the labels. Where they differ, the labels leave doubt."""
+
+    members: Sequence[Sequence[Rule]]
+
+    @cached_property
+    def holders(self) -> dict[Rule, int]:
+        """Each distinct rule, with a bit set for each member that holds it."""
+        holders: dict[Rule, int] = {}
+        for place, member in enumerate(self.members):
+            for rule in member:
+                holders[rule] = holders.get(rule, 0) | 1 << place
+        return holders
+
+    def vote(self, facts: np.ndarray) -> np.ndarray:
+        """The share of members that object, in the shape of `facts`."""
+        objections = np.zeros(facts.size)
+        _vote(as_matrix(facts), *self._packed, objections)
+        return objections.reshape(facts.shape) / max(len(self.members), 1)
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, ...]:
+        conditions = [condition for rule in self.holders for condition in rule]
+        return (
+            np.array([(NAMES.index(c.fact), c.negated) for c in conditions], np.int64).reshape(-1, 2),
+            np.array([(c.low, c.high) for c in conditions], np.float32).reshape(-1, 2),
+            np.cumsum([0, *map(len, self.holders)]),
+            np.array(list(self.holders.values()), np.uint64),
+        )
+
+
+@kernel
+def _vote(values: Records, about: Records, bounds: Records, starts: Records, holders: Records, out: Records) -> None:
+    for row in range(len(values)):
+        objectors = np.uint64(0)
+        for rule in range(len(holders)):
+            for k in range(starts[rule], starts[rule + 1]):
+                value = values[row, about[k, 0]]
+                if (value >= bounds[k, 0] and (value < bounds[k, 1] or bounds[k, 1] == math.inf)) == about[k, 1]:
+                    break
+            else:
+                objectors |= holders[rule]
+        while objectors:
+            objectors &= objectors - np.uint64(1)
+            out[row] += 1
