@@ -33,7 +33,7 @@ class Annotation:
     explanation: str | None = None
     annotator: str = ""
     seconds: float | None = None  # time spent on it
-    created: str = ""  # ISO time from Label Studio, which identifies the answer by whichever route it arrives
+    key: str = ""  # Label Studio's creation time and number for it, the same by whichever route it arrives
     updated: str = ""  # ISO time of its last edit there
 
 

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from hitl.envs.errors import HitlError
 SIMULATED = "simulated"  # the one source that is not a person
 
 Change = Literal["added", "edited", "deleted"]
+Selector = Callable[[str, Annotation], bool]  # given a standing annotation's source, and the annotation
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT NULL, annotation TEXT NOT NULL);
@@ -49,20 +50,23 @@ class Event:
 class LabelStore:
     """Every write is one transaction, so several processes may share the file and a kill leaves it whole.
 
-    An annotation from Label Studio is the same one wherever it comes from, known by its sample and creation time. Any
-    other is known by its sample, source and annotator. Where a person has answered, the simulated answer is set aside.
+    An annotation from Label Studio is the same one wherever it comes from, known by its sample and key. Any other
+    is known by its sample, source and annotator. Where a person has answered, the simulated answer is set aside.
     """
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
 
-    def add(self, source: str, annotations: Iterable[Annotation]) -> Changes:
-        """Insert new annotations and update known ones, all or none. An older version never replaces a newer."""
-        return self._write(source, annotations, complete=False)
+    def add(self, source: str, annotations: Iterable[Annotation], *, withdraw: Selector | None = None) -> Changes:
+        """Insert new annotations and update known ones, all or none. An older version never replaces a newer.
+
+        In the same transaction, the other annotations that `withdraw` selects cease to stand.
+        """
+        return self._write(source, annotations, withdraw, complete=False)
 
     def mirror(self, source: str, annotations: Iterable[Annotation]) -> Changes:
         """Make these the only standing annotations of `source`. Those that went remain in the history."""
-        return self._write(source, annotations, complete=True)
+        return self._write(source, annotations, lambda owner, _: owner == source, complete=True)
 
     def annotations(self, source: str | None = None) -> list[Annotation]:
         """The annotations that count, or all that stand from one source."""
@@ -107,7 +111,9 @@ class LabelStore:
         by_people = {annotation.sample_id for source, annotation in standing if source != SIMULATED}
         return [(source, a) for source, a in standing if source != SIMULATED or a.sample_id not in by_people]
 
-    def _write(self, source: str, annotations: Iterable[Annotation], complete: bool) -> Changes:
+    def _write(
+        self, source: str, annotations: Iterable[Annotation], withdraw: Selector | None, complete: bool
+    ) -> Changes:
         incoming = {_identity(source, annotation): _checked(annotation) for annotation in annotations}
         events: list[tuple[Change, Annotation]] = []
         with self._connection() as database, database:
@@ -124,7 +130,7 @@ class LabelStore:
                     row = (identity, source if claimed else owner, _encode(new))
                     database.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", row)
             for identity, (owner, old) in known.items():
-                if complete and owner == source and identity not in incoming:
+                if withdraw and identity not in incoming and withdraw(owner, old):
                     database.execute("DELETE FROM standing WHERE identity = ?", (identity,))
                     events.append(("deleted", old))
             now = datetime.now(UTC).isoformat()
@@ -150,7 +156,7 @@ class LabelStore:
 
 
 def _identity(source: str, annotation: Annotation) -> str:
-    origin = [annotation.created] if annotation.created else [source, annotation.annotator]
+    origin = [annotation.key] if annotation.key else [source, annotation.annotator]
     return json.dumps([annotation.sample_id, *origin])
 
 

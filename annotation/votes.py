@@ -41,7 +41,7 @@ def _by_sample(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
     groups = defaultdict(list)
     for annotation in annotations:
         groups[annotation.sample_id].append(annotation)
-    return [sorted(groups[sample], key=lambda vote: (vote.created, vote.annotator)) for sample in sorted(groups)]
+    return [sorted(groups[sample], key=lambda vote: (vote.key, vote.annotator)) for sample in sorted(groups)]
 
 
 def _bad(votes: Sequence[Annotation]) -> int:

@@ -44,7 +44,7 @@ def test_an_export_of_a_synced_annotation_counts_once_and_never_undoes_an_edit(s
 
 def test_first_users_of_two_servers_are_two_people(store):
     store.add("export.json", [FIRST])
-    store.add("export.json", [replace(EDITED, created="2026-02-02T10:00:00")])
+    store.add("export.json", [replace(EDITED, key="2026-02-02T10:00:00")])
     assert store.conflicts() == ["s1"]
     assert store.labels() == [Label("s1", "bad", ("other",), "too close")]
 
