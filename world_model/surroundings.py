@@ -105,7 +105,7 @@ def _describe_crossing(lanes: Records, cars: Records, count: int, car: Record, o
 
 @kernel
 def _describe(given: Records, scene: Records, starts: Records, room: Records, out: Records, driven: Records) -> None:
-    lanes, rules, world, cars = given[0], given[1][0], room[0][0], room[1]
+    lanes, rules, careless, world, cars = given[0], given[1][0], given[2], room[0][0], room[1]
     for row in range(len(starts) - 1):
         ego, objects = scene[0][row], scene[1][row]
         place(lanes, rules, (ego, objects), math.inf, world, cars)
@@ -120,6 +120,8 @@ def _describe(given: Records, scene: Records, starts: Records, room: Records, ou
                 if not has_lane(lanes[car.lane], side):
                     continue
                 index = neighbour(lanes, rules, cars, world.count, me, car.lane + side, way)
+                if index == 0 and side != 0 and careless[row]:
+                    index = neighbour(lanes, rules, cars, world.count, 0, car.lane + side, way)
                 if index != NONE:
                     earlier = objects[cars[index].id].past[0, SPEED] if index else ego.past[0, SPEED]
                     share = features[_OWN + k * _PER_NEIGHBOUR :]
@@ -128,11 +130,14 @@ def _describe(given: Records, scene: Records, starts: Records, room: Records, ou
                 _describe_crossing(lanes, cars, world.count, car, features[FEATURES - _CROSSING :])
 
 
-def surroundings(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """The features of all visible objects, (objects, FEATURES), and which of them follow a lane, (objects,)."""
-    starts = first_rows(scene)
+def surroundings(scene: Scene, careless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The features of all visible objects, (objects, FEATURES), and which of them follow a lane, (objects,).
+
+    In the moments marked `careless`, drivers overlook the ego when it is in a lane beside theirs.
+    """
+    starts, given = first_rows(scene), (scene.road.lanes, scene.road.rules, np.full(len(scene), careless))
     features, driven = np.zeros((starts[-1], FEATURES), np.float32), np.zeros(starts[-1], bool)
-    _describe((scene.road.lanes, scene.road.rules), (scene.ego, scene.objects), starts, scratch(), features, driven)
+    _describe(given, (scene.ego, scene.objects), starts, scratch(), features, driven)
     return features, driven
 
 
