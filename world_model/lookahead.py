@@ -36,7 +36,7 @@ class Lookahead:
 
 
 @part
-def _begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
+def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
     lanes, rules = road
     world, cars = stack[0][0, draw[1]], stack[1][0, draw[1]]
     place(lanes, rules, moment, horizon, world, cars)
@@ -57,7 +57,7 @@ def _judge(given: Records, scene: Records, actions: Records, tracks: Records, st
         for sample in range(samples):
             # The facts come from sample 0, so it leaves nothing out.
             draw, reach = (scene_key(ego, seed), sample, samples), horizon if sample else math.inf
-            _begin(road, (ego, scene[1][row]), reach, draw, tracks[row, sample], stack)
+            begin(road, (ego, scene[1][row]), reach, draw, tracks[row, sample], stack)
         for k in range(actions.shape[1]):
             command = rules.command[actions[row, k]] + 0
             cars[1, 0, 0] = cars[0, 0, 0]
@@ -80,7 +80,7 @@ def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, s
     lanes, rules, limits = given[0], given[1][0], given[2][0]
     world, cars = stack[0][0, 0], stack[1][0, 0]
     for row in range(len(plans)):
-        _begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, (np.uint64(0), 0, 1), tracks[row, 0], stack)
+        begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, (np.uint64(0), 0, 1), tracks[row, 0], stack)
         for step in range(plans.shape[1] + 1):
             if step:
                 obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
