@@ -1,7 +1,9 @@
 """The compiled back end: highway-env's episodes, batched, on all cores."""
 
+import math
 from collections.abc import Mapping
 
+import gymnasium as gym
 import numpy as np
 
 from hitl.envs.episodes import TASKS
@@ -11,6 +13,7 @@ from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world
 from hitl.envs.kernel.state import VEHICLE, WORLD
 from hitl.envs.kernel.traffic import advance
+from hitl.envs.road import local_driver
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Sensor
@@ -28,6 +31,8 @@ def why_not_compiled(scenario: Scenario) -> str | None:
     config = scenario.template.config
     if _class_path(scenario) not in TASKS:
         return f"the environment {scenario.env_id}"
+    if gym.spec(scenario.env_id).additional_wrappers:
+        return f"the wrapper around {scenario.env_id}"
     if config["other_vehicles_type"] not in TRAFFIC:
         return f"the traffic {config['other_vehicles_type']}"
     if config["action"]["type"] != "DiscreteMetaAction":
@@ -39,8 +44,10 @@ def why_not_compiled(scenario: Scenario) -> str | None:
 
 def make_task(scenario: Scenario) -> Task:
     config = scenario.template.config
-    driver = scenario.driver or TRAFFIC[config["other_vehicles_type"]][1]
-    return TASKS[_class_path(scenario)](config, scenario.road.with_driver(driver))
+    driver = local_driver(scenario.template, scenario.driver or TRAFFIC[config["other_vehicles_type"]][1])
+    task = TASKS[_class_path(scenario)](config, scenario.road.with_driver(driver))
+    task.step_limit = gym.spec(scenario.env_id).max_episode_steps or math.inf
+    return task
 
 
 class Worlds:
@@ -80,6 +87,7 @@ class CompiledSimulator:
         task = make_task(scenario)
         self.state = Worlds(task, count, task.capacity)
         self.sensor = Sensor(Scene.empty(scenario.road, count), scenario.noise)
+        self._time_limit = scenario.time_limit
 
     @property
     def scene(self) -> Scene:
@@ -99,5 +107,6 @@ class CompiledSimulator:
         actions = state.checked(actions)
         spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
         outcome = state.task.judge(state.worlds, state.cars, actions)
+        state.task.turn_over(state.worlds, state.cars, actions != WAIT)
         self.sensor.read(state.worlds, state.cars, actions != WAIT)
-        return outcome
+        return outcome.cut_off(state.worlds["time"] >= self._time_limit)

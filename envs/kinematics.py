@@ -16,7 +16,7 @@ FEATURES = ("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h", "cos_
             "ang_off")  # fmt: skip
 PRESENCE, X, Y, VX, VY, HEADING, COS_H, SIN_H, COS_D, SIN_D, LONG_OFF, LAT_OFF, ANG_OFF = range(len(FEATURES))
 COLUMN = record(feature="i4", low="f8", scale="f8", shift="f8", limit="f8")
-OPTIONS = record(absolute="?", shuffled="?", sorted="?", see_behind="?", intentions="?", obstacles="?")
+OPTIONS = record(own_x_from="f8", absolute="?", shuffled="?", sorted="?", see_behind="?", intentions="?", obstacles="?")
 
 
 @part
@@ -82,7 +82,7 @@ def _observe(road: Records, setup: Records, worlds: Records, cars: Records, scra
     for row in range(len(worlds)):
         world, own, table = worlds[row], cars[row], out[row]
         me, origin = own[world.ego], (0.0, 0.0, 0.0, 0.0)
-        _write(lanes, columns, me, origin, True, table[0])
+        _write(lanes, columns, me, (options.own_x_from, 0.0, 0.0, 0.0), True, table[0])
         if not options.absolute:
             origin = (me.x, me.y, me.speed * me.cos, me.speed * me.sin)
         for slot in range(_choose(lanes, rules, options, world, own, scratch)):
@@ -104,9 +104,19 @@ class Kinematics:
                 low, high = stock.features_range[name]
                 columns[k] = FEATURES.index(name), low, 2 / (high - low), -1.0, 1.0 if stock.clip else np.inf
         order = stock.order == "shuffled", stock.order == "sorted"
-        flags = stock.absolute, *order, stock.see_behind, stock.observe_intentions, stock.include_obstacles
+        flags = 0.0, stock.absolute, *order, stock.see_behind, stock.observe_intentions, stock.include_obstacles
         self._road, self._setup = (road.lanes, road.rules), (columns, np.array([flags], OPTIONS))
 
     def __call__(self, worlds: np.ndarray, cars: np.ndarray, out: np.ndarray) -> None:
         """Write each world's observation into the zeroed `out`, (worlds, vehicles, features)."""
         _observe(self._road, self._setup, worlds, cars, np.empty((out.shape[1], 2)), out)
+
+
+class ExitKinematics(Kinematics):
+    """ExitObservation: the ego's x counts from the start of the exit lane, and the nearest vehicles are shown."""
+
+    def __init__(self, stock: Any, road: Road) -> None:
+        super().__init__(stock, road)
+        options = self._setup[1]
+        options["own_x_from"] = road.lanes["x"][road.index["1", "2", 0]]
+        options["sorted"], options["obstacles"] = True, False

@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from highway_env.envs.intersection_env import IntersectionEnv
+from highway_env.road.regulation import RegulatedRoad
 
 from hitl.envs.clips import Marking
 from hitl.envs.errors import HitlError
-from hitl.envs.kernel.state import CIRCULAR, COMMANDS, LANE, MAX_LINKS, MAX_TARGET_SPEEDS, RULES, SINE
+from hitl.envs.goals import goals_of
+from hitl.envs.kernel.state import CAR_LENGTH, CIRCULAR, COMMANDS, LANE, MAX_LINKS, MAX_TARGET_SPEEDS, RULES, SINE
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class Road:
     def index(self) -> dict[tuple[str, str, int], int]:
         return {name: number for number, name in enumerate(self.names)}
 
+    @cached_property
+    def has_goal(self) -> bool:
+        """Whether the task is to get somewhere. If not, it is to last."""
+        return bool(np.isfinite(self.lanes["goal"]).any())
+
     def with_driver(self, driver: Driver) -> "Road":
         """The same road with another typical driver."""
         rules = self.rules.copy()
@@ -66,8 +74,18 @@ def read_road(env: Any) -> Road:
     along_x = (lanes["shape"] == 0) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
     spaced = np.diff(lanes["y"]) >= lanes["width"][1:]
     rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
+    rules["right_of_way"] = isinstance(env.road, RegulatedRoad)
+    goals = goals_of(env)
+    lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]
     markings = tuple(marking for source in stock.values() for marking in _markings(source))
-    return Road(lanes, rules, names, actions, markings).with_driver(Driver())
+    return Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))
+
+
+def local_driver(env: Any, driver: Driver) -> Driver:
+    """`driver` as an environment changes it: traffic at an intersection is brisker and queues closer."""
+    if isinstance(env, IntersectionEnv):
+        return replace(driver, jam_distance=7.0, comfort_acceleration=6.0, comfort_braking=3.0)
+    return driver
 
 
 def _read_controls(env: Any) -> tuple[tuple[str, ...], np.ndarray]:
@@ -94,6 +112,9 @@ def _read_shape(lane: np.void, source: Any) -> None:
     if hasattr(source, "radius"):
         lane["shape"], lane["radius"], lane["phase"] = CIRCULAR, source.radius, source.start_phase
         (lane["x"], lane["y"]), lane["turn"] = source.center, source.direction
+        middle = source.start_phase + source.direction * source.length / 2 / source.radius
+        lane["cos"], lane["sin"] = math.cos(middle), math.sin(middle)
+        lane["sector"] = math.cos(min((source.length / 2 + CAR_LENGTH) / source.radius + 1e-6, math.pi))
     elif hasattr(source, "start"):
         (lane["x"], lane["y"]), (lane["cos"], lane["sin"]) = source.start, source.direction
         lane["heading"] = source.heading

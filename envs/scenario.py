@@ -5,33 +5,34 @@ import inspect
 import json
 import math
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 from highway_env.envs.common import action as stock_actions
 from highway_env.envs.common import observation as stock_observations
-from highway_env.vehicle.behavior import IDMVehicle
 
+from hitl.envs.constants import OwnConstants
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.road import Driver, Road, read_road
 from hitl.envs.sensor import Noise
 
 MAX_VEHICLES = 5_000
+TIME_LIMIT = 40.0  # s, over twice what the merge takes at the lowest default speed
 _BOUNDS = {
     "lanes_count": (1, 100),
     "vehicles_count": (0, MAX_VEHICLES),
+    "initial_vehicle_count": (0, MAX_VEHICLES),
     "controlled_vehicles": (1, 100),
     "vehicles_density": (0.001, 100),
     "duration": (0.001, math.inf),
     "simulation_frequency": (0.01, 1_000),
     "policy_frequency": (0.01, 1_000),
 }
-_WHOLE = ("lanes_count", "vehicles_count", "controlled_vehicles")
+_WHOLE = ("lanes_count", "vehicles_count", "initial_vehicle_count", "controlled_vehicles")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,7 @@ class Scenario:
         """An unwrapped stock environment, to read the road and the resolved settings from."""
         _check(self.env_id, self.config)
         try:
-            with idm_constants(Driver()):
-                return self.make_stock().unwrapped
+            return self.make_stock().unwrapped
         except (ValueError, TypeError, LookupError, AttributeError, ImportError, ArithmeticError) as error:
             settings = json.dumps(dict(self.config), default=str)
             raise HitlError(f"{self.env_id} cannot start with the settings {settings}: {error!r}") from error
@@ -58,29 +58,17 @@ class Scenario:
     def road(self) -> Road:
         return read_road(self.template)
 
+    @cached_property
+    def time_limit(self) -> float:
+        """Seconds after which a `Simulator` ends an episode that highway-env would let run for ever."""
+        limited = "duration" in self.template.config or gym.spec(self.env_id).max_episode_steps
+        return math.inf if limited else TIME_LIMIT
+
     def make_stock(self) -> gym.Env:
+        config = copy.deepcopy({**(gym.spec(self.env_id).kwargs.get("config") or {}), **self.config})
+        make = partial(gym.make, self.env_id, config=config, disable_env_checker=True)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return gym.make(self.env_id, config=copy.deepcopy(dict(self.config)), disable_env_checker=True)
-
-
-@contextmanager
-def idm_constants(driver: Driver) -> Iterator[None]:
-    """Set IDMVehicle's class constants for a block. Stock intersections change them for the whole process."""
-    wanted = {
-        "COMFORT_ACC_MAX": driver.comfort_acceleration,
-        "COMFORT_ACC_MIN": -driver.comfort_braking,
-        "DISTANCE_WANTED": driver.jam_distance,
-        "TIME_WANTED": driver.time_gap,
-        "LANE_CHANGE_MIN_ACC_GAIN": driver.change_gain,
-    }
-    before = {name: getattr(IDMVehicle, name) for name in wanted}
-    try:
-        for name, value in wanted.items():
-            setattr(IDMVehicle, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(IDMVehicle, name, value)
+            return OwnConstants(make, self.driver or Driver())
 
 
 def _check(env_id: str, config: Mapping[str, Any]) -> None:

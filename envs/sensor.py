@@ -26,9 +26,10 @@ def copy_own_state(source: Record, to: Record) -> None:
     to.x, to.y, to.heading, to.speed = source.x, source.y, source.heading, source.speed
     to.length, to.width, to.crashed = source.length, source.width, source.crashed
     to.lane, to.target_lane, to.target_speed = source.lane, source.target_lane, source.target_speed
-    to.route_at, to.route_end, to.route_lane = source.route_at, source.route_end, source.route_lane
+    driven = source.route_at  # dropped, as highway-env drops it
+    to.route_at, to.route_end, to.route_lane = 0, source.route_end - driven, NONE if driven else source.route_lane
     for k in range(MAX_ROUTE):
-        to.route[k] = source.route[k] if k < source.route_end else 0
+        to.route[k] = source.route[driven + k] if k < to.route_end else 0
 
 
 @part

@@ -1,7 +1,7 @@
 """The interface that both back ends, and a researcher's own simulator, present to the rest of the project."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +24,9 @@ class Outcome:
     @property
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
+
+    def cut_off(self, out_of_time: np.ndarray) -> "Outcome":
+        return replace(self, truncated=self.truncated | out_of_time)
 
 
 class Simulator(Protocol):

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hitl.envs.goals import has_succeeded
 from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
-from hitl.envs.road import Driver, Road
-from hitl.envs.scenario import Scenario, idm_constants
+from hitl.envs.road import Road
+from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
@@ -52,9 +53,7 @@ class StockSimulator:
 
     def __init__(self, scenario: Scenario, count: int) -> None:
         self._scenario = scenario
-        self._driver = scenario.driver or Driver()
-        with idm_constants(self._driver):
-            self._envs = [scenario.make_stock() for _ in range(count)]
+        self._envs = [scenario.make_stock() for _ in range(count)]
         self._readers = [StockReader(scenario.road, scenario.noise, 0) for _ in range(count)]
 
     @property
@@ -63,8 +62,7 @@ class StockSimulator:
 
     def reset(self, seeds: Mapping[int, int]) -> None:
         for row, seed in seeds.items():
-            with idm_constants(self._driver):
-                self._envs[row].reset(seed=seed)
+            self._envs[row].reset(seed=seed)
             self._readers[row] = StockReader(self._scenario.road, self._scenario.noise, seed)
             self._readers[row].read(self._envs[row].unwrapped)
 
@@ -72,8 +70,9 @@ class StockSimulator:
         reward = np.zeros(len(actions))
         terminated, truncated, crashed = np.zeros((3, len(actions)), bool)
         for row in np.flatnonzero(actions != WAIT):
-            with idm_constants(self._driver):
-                _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(int(actions[row]))
+            _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(int(actions[row]))
             crashed[row] = info["crashed"]
             self._readers[row].read(self._envs[row].unwrapped)
-        return Outcome(reward, terminated, truncated, crashed, ~terminated)
+        ego = self.scene.ego
+        outcome = Outcome(reward, terminated, truncated, crashed, has_succeeded(self._scenario.road, ego, terminated))
+        return outcome.cut_off(ego["time"] >= self._scenario.time_limit)

@@ -14,11 +14,12 @@ from hitl.envs.compiled import Worlds, make_task, why_not_compiled
 from hitl.envs.errors import HitlError
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world
-from hitl.envs.kinematics import Kinematics
+from hitl.envs.kinematics import ExitKinematics, Kinematics
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import WAIT
+from hitl.envs.time_to_collision import TimeToCollision
 
-OBSERVATIONS = {"Kinematics": Kinematics}
+OBSERVATIONS = {"Kinematics": Kinematics, "ExitObservation": ExitKinematics, "TimeToCollision": TimeToCollision}
 
 
 def make_vec(env_id: str, num_envs: int = 1, config: Mapping[str, Any] | None = None) -> VectorEnv:
@@ -81,6 +82,7 @@ class CompiledVectorEnv(VectorEnv):
             state.task.spawn(state.worlds[rows], state.cars[rows], restarting[rows])
             state.play(actions, rows)
             self._observe(state.worlds[rows], state.cars[rows], observations[rows])
+            state.task.turn_over(state.worlds[rows], state.cars[rows], actions[rows] != WAIT)
 
         spread(work, self.num_envs, state.grain)
         return observations

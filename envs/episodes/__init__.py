@@ -1,10 +1,24 @@
 """How each of highway-env's tasks starts, pays and ends."""
 
+from hitl.envs.episodes.exit import Exit
 from hitl.envs.episodes.highway import FastHighway, Highway
+from hitl.envs.episodes.intersection import Intersection
+from hitl.envs.episodes.scripted import Merge, Roundabout, TwoWay, UTurn
 from hitl.envs.episodes.task import Task
 
 # By the exact stock class: a subclass may have changed anything.
 TASKS: dict[str, type[Task]] = {
     "highway_env.envs.highway_env.HighwayEnv": Highway,
     "highway_env.envs.highway_env.HighwayEnvFast": FastHighway,
+    "highway_env.envs.merge_env.MergeEnv": Merge,
+    "highway_env.envs.merge_env.ConnectedLaneMergeEnv": Merge,
+    "highway_env.envs.roundabout_env.RoundaboutEnv": Roundabout,
+    "highway_env.envs.roundabout_env.ConnectedLaneRoundaboutEnv": Roundabout,
+    "highway_env.envs.intersection_env.IntersectionEnv": Intersection,
+    "highway_env.envs.intersection_env.ConnectedLaneIntersectionEnv": Intersection,
+    "highway_env.envs.u_turn_env.UTurnEnv": UTurn,
+    "highway_env.envs.u_turn_env.ConnectedLaneUTurnEnv": UTurn,
+    "highway_env.envs.exit_env.ExitEnv": Exit,
+    "highway_env.envs.exit_env.ConnectedLaneExitEnv": Exit,
+    "highway_env.envs.two_way_env.TwoWayEnv": TwoWay,
 }

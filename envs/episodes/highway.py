@@ -69,7 +69,7 @@ class Highway(Task):
             best = config["high_speed_reward"] + config["right_lane_reward"]
             reward = rescale(reward, config["collision_reward"], best)
         terminated = crashed | (~on_road & config["offroad_terminal"])
-        return Outcome(reward * on_road, terminated, worlds["time"] >= config["duration"], crashed, ~terminated)
+        return self.outcome(worlds, ego, reward * on_road, terminated)
 
 
 class FastHighway(Highway):

@@ -1,10 +1,13 @@
 """What the compiled back end needs to know about one kind of episode."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from highway_env.utils import class_from_path
 
+from hitl.envs.goals import has_succeeded
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.random import uniform
@@ -20,12 +23,14 @@ TRAFFIC = {
     _BEHAVIOUR + "AggressiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
     _BEHAVIOUR + "DefensiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
 }
-STATUS = record(x="f8", speed="f8", forward_speed="f8", target_speed="f8", along="f8", lane="i4", target_lane="i4",
-                crashed="?", on_road="?")  # fmt: skip
+STATUS = record(x="f8", y="f8", speed="f8", forward_speed="f8", target_speed="f8", along="f8", lane="i4",
+                target_lane="i4", crashed="?", on_road="?")  # fmt: skip
 
 
 class Task(ABC):
     """Starts, pays and ends episodes as one of highway-env's classes does."""
+
+    step_limit = math.inf  # decisions, where Gymnasium's registry wraps the class in a TimeLimit
 
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         self.config, self.road = config, road
@@ -44,6 +49,16 @@ class Task(ABC):
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
         """The reward and end flags after a decision."""
 
+    def turn_over(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:  # noqa: B027
+        """Let vehicles leave and join the worlds that played. highway-env does so after it has observed."""
+
+    def outcome(self, worlds: np.ndarray, ego: np.ndarray, reward: np.ndarray, terminated: np.ndarray) -> Outcome:
+        """Complete what `judge` found with the time limits and success. `ego` is from `status`."""
+        truncated = worlds["time"] >= self.config.get("duration", math.inf)
+        truncated |= worlds["ticks"] >= self.step_limit * int(self.road.rules["ticks"][0])
+        success = has_succeeded(self.road, ego, terminated)
+        return Outcome(reward, terminated.copy(), truncated, ego["crashed"], success)
+
     def status(self, worlds: np.ndarray, cars: np.ndarray) -> np.ndarray:
         """(worlds,) STATUS of each ego."""
         status = np.empty(len(worlds), STATUS)
@@ -56,6 +71,13 @@ def rescale(value: Any, low: float, high: float) -> Any:
     return (value - low) / (high - low)
 
 
+def linear_gains(config: dict[str, Any]) -> np.ndarray:
+    """(5,) the gains of linear traffic that is never randomised."""
+    traffic = class_from_path(config["other_vehicles_type"])
+    linear = TRAFFIC[config["other_vehicles_type"]][0] == LINEAR
+    return np.array([*traffic.ACCELERATION_PARAMETERS, *traffic.STEERING_PARAMETERS]) if linear else np.zeros(5)
+
+
 @kernel
 def _read_status(lanes: Records, worlds: Records, cars: Records, status: Records) -> None:
     for row in range(len(worlds)):
@@ -63,7 +85,7 @@ def _read_status(lanes: Records, worlds: Records, cars: Records, status: Records
         out.along, across = coordinates(lanes[car.lane], car.x, car.y)
         out.on_road = covers(lanes[car.lane], out.along, across, 0.0)
         out.x, out.speed, out.forward_speed, out.target_speed = car.x, car.speed, car.speed * car.cos, car.target_speed
-        out.lane, out.target_lane, out.crashed = car.lane, car.target_lane, car.crashed
+        out.y, out.lane, out.target_lane, out.crashed = car.y, car.lane, car.target_lane, car.crashed
 
 
 @part

@@ -42,9 +42,10 @@ def _collide(cars: Records, first: int, second: int, dt: float) -> None:
         for _ in range(4):
             centre, reach_a, reach_b = dx * nx + dy * ny, half_extent(a, nx, ny), half_extent(b, nx, ny)
             touching &= abs(centre) <= reach_a + reach_b
-            move = move_x * nx + move_y * ny
-            low, high = centre - reach_a + min(move, 0.0), centre + reach_a + max(move, 0.0)
-            gap = -reach_b - high if low < -reach_b else low - reach_b
+            # From the origin, as in highway-env: rounding decides what wrecks that rest bumper to bumper observe.
+            move, at_a, at_b = move_x * nx + move_y * ny, a.x * nx + a.y * ny, b.x * nx + b.y * ny
+            low, high = at_a - reach_a + min(move, 0.0), at_a + reach_a + max(move, 0.0)
+            gap = at_b - reach_b - high if low < at_b - reach_b else low - (at_b + reach_b)
             if gap > 0:
                 return
             if -gap < depth:

@@ -34,7 +34,7 @@ def steer(lane: Record, car: Record) -> float:
     """The slip that brings a car to the centre of `lane`."""
     along, across = coordinates(lane, car.x, car.y)
     road_heading = heading_at(lane, along + car.speed * HEADING_LAG / 2)
-    if abs(across) + abs(road_heading - car.heading) < 1e-12:
+    if road_heading == 0 and abs(across) + abs(car.heading) < 1e-12:
         return 0.0
     per_speed = 1 / _not_zero(car.speed)
     if car.kind == LINEAR:
@@ -77,7 +77,7 @@ def free_acceleration(lanes: Records, driver: Record, car: Record) -> float:
     """What `driver` thinks `car` would do on an empty road."""
     if driver.kind == LINEAR:
         return 0.0 if car.kind == DIRECT else driver.gains[0] * (car.target_speed - car.speed)
-    wanted = max(min(max(car.target_speed, 0.0), at(lanes, car.lane).speed_limit), 0.01)
+    wanted = max(abs(min(max(car.target_speed, 0.0), at(lanes, car.lane).speed_limit)), 0.01)
     return driver.comfort_acceleration * (1 - math.pow(max(car.speed, 0.0) / wanted, driver.exponent))
 
 
@@ -114,7 +114,7 @@ def _choose_lane(lanes: Records, rules: Record, cars: Records, count: int, me: i
     """MOBIL with no politeness. `held_back` is the braking that the present lane costs."""
     car = at(cars, me)
     lane = at(lanes, car.lane)
-    routed = car.route_at == 0 and car.route_end > 0
+    routed = car.route_at == 0 and car.route_lane != NONE
     if abs(car.speed) < 1 or (not routed and held_back < car.change_gain):
         return
     for index in (car.lane - 1, car.lane + 1):

@@ -17,7 +17,9 @@ def clamp(value: float, low: float, high: float) -> float:
 
 @inlined
 def wrap(angle: float) -> float:
-    return angle if abs(angle) < math.pi else angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
+    """Into [-pi, pi), rounding as highway-env does (see `traffic.move`)."""
+    turned = angle + math.pi
+    return turned - 2 * math.pi * math.floor(turned * (0.5 / math.pi)) - math.pi
 
 
 @part
@@ -79,7 +81,8 @@ def _least_distance(lane: Record, car: Record) -> float:
     """A cheap lower bound of `_distance`."""
     dx, dy = car.x - lane.x, car.y - lane.y
     if lane.shape == CIRCULAR:
-        return abs(lane.radius - math.sqrt(dx * dx + dy * dy))
+        radius = math.sqrt(dx * dx + dy * dy)
+        return abs(lane.radius - radius) + CAR_LENGTH * (dx * lane.cos + dy * lane.sin < radius * lane.sector)
     across = max(abs(dy * lane.cos - dx * lane.sin) - abs(lane.amplitude), 0.0)
     return _distance(lane, dx * lane.cos + dy * lane.sin, across)
 

@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types, uint64
 from numba.extending import intrinsic
+from numba.np.random._constants import fi_double, ki_double, wi_double, ziggurat_nor_inv_r, ziggurat_nor_r
 
 from hitl.envs.kernel.jit import Record, Records, part
 
@@ -58,6 +59,29 @@ def next_32(world: Record) -> int:
 @part
 def uniform(world: Record, low: float, high: float) -> float:
     return low + (high - low) * ((next_64(world) >> uint64(11)) * 2.0**-53)
+
+
+@part
+def _normal_tail(world: Record) -> float:
+    while True:
+        beyond = -ziggurat_nor_inv_r * math.log1p(-uniform(world, 0.0, 1.0))
+        if -2.0 * math.log1p(-uniform(world, 0.0, 1.0)) > beyond * beyond:
+            return ziggurat_nor_r + beyond
+
+
+@part
+def normal(world: Record) -> float:
+    """`Generator.normal()`: Marsaglia and Tsang's ziggurat, on NumPy's tables."""
+    while True:
+        bits = next_64(world)
+        layer, magnitude = bits & uint64(0xFF), (bits >> uint64(9)) & uint64((1 << 52) - 1)
+        value = magnitude * wi_double[layer] * (-1.0 if bits & uint64(0x100) else 1.0)
+        if magnitude < ki_double[layer]:
+            return value
+        if layer == 0:
+            return _normal_tail(world) * (-1.0 if magnitude & uint64(0x100) else 1.0)
+        if uniform(world, fi_double[layer], fi_double[layer - uint64(1)]) < math.exp(-value * value / 2):
+            return value
 
 
 @part

@@ -26,7 +26,7 @@ def record(**fields: str) -> np.dtype:
 LANE = record(
     x="f8",  # start, or the centre of a circular lane
     y="f8",
-    cos="f8",
+    cos="f8",  # of the heading, or of the angle at the middle of the arc
     sin="f8",
     heading="f8",
     length="f8",
@@ -37,6 +37,8 @@ LANE = record(
     phase="f8",  # of the sine, or the angle at which the arc starts
     radius="f8",
     turn="f8",  # +1 clockwise, -1 anticlockwise
+    sector="f8",  # cosine of the angle from the middle of the arc to a car's length past its end
+    goal="f8",  # the ego's task is done from this far along; infinite in other lanes
     shape="i4",
     priority="i4",
     start_node="i4",
@@ -68,6 +70,7 @@ RULES = record(
     ticks="i4",  # per decision
     command="5i4",  # action number to command
     parallel="?",  # one road of straight lanes along x, which allows faster searches
+    right_of_way="?",  # traffic gives way by lane priority
     **DRIVER_FIELDS,  # the typical driver here
 )
 
@@ -98,12 +101,17 @@ VEHICLE = record(
     crashed="?",
     checks_collisions="?",
     changes_lanes="?",
+    yielding="?",
     **PLAN_FIELDS,
     **DRIVER_FIELDS,
     impact_x="f8",
     impact_y="f8",
     near_lanes="u8",  # bit (lane % 64) is set for each lane it may be on
     gains="5f8",  # of the linear model: three for acceleration, two for steering
+    foreseen_from="f8",  # working space of the right-of-way rule
+    foreseen_x="f8",
+    foreseen_y="f8",
+    foreseen_heading="f8",
 )
 
 WORLD = record(
@@ -119,4 +127,5 @@ WORLD = record(
     count="i4",  # vehicles, obstacles last
     ego="i4",
     next_id="i4",
+    since_right_of_way="i4",  # ticks since it was last enforced
 )

@@ -7,12 +7,14 @@ from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, SPEED_LAG, drive_traffi
 from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import follow_road, locate
 from hitl.envs.kernel.neighbours import at, rerank
+from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND, enforce_right_of_way
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE
 
 
 @part
 def clear(world: Record) -> None:
     world.time, world.ticks, world.count, world.ego, world.next_id = 0.0, 0, 0, 0, 0
+    world.since_right_of_way = 0
 
 
 @part
@@ -30,7 +32,7 @@ def add(
     car.target_lane, car.target_speed = car.lane, (0.0 if kind >= DIRECT else car.speed)
     car.route_at, car.route_end, car.route_lane = 0, 0, NONE
     car.acceleration, car.slip, car.impact_from = 0.0, 0.0, NONE
-    car.crashed, car.checks_collisions, car.changes_lanes = False, True, True
+    car.crashed, car.checks_collisions, car.changes_lanes, car.yielding = False, True, True, False
     phase = (car.x + car.y) * math.pi / LANE_CHANGE_PERIOD
     car.timer, car.exponent = (phase - math.floor(phase)) * LANE_CHANGE_PERIOD, 4.0
     car.comfort_acceleration, car.comfort_braking = rules.comfort_acceleration, rules.comfort_braking
@@ -59,8 +61,13 @@ def move(lanes: Records, rules: Record, car: Record) -> None:
         car.y += car.speed * car.sin * dt
     else:
         forward = math.sqrt(1 - car.slip * car.slip)
-        car.x += car.speed * (car.cos * forward - car.sin * car.slip) * dt
-        car.y += car.speed * (car.sin * forward + car.cos * car.slip) * dt
+        cos, sin = car.cos * forward - car.sin * car.slip, car.sin * forward + car.cos * car.slip
+        if forward == 1 and not rules.parallel:
+            # Cars in a crossing lane are equally far ahead of the ego, so rounding decides their order in an
+            # observation. Those that hold their lane must therefore round as they do in highway-env.
+            cos, sin = math.cos(car.heading + car.slip), math.sin(car.heading + car.slip)
+        car.x += car.speed * cos * dt
+        car.y += car.speed * sin * dt
         car.heading += car.speed * car.slip / (car.length / 2) * dt
         car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
     if car.impact_from != NONE:
@@ -90,6 +97,11 @@ def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
         else:
             drive_traffic(lanes, rules, cars, count, me)
     world.ticks += 1
+    if rules.right_of_way:
+        world.since_right_of_way += 1
+        if world.since_right_of_way >= int(1 / rules.dt / CHECKS_A_SECOND):
+            world.since_right_of_way = 0
+            enforce_right_of_way(lanes, cars, count)
     size, fastest = 0.0, 0.0
     for me in range(count):
         car = at(cars, me)
