@@ -15,6 +15,7 @@ from hitl.world_model.avoid import read_rule
 from hitl.world_model.descriptions import describe
 from hitl.world_model.encoders import Encoder
 from hitl.world_model.facts import FACTS
+from hitl.world_model.foresight import WORST, breaches
 from hitl.world_model.futures import Futures
 from hitl.world_model.grounding import ground
 from hitl.world_model.induction import induce
@@ -23,6 +24,7 @@ from hitl.world_model.risk import TOLERATED, Risk, combine
 from hitl.world_model.rules import Committee, Condition, Rule, broken, in_words
 
 FOLDS = 5
+SURE = 0.9
 MAX_CRASHES = 30  # more would only slow the fit
 
 
@@ -48,7 +50,9 @@ class LabelledPredictor:
         return self._voters.vote(facts)
 
     def score(self, futures: Futures) -> Risk:
-        disapproval = self.disapproval(futures.facts)
+        disapproval, cost = self.disapproval(futures.facts), breaches(futures, self._voters)
+        # Past SURE the score only ranks actions that all break a rule, by how soon each leads out of it.
+        outlook = np.maximum(SURE * disapproval, np.interp(cost, (0, SURE, WORST), (0, SURE, 1)))
 
         def explain(row: int, candidate: int) -> tuple[str, str]:
             facts = futures.facts[row, candidate]
@@ -57,7 +61,7 @@ class LabelledPredictor:
                 category, objection = "collision_risk", f"Some predicted futures end in a collision. {objection}"
             return category, f"{describe(facts)} {objection or 'No collision or objection is predicted.'}".strip()
 
-        return Risk(combine(futures.collision, disapproval), explain)
+        return Risk(combine(futures.collision, outlook), explain)
 
     def objection(self, facts_row: np.ndarray) -> tuple[str, str]:
         """The category, and the words, of the nearest bad label or of the rule in words that a moment breaks."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.envs.kernel.jit import Records, kernel
+from hitl.envs.kernel.jit import Records, kernel, part
 from hitl.world_model.descriptions import NAMES, SUBJECTS, as_matrix
 from hitl.world_model.facts import ACTIONS
 
@@ -72,31 +72,41 @@ class Committee:
     def vote(self, facts: np.ndarray) -> np.ndarray:
         """The share of members that object, in the shape of `facts`."""
         objections = np.zeros(facts.size)
-        _vote(as_matrix(facts), *self._packed, objections)
-        return objections.reshape(facts.shape) / max(len(self.members), 1)
+        _vote(self.packed, as_matrix(facts), objections)
+        return objections.reshape(facts.shape)
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, ...]:
+    def packed(self) -> Records:
+        """For kernels: each condition's fact and negation, its bounds, where each rule starts, holders, members."""
         conditions = [condition for rule in self.holders for condition in rule]
         return (
             np.array([(NAMES.index(c.fact), c.negated) for c in conditions], np.int64).reshape(-1, 2),
             np.array([(c.low, c.high) for c in conditions], np.float32).reshape(-1, 2),
             np.cumsum([0, *map(len, self.holders)]),
             np.array(list(self.holders.values()), np.uint64),
+            len(self.members),
         )
 
 
+@part
+def objectors(committee: Records, values: Records) -> int:
+    """How many members of a `packed` committee object to one row of `as_matrix`."""
+    about, bounds, starts, holders, _ = committee
+    members, count = np.uint64(0), 0
+    for rule in range(len(holders)):
+        for k in range(starts[rule], starts[rule + 1]):
+            value = values[about[k, 0]]
+            if (value >= bounds[k, 0] and (value < bounds[k, 1] or bounds[k, 1] == math.inf)) == about[k, 1]:
+                break
+        else:
+            members |= holders[rule]
+    while members:
+        members &= members - np.uint64(1)
+        count += 1
+    return count
+
+
 @kernel
-def _vote(values: Records, about: Records, bounds: Records, starts: Records, holders: Records, out: Records) -> None:
+def _vote(committee: Records, values: Records, out: Records) -> None:
     for row in range(len(values)):
-        objectors = np.uint64(0)
-        for rule in range(len(holders)):
-            for k in range(starts[rule], starts[rule + 1]):
-                value = values[row, about[k, 0]]
-                if (value >= bounds[k, 0] and (value < bounds[k, 1] or bounds[k, 1] == math.inf)) == about[k, 1]:
-                    break
-            else:
-                objectors |= holders[rule]
-        while objectors:
-            objectors &= objectors - np.uint64(1)
-            out[row] += 1
+        out[row] = objectors(committee, values[row]) / committee[-1]
