@@ -14,7 +14,9 @@ from hitl.envs.sensor import copy_own_state
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
-GAP_DOUBT = 0.15  # of a driver's time gap, as a share
+BOLDEST, MEEKEST = 0.5, 1.35  # the gaps that a driver wants, against the typical driver's
+POSITION_DOUBT, MOTION_DOUBT = 0.3, 0.3  # m and m/s, about what the sensor reports
+GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over [0, 1)
 EMERGENCY = 2.0  # m/s^2 of braking that traffic does not explain, past which a driver may be stopping
 
 
@@ -110,6 +112,19 @@ def _wander(lanes: Records, car: Record, key: int) -> None:
 
 
 @part
+def _vary(car: Record, key: int, meekness: float) -> None:
+    """Neither the sensor nor the model of drivers is exact. `meekness` is in [0, 1)."""
+    car.x += POSITION_DOUBT * keyed_normal(key, 6) * car.cos
+    car.y += POSITION_DOUBT * keyed_normal(key, 6) * car.sin
+    car.speed += MOTION_DOUBT * keyed_normal(key, 7)
+    wanted = BOLDEST + (MEEKEST - BOLDEST) * meekness
+    car.time_gap *= wanted
+    car.jam_distance *= math.sqrt(wanted)
+    car.comfort_braking *= min(wanted + 0.1, 1.0)
+    car.change_gain *= 2 * keyed_uniform(key, 2) - 0.5
+
+
+@part
 def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record, world: Record, cars: Records) -> None:
     """Give each placed driver a target lane, target speed, timer and route.
 
@@ -128,7 +143,8 @@ def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record
         stride = 1 if keyed_uniform(key, car.id) < 0.5 else -1
         phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
         car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
-        car.time_gap *= 1 + doubt * GAP_DOUBT * (2 * keyed_uniform(own, 2) - 1)
+        if sample:
+            _vary(car, own, (keyed_uniform(key, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1)
         free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
         if not math.isnan(free):
             # IDM's free acceleration is a (1 - (v / v0)^4); solve it for v0.
@@ -140,3 +156,4 @@ def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
         if not rules.parallel:
             _wander(lanes, car, mix(own, 5))
+    rerank(cars, world.count)

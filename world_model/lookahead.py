@@ -19,11 +19,11 @@ from hitl.world_model.search import LIMITS, descend, least_danger, play, workspa
 class Lookahead:
     """How hard to look."""
 
-    samples: int = 6  # worlds a decision; the first is the likeliest
+    samples: int = 8  # worlds a decision; the first is the likeliest
     horizon: float = 6.0  # s
     budget: int = 60  # moves that one search may try
-    margin_length: float = 1.0  # m
-    margin_width: float = 0.4  # m
+    margin_length: float = 1.5  # m
+    margin_width: float = 0.5  # m
     seed: int = 0
 
     def limits(self, road: Road) -> np.ndarray:

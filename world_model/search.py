@@ -32,7 +32,8 @@ LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_w
 ESCAPES = (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER)  # in the order they are tried
 GRAZE = 0.3  # the danger of using up the whole margin
 LAST_CRASH = 0.5  # the danger of a crash at the horizon; one right now is 1
-TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision
+TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
+TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go
 
 
 def workspace(depth: int, samples: int) -> tuple[np.ndarray, ...]:
@@ -89,7 +90,10 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     other = cars[front]
     closing = me.speed - other.speed * (me.cos * other.cos + me.sin * other.sin)
     gap = max(lead(lanes, rules, me, other) - (me.length + other.length) / 2, 0.0)
-    return GRAZE * max(1 - gap / (closing * TERMINAL_SECONDS), 0.0) if closing > 0 else 0.0
+    if closing <= 0:
+        return 0.0
+    cannot_match = me.speed - closing < rules.target_speeds[0]
+    return GRAZE * max(1 - gap / (closing * (TRAPPED_SECONDS if cannot_match else TERMINAL_SECONDS)), 0.0)
 
 
 @part

@@ -1,0 +1,31 @@
+"""Teaching an agent by example: cloning demonstrations, and learning the gate's and the oracle's corrections."""
+
+import numpy as np
+import torch
+
+from hitl.agents.agent import Agent
+from hitl.agents.observation import observe
+from hitl.envs.scene import Scene
+
+BATCH = 256
+
+
+def imitate(agent: Agent, scene: Scene, wanted: np.ndarray, updates: int, seed: int, rate: float = 1e-3) -> None:
+    """Raise the agent's chance of choosing one of the `wanted` actions, a (moments, actions) mask, in each moment."""
+    if len(scene) == 0:
+        return
+    observations, unwanted = torch.from_numpy(observe(scene)), torch.from_numpy(~wanted)
+    optimiser = torch.optim.Adam(agent.network.parameters(), lr=rate, fused=True)
+    for rows in np.random.default_rng(seed).integers(len(scene), size=(updates, min(BATCH, len(scene)))):
+        chances = agent.preferences(observations[rows]).log_softmax(dim=1)
+        loss = -chances.masked_fill(unwanted[rows], -torch.inf).logsumexp(dim=1).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    if agent.algorithm == "dqn":
+        agent.network.q_net_target.load_state_dict(agent.network.q_net.state_dict())
+
+
+def only(actions: np.ndarray, scene: Scene) -> np.ndarray:
+    """The mask that wants just `actions`."""
+    return np.arange(len(scene.road.actions)) == actions[:, None]

@@ -1,0 +1,78 @@
+"""What our agent sees: the lanes around it, and the nearest vehicles ahead and behind in each."""
+
+import math
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from hitl.envs.kernel.drivers import LATERAL_LAG
+from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
+from hitl.envs.road import Road
+from hitl.envs.scene import Scene
+
+SIDE_LANES = 2  # on each side of the ego's target lane
+PLACES = 3  # in a lane: the nearest behind, the nearest ahead, the next ahead
+OWN, PER_VEHICLE = 6, 5
+PER_LANE = 1 + PLACES * PER_VEHICLE
+SIZE = OWN + (2 * SIDE_LANES + 1) * PER_LANE
+REACH = 110.0  # m
+LIMIT = 5.0  # no feature is larger
+
+
+@part
+def _describe_ego(rules: Record, lane: Record, ego: Record, out: Records) -> float:
+    along, across = coordinates(lane, ego.x, ego.y)
+    slowest, fastest = rules.target_speeds[0], rules.target_speeds[rules.speeds - 1]
+    out[0] = 2 * (ego.speed - slowest) / (fastest - slowest) - 1
+    out[1] = 2 * (ego.target_speed - slowest) / (fastest - slowest) - 1
+    out[2], out[3] = across, 5 * wrap(ego.heading - heading_at(lane, along))
+    out[4], out[5] = 2 * lane.number / max(lane.count - 1, 1) - 1, 1 - 2 * min(ego.objects, 12) / 12
+    for side in range(-SIDE_LANES, SIDE_LANES + 1):
+        out[OWN + (side + SIDE_LANES) * PER_LANE] = not 0 <= lane.number + side < lane.count
+    return along
+
+
+@part
+def _describe_traffic(lane: Record, ego: Record, objects: Records, mine: float, out: Records) -> None:
+    """Objects come nearest first, so the first to claim a place keeps it."""
+    for slot in range(ego.objects):
+        seen = objects[slot]
+        along, across = coordinates(lane, seen.x * 1.0, seen.y * 1.0)
+        distance, angle = along - mine, wrap(seen.heading - heading_at(lane, along))
+        if abs(distance) >= REACH:
+            continue
+        drift = seen.speed * math.sin(angle) * LATERAL_LAG
+        closing = ego.speed - seen.speed * math.cos(angle)
+        for side in range(-SIDE_LANES, SIDE_LANES + 1):
+            offset = across - side * lane.width
+            if min(abs(offset), abs(offset + drift)) > 0.7 * lane.width:  # neither in this lane nor entering it
+                continue
+            at = OWN + (side + SIDE_LANES) * PER_LANE + 1
+            if distance >= 0:
+                at += PER_VEHICLE * (1 if out[at + PER_VEHICLE] == 0 else 2)
+            if out[at] == 0:
+                out[at], out[at + 1] = 2 - 2 * abs(distance) / REACH, 4 * math.exp(-abs(distance) / 12)
+                out[at + 2], out[at + 3] = closing / 6, (offset + drift) / 2
+                out[at + 4] = 3 * math.exp(-abs(distance - 1.5 * closing) / 10)  # how near it will soon be
+
+
+@kernel
+def _observe(lanes: Records, rules: Records, egos: Records, objects: Records, out: Records) -> None:
+    for row in range(len(egos)):
+        ego = egos[row]
+        lane = lanes[ego.target_lane]
+        _describe_traffic(lane, ego, objects[row], _describe_ego(rules[0], lane, ego, out[row]), out[row])
+        for k in range(SIZE):
+            out[row, k] = clamp(out[row, k], -LIMIT, LIMIT)
+
+
+def observation_space(road: Road) -> Box:
+    return Box(-LIMIT, LIMIT, (SIZE,), np.float32)
+
+
+def observe(scene: Scene) -> np.ndarray:
+    """(batch, SIZE) float32."""
+    out = np.zeros((len(scene), SIZE), np.float32)
+    _observe(scene.road.lanes, scene.road.rules, scene.ego, scene.objects, out)
+    return out

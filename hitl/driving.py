@@ -1,0 +1,110 @@
+"""The gated step. Training, evaluation, the Gymnasium wrapper and the cockpit all drive through it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitl.agents.drivers import Policy
+from hitl.envs.scene import Scene
+from hitl.envs.simulator import WAIT, Outcome, Simulator
+from hitl.envs.steps import Recorder, Steps
+from hitl.gates import Assessment, Decision, Gate, Off, checked_actions
+from hitl.world_model.futures import WorldModel
+from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
+
+
+@dataclass(frozen=True)
+class Shield:
+    """A world model, a predictor and a gate: scene and proposal in, decision out."""
+
+    model: WorldModel
+    predictor: AnomalyPredictor
+    gate: Gate
+
+    def decide(self, scene: Scene, proposed: np.ndarray) -> tuple[Decision, Assessment]:
+        risks = Assessment(scene, self.model, self.predictor)
+        decision = self.gate.decide(risks, checked_actions(proposed, scene))
+        checked_actions(decision.executed, scene)
+        return decision, risks
+
+
+UNGATED = Shield(PhysicsModel(), CollisionsOnly(), Off())
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One decision of the episodes that were running, each array (running,)."""
+
+    rows: np.ndarray  # their places in the batch
+    before: Scene
+    proposed: np.ndarray
+    decision: Decision
+    risks: Assessment
+    outcome: Outcome
+    after: Scene
+
+
+class Drive:
+    """A batch of episodes behind a shield. One that ends makes way for the next seed, for as long as there are seeds."""
+
+    def __init__(self, simulator: Simulator, shield: Shield, seeds: Iterator[int], record: bool = True) -> None:
+        self.shield = shield
+        self.recorder = Recorder() if record else None
+        self.listeners: list[Callable[[Turn], object]] = []
+        self._simulator, self._seeds = simulator, seeds
+        self.episodes = np.full(len(simulator.scene), WAIT)  # the seed of each row; WAIT where none is running
+        self._restart(np.arange(len(self.episodes)))
+
+    def step(self, proposed: np.ndarray) -> Turn:
+        """Gate and play one proposal for each moment of `scene`."""
+        rows, before = self.rows, self.scene
+        decision, risks = self.shield.decide(before, proposed)
+        actions = np.full(len(self.episodes), WAIT)
+        actions[rows] = decision.executed
+        outcome = Outcome(**{name: values[rows] for name, values in vars(self._simulator.step(actions)).items()})
+        self.scene = self._running()
+        turn = Turn(rows, before, np.asarray(proposed), decision, risks, outcome, self.scene)
+        if self.recorder is not None:
+            _record(self.recorder, turn, self.episodes[rows])
+        if outcome.ended.any():
+            self._restart(rows[outcome.ended])
+        for listener in self.listeners:
+            listener(turn)
+        return turn
+
+    def follow(self, policy: Policy, decisions: float = np.inf) -> "Drive":
+        """Let `policy` propose until the seeds run out, or one more step would pass `decisions`."""
+        while 0 < len(self.rows) <= decisions:
+            decisions -= len(self.step(policy.act(self.scene)).rows)
+        return self
+
+    def finish(self) -> Steps:
+        """Stop, and return what was recorded."""
+        assert self.recorder is not None
+        begun = self.scene.ego["time"] > 0
+        self.recorder.close(self.scene[begun], self.episodes[self.rows][begun])
+        return self.recorder.steps()
+
+    def _restart(self, rows: np.ndarray) -> None:
+        seeds = dict(zip(rows.tolist(), self._seeds, strict=False))
+        self.episodes[rows] = WAIT
+        self.episodes[list(seeds)] = list(seeds.values())
+        if seeds:
+            self._simulator.reset(seeds)
+        self.rows = np.flatnonzero(self.episodes != WAIT)
+        self.scene = self._running()
+
+    def _running(self) -> Scene:
+        scene = self._simulator.scene
+        return scene if len(self.rows) == len(scene) else scene[self.rows]
+
+
+def _record(recorder: Recorder, turn: Turn, episodes: np.ndarray) -> None:
+    outcome, known, each = turn.outcome, turn.risks.known, np.arange(len(episodes))
+    scores = {"risk": known[each, turn.proposed], "executed_risk": known[each, turn.decision.executed]}
+    results = {"reward": outcome.reward, "crashed": outcome.crashed, "ended": outcome.ended}
+    choices = {"episode": episodes, "proposed": turn.proposed, **vars(turn.decision)}
+    recorder.add(turn.before, {**choices, **scores, **results, "success": outcome.success & outcome.ended})
+    recorder.close(turn.after[outcome.ended], episodes[outcome.ended])

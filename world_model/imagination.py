@@ -1,0 +1,58 @@
+"""Practice inside the physics world model. It starts from recorded scenes and estimated state, and crashes are free."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hitl.envs.compiled import Worlds
+from hitl.envs.episodes.task import Task
+from hitl.envs.kernel.jit import Records, kernel, spread
+from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.scene import MAX_OBJECTS, Scene
+from hitl.envs.sensor import Noise, Sensor
+from hitl.envs.simulator import WAIT, Outcome
+from hitl.world_model.belief import guess_intentions, place
+
+SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
+
+
+@kernel
+def _begin(road: Records, scene: Records, rows: Records, seeds: Records, worlds: Records, cars: Records) -> None:
+    lanes, rules = road[0], road[1][0]
+    for k in range(len(rows)):
+        key, world, own = mix(seeds[k], 0), worlds[rows[k]], cars[rows[k]]
+        start = int(keyed_uniform(key, 0) * len(scene[0]))
+        moment = (scene[0][start], scene[1][start])
+        place(lanes, rules, moment, math.inf, world, own)
+        guess_intentions(lanes, rules, moment, (key, int(keyed_uniform(key, 1) * 2), 2), world, own)
+
+
+class Imagination:
+    """A `Simulator` whose episodes are the world model's. `task` only pays the reward."""
+
+    def __init__(self, task: Task, starts: Scene, count: int) -> None:
+        self._starts = starts
+        self._state = Worlds(task, count, 1 + MAX_OBJECTS)
+        self._sensor = Sensor(Scene.empty(starts.road, count), Noise())
+
+    @property
+    def scene(self) -> Scene:
+        return self._sensor.scene
+
+    def reset(self, seeds: Mapping[int, int]) -> None:
+        state, starts = self._state, self._starts
+        rows, keys = np.array(list(seeds)), np.array(list(seeds.values()))
+        _begin(
+            (starts.road.lanes, starts.road.rules), (starts.ego, starts.objects), rows, keys, state.worlds, state.cars
+        )
+        self._sensor.read(state.worlds, state.cars, np.isin(np.arange(len(state.worlds)), rows))
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        state = self._state
+        actions = state.checked(actions)
+        spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
+        outcome = state.task.judge(state.worlds, state.cars, actions)
+        self._sensor.read(state.worlds, state.cars, actions != WAIT)
+        return replace(outcome, truncated=state.worlds["time"] >= SECONDS)
