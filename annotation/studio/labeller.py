@@ -1,0 +1,214 @@
+"""Labelling in Label Studio, on a private server or a team's."""
+
+import json
+import logging
+import os
+import secrets
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock
+
+from hitl.annotation.labels import CATEGORIES, Annotation, Task
+from hitl.annotation.store import LabelStore
+from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, Connection, NotFound, Unreachable, server_address
+from hitl.annotation.studio.project import Project
+from hitl.annotation.studio.server import PrivateServer
+from hitl.envs.errors import HitlError
+from hitl.envs.files import write_text
+
+log = logging.getLogger(__name__)
+
+PRIVATE = "private"
+POLL = 2.0  # s between syncs
+
+
+@dataclass(frozen=True)
+class Link:
+    """Which project holds a run's tasks. It is kept in the run folder, so it has no credentials."""
+
+    server: str  # an address, or PRIVATE
+    title: str
+    project: int | None = None
+    created: str | None = None  # tells the project from another that a rebuilt server gave the same number
+
+
+class StudioLabeller:
+    """Sends tasks to the project of the run in `folder`, and mirrors its answers into `store`.
+
+    Without `url` or LABEL_STUDIO_URL it uses the private server, which runs until `close`. `annotators` is how many
+    people see each task. `new_project` leaves the run's project as it is and starts another.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        store: LabelStore,
+        categories: Sequence[str] = CATEGORIES,
+        *,
+        url: str | None = None,
+        port: int | None = None,
+        annotators: int | None = None,
+        new_project: bool = False,
+    ) -> None:
+        if annotators is not None and annotators < 1:
+            raise HitlError("--annotators must be at least 1.")
+        if port is not None and not 0 < port < 65536:
+            raise HitlError("--port must be from 1 to 65535.")
+        url = url or os.environ.get(URL_VARIABLE)
+        self.folder, self.store, self.categories = folder, store, categories
+        self.url = server_address(url) if url else None
+        self.server = None if url else PrivateServer(port=port)
+        self._annotators, self._new_project = annotators, new_project
+        self._project: Project | None = None
+        self._source = ""
+        self._lock = FileLock(folder / ".studio.lock")  # one sync at a time, so a stale one never undoes a fresh one
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def address(self) -> str:
+        """Where to label."""
+        return self._connected().address
+
+    def submit(self, tasks: Sequence[Task]) -> None:
+        """Send the tasks that the project lacks. With one annotator, those answered elsewhere are left out."""
+        with self._lock:
+            self.sync()
+            answered = self.store.labelled_by_people() if self._annotators == 1 else set()
+            if sent := self._connected().send([task for task in tasks if task.sample_id not in answered]):
+                log.info("Sent %d tasks to Label Studio.", sent)
+
+    def collect(self) -> Sequence[Annotation]:
+        return self.sync(everything=True)
+
+    def sync(self, everything: bool = False) -> list[Annotation]:
+        """Bring the store up to date with the project, and return the project's answers."""
+        with self._lock:
+            try:
+                annotations = self._connected().pull(everything)
+            except NotFound:
+                if self._project is None:
+                    raise
+                raise self._deleted() from None
+            changes = self.store.mirror(self._source, annotations)
+        if changes:
+            counts = ", ".join(f"{count} {kind}" for kind, count in asdict(changes).items() if count)
+            log.info("Answers in Label Studio: %d (%s).", len(annotations), counts)
+        return annotations
+
+    def waiting_for(self) -> Collection[str]:
+        """The samples that, at the last sync, too few people had answered or skipped."""
+        handled = self._connected().handled()
+        answered = self.store.labelled_by_people() if self._annotators == 1 else set()
+        return {sample for sample, count in handled.items() if count < (self._annotators or 1)} - answered - {""}
+
+    def follow(self, until_done: bool = True) -> None:
+        """Say where to label, and sync until every task is handled or, without `until_done`, until Ctrl+C.
+
+        A private server that stops is started again, and a team's is waited for.
+        """
+        self.sync()
+        if until_done and not self.waiting_for():
+            return
+        self._announce(until_done)
+        outage = False
+        try:
+            while not until_done or self.waiting_for():
+                time.sleep(POLL)
+                try:
+                    self.sync()
+                    outage = False
+                except Unreachable as error:
+                    if not outage:
+                        log.warning("%s Still trying; Ctrl+C stops.", error)
+                    outage = True
+                    self._revive()
+        except KeyboardInterrupt:
+            with suppress(Unreachable):
+                self.collect()
+            raise
+
+    def close(self) -> None:
+        if self._project:
+            self._project.connection.close()
+            self._project = None
+        if self.server:
+            self.server.stop()
+
+    def _announce(self, until_done: bool) -> None:
+        log.info("\n%d tasks are waiting. Label them at %s", len(self.waiting_for()), self.address)
+        if self.server:
+            log.info("  Email:    %s\n  Password: %s", self.server.login.username, self.server.login.password)
+        log.info("  Keys:     1 good, 2 bad, 3 onwards the category, Tab the explanation, Ctrl+Enter submit")
+        ending = "The run carries on when every task is answered or skipped." if until_done else "Ctrl+C ends."
+        log.info("Answers are saved in the run as they arrive. %s\n", ending)
+
+    def _revive(self) -> None:
+        if self.server and self._project and self.server.start() != self._project.connection.url:
+            self._project.connection.close()
+            self._project = None
+            log.info("Label Studio has moved to %s", self.address)
+
+    def _connected(self) -> Project:
+        if self._project is None:
+            with self._lock:
+                link = self._link()
+                if self.server:
+                    connection = Connection(self.server.start(), self.server.login.token)
+                else:
+                    connection = Connection(link.server, os.environ.get(TOKEN_VARIABLE, "").strip())
+                project = self._open(connection, link)
+                self._annotators = project.configure(self.categories, self._annotators)
+                self._project, self._source, self._new_project = project, f"studio:{link.title}", False
+        return self._project
+
+    def _link(self) -> Link:
+        """The run's link. The token never goes to an address that only the run folder names: folders get shared."""
+        server, path = self.url or PRIVATE, self.folder / "studio.json"
+        link = None
+        if path.exists() and not self._new_project:
+            try:
+                link = Link(**json.loads(path.read_text(encoding="utf-8")))
+            except (ValueError, TypeError):
+                raise HitlError(f"{path} is damaged. Add --new-project to `hitl label studio` to go on.") from None
+        if link is None or (link.project is None and link.server != server):
+            return Link(server, f"{self.folder.resolve().name[:36]} ({secrets.token_hex(4)})")
+        if link.server == server or self.url:
+            return replace(link, server=server)  # a server may have moved; the project is checked when it is opened
+        raise HitlError(
+            f"This run is being labelled at {link.server}. Give that address in --url or {URL_VARIABLE}, "
+            "or add --new-project to `hitl label studio` to go on with the private server."
+        )
+
+    def _open(self, connection: Connection, link: Link) -> Project:
+        connection.check()
+        if link.project is None:
+            self._save(link)  # first, so that a kill during creation finds the project again by its title
+            project = Project.titled(connection, link.title, self.categories)
+            self._save(replace(link, project=project.number, created=str(project.details().created_at)))
+            return project
+        project = Project(connection, link.project)
+        with suppress(NotFound):
+            if str(project.details().created_at) == link.created:
+                self._save(link)
+                return project
+        raise self._deleted()
+
+    def _save(self, link: Link) -> None:
+        write_text(self.folder / "studio.json", json.dumps(asdict(link), indent=2))
+
+    def _deleted(self) -> HitlError:
+        return HitlError(
+            f"This run's project is not on {self.url or 'the private server'}: it was deleted, or is on another "
+            f"server. The {len(self.store.labelled_by_people())} labels that people gave are safe in the run. "
+            f"To send the other tasks to a new project, run: hitl label studio {self.folder} --new-project"
+        )

@@ -1,0 +1,149 @@
+"""One Label Studio project: sending it tasks, and keeping a copy of what people have answered."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hitl.annotation.label_files import answers_to, to_annotation
+from hitl.annotation.labels import Annotation, Task
+from hitl.annotation.studio.api import Connection
+from hitl.annotation.studio.form import label_config, task_data, with_categories
+from hitl.envs.errors import HitlError
+from hitl.envs.progress import progress
+from hitl.envs.svg import svg
+
+log = logging.getLogger(__name__)
+
+BATCH = 500  # tasks a request
+# One list names the fields of both a task and its annotations.
+_FIELDS = "id,data,total_annotations,annotations,result,completed_by,was_cancelled,lead_time,created_at,updated_at"
+INSTRUCTIONS = (
+    "<p>Judge the action named above the clip. The ego is the yellow car in the ring. Hollow cars in a frame are "
+    "a prediction: the action was not taken.</p><p><b>1</b> is good. <b>2</b> is bad, and <b>3</b> onwards say what "
+    "kind. <b>Tab</b> enters and leaves the explanation box. <b>Ctrl+Enter</b> submits and <b>Ctrl+Space</b> skips.</p>"
+)
+
+
+@dataclass(frozen=True)
+class Answered:
+    """What has become of one task on the server."""
+
+    sample_id: str
+    annotations: tuple[Annotation, ...]
+    submitted: int  # the server's own count, which takes in unreadable answers and leaves out skips
+    handled: int  # answers and skips
+
+
+class Project:
+    def __init__(self, connection: Connection, number: int) -> None:
+        self.connection, self.number = connection, number
+        self._tasks: dict[int, Answered] = {}
+        self._newest: str | None = None  # the server's time of the last change that `_tasks` holds
+
+    @classmethod
+    def titled(cls, connection: Connection, title: str, categories: Sequence[str]) -> "Project":
+        """The project with this title, created unless an interrupted start has already done so."""
+        with connection.sdk() as sdk:
+            found = [project for project in sdk.projects.list(title=title).items or () if project.title == title]
+            project = (
+                found[0]
+                if found
+                else sdk.projects.create(
+                    title=title,
+                    label_config=label_config(categories),
+                    expert_instruction=INSTRUCTIONS,
+                    sampling="Sequential sampling",
+                    enable_empty_annotation=False,
+                )
+            )
+        return cls(connection, project.id)
+
+    @property
+    def address(self) -> str:
+        return f"{self.connection.url}/projects/{self.number}/data?labeling=1"
+
+    def details(self) -> Any:
+        with self.connection.sdk() as sdk:
+            return sdk.projects.get(self.number)
+
+    def configure(self, categories: Sequence[str], annotators: int | None) -> int:
+        """Offer every one of `categories`, and return how many people see each task."""
+        details = self.details()
+        wanted = {
+            "label_config": with_categories(details.label_config, categories),
+            "maximum_annotations": annotators or details.maximum_annotations,
+        }
+        if changes := {name: value for name, value in wanted.items() if value != getattr(details, name)}:
+            with self.connection.sdk() as sdk:
+                sdk.projects.update(self.number, **changes)
+        return wanted["maximum_annotations"]
+
+    def send(self, tasks: Sequence[Task]) -> int:
+        """Add the tasks that the project lacked at the last `pull`, in order, and return how many."""
+        self._drop_unanswered_copies()
+        present = {task.sample_id for task in self._tasks.values()}
+        new = list({task.sample_id: task for task in tasks if task.sample_id not in present}.values())
+        if new:
+            with progress("Sending tasks", len(new)) as advance, self.connection.sdk() as sdk:
+                for start in range(0, len(new), BATCH):
+                    batch = [{"data": task_data(task, svg(task.clip()))} for task in new[start : start + BATCH]]
+                    sdk.projects.import_tasks(self.number, request=batch)
+                    advance(len(batch))
+        return len(new)
+
+    def pull(self, everything: bool = False) -> list[Annotation]:
+        """Every answer that stands. Only changed tasks are fetched, unless the totals show that one was missed."""
+        head = self.connection.tasks(self.number, "id,updated_at", 1, "-tasks:updated_at")
+        newest = head["tasks"][0]["updated_at"] if head["tasks"] else None
+        everything = everything or self._newest is None
+        if not everything and newest != self._newest:
+            self._tasks |= self._fetch([("updated_at", "Datetime", self._newest)])
+        totals = len(self._tasks), sum(task.submitted for task in self._tasks.values())
+        if everything or totals != (head["total"], head["total_annotations"]):
+            self._tasks = self._fetch([])
+        self._newest = newest
+        return [annotation for task in self._tasks.values() for annotation in task.annotations]
+
+    def handled(self) -> Counter[str]:
+        """How many answers and skips each of the project's samples had at the last `pull`."""
+        counts: Counter[str] = Counter()
+        for task in self._tasks.values():
+            counts[task.sample_id] += task.handled
+        return counts
+
+    def _fetch(self, above: Sequence[tuple[str, str, Any]]) -> dict[int, Answered]:
+        """Pages start after the last id seen, so a deletion in between cannot make a task slip through."""
+        tasks: dict[int, Answered] = {}
+        while True:
+            after = [*above, ("id", "Number", max(tasks, default=0))]
+            page = self.connection.tasks(self.number, _FIELDS, BATCH, "tasks:id", after)
+            tasks |= {task["id"]: _answered(task) for task in page["tasks"]}
+            if len(page["tasks"]) >= page["total"] or not page["tasks"]:
+                return tasks
+
+    def _drop_unanswered_copies(self) -> None:
+        """A sender that was killed mid-request, or a second import by hand, can leave a sample in twice."""
+        seen = {task.sample_id for task in self._tasks.values() if task.handled}
+        for number, task in sorted(self._tasks.items()):
+            if task.sample_id and task.sample_id in seen and not task.handled:
+                with self.connection.sdk() as sdk:
+                    if not sdk.tasks.get(str(number)).drafts:
+                        sdk.tasks.delete(str(number))
+                        del self._tasks[number]
+            seen.add(task.sample_id)
+
+
+def _answered(task: Mapping[str, Any]) -> Answered:
+    if "annotations" not in task or any("result" not in annotation for annotation in task["annotations"]):
+        raise HitlError("This Label Studio server does not list answers. Export them and use `hitl label import`.")
+    annotations = []
+    answers = list(answers_to(task))
+    for answer in answers:
+        try:
+            annotations.append(to_annotation(answer))
+        except HitlError as error:  # the API accepts any choice, and one stray answer must not hold up the rest
+            log.warning("Left out an answer to task %s. %s Correct it in Label Studio.", task["id"], error)
+    sample_id = str(task["data"].get("sample_id", ""))
+    return Answered(sample_id, tuple(filter(None, annotations)), task["total_annotations"], len(answers))

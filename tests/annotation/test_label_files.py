@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hitl import HitlError
+from hitl.annotation import votes
+from hitl.annotation.label_files import import_file, read_annotations
+from hitl.annotation.labels import Label
+from hitl.annotation.store import Changes, LabelStore
+
+SHARED = Path(__file__).parents[3] / "shared/data/label-studio"
+EXPORTS = ["export.json", "export_default.json", "export_min.json", "export.csv", "export.tsv", "api_tasks_page.json"]
+needs_exports = pytest.mark.skipif(not SHARED.exists(), reason="the real exports are not beside the repository")
+SAMPLES = ["s1", "s2", "s3"]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return LabelStore(tmp_path / "labels.sqlite")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="labels.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return save
+
+
+@needs_exports
+@pytest.mark.parametrize("name", EXPORTS)
+def test_real_exports_give_what_was_entered(name):
+    entered = json.loads((SHARED / "expected.json").read_text(encoding="utf-8"))["samples"]
+    expected = {
+        (sample, answer["verdict"], tuple(answer["categories"] * (answer["verdict"] == "bad")), answer["explanation"])
+        for sample, case in entered.items()
+        for answer in case["annotations"]
+        if not answer["skipped"]
+    }
+    annotations = read_annotations(SHARED / name)
+    assert {(a.sample_id, a.verdict, a.categories, a.explanation) for a in annotations} == expected
+    assert votes.conflicts(annotations) == ["s0010"]
+
+
+@needs_exports
+def test_every_export_of_one_project_is_the_same_answers(store):
+    samples = [f"s{number:04}" for number in range(15)]
+    changes = [import_file(store, SHARED / name, samples) for name in EXPORTS]
+    assert changes == [Changes(added=10)] + 5 * [Changes()]
+
+
+def test_check_prints_one_label_a_sample(saved):
+    path = saved(
+        "My labels;;;\n\nSample ID;Verdict;Categories;Explanation\n"
+        "s2; BAD. ;Collision risk, out-of-lane;zu nah\n;;;\ns1;Good;other;\ns3;;;\ns2;good;;fine\n"
+    )
+    done = subprocess.run([sys.executable, "-m", "hitl", "label", "check", path, "--json"], capture_output=True)
+    document = json.loads(done.stdout)
+    assert document["conflicts"] == ["s2"]
+    assert document["labels"] == [
+        {"sample_id": "s1", "verdict": "good", "categories": [], "explanation": None},
+        {"sample_id": "s2", "verdict": "bad", "categories": ["collision_risk", "out_of_lane"], "explanation": "zu nah"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "sample_id,verdict\ns1,good\n\ns2,godo\n", "row 4: Unknown verdict 'godo'. Did you mean 'good'"),
+        ("a.csv", "sample_id,verdict\ns1,good\ns9,bad\n", "row 3: This run has no sample 's9'"),
+        ("a.csv", "sample_id,verdict\ns1,good\n,bad\n", "row 3: There is a verdict but no sample_id"),
+        ("a.csv", "sample_id,verdict,explanation\ns1,bad," + "x" * 10_001, "row 2: The explanation is longer"),
+        ("a.csv", "sample_id,verdict\ns1,\n", "holds no verdicts"),
+        ("a.csv", "sample_id,opinion\ns1,good\n", "no column named 'verdict'"),
+        ("a.json", '[{"sample_id": "s1", "verdict": "good"}, {"sample_id": "s2", "verdict": "?"}]', "row 2 of the"),
+        ("a.json", '[{"data": {"image": "cat.png"}}]', "not a Label Studio task"),
+        ("a.json", '[{"sample_id": "s1", "verd', "not valid JSON"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.xlsx", "PK", "CSV UTF-8"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_file_is_named_and_imports_nothing(store, saved, name, text, message):
+    with pytest.raises(HitlError, match=message):
+        import_file(store, saved(text, name), SAMPLES)
+    assert store.history() == []
+
+
+def test_a_corrected_table_replaces_its_own_answers_only(store, saved):
+    import_file(store, saved("sample_id,verdict\ns1,good\ns1,bad\nS2,bad\n"), SAMPLES)
+    assert store.conflicts() == ["s1"]
+    assert import_file(store, saved("sample_id,verdict\ns1,good\n"), SAMPLES) == Changes(deleted=1)
+    assert store.labels() == [Label("s1", "good"), Label("s2", "bad")]
+    other = saved("sample_id,verdict\ns2,good\n", "other.csv")
+    import_file(store, other, SAMPLES)
+    assert store.conflicts() == ["s2"]
+    import_file(store, other, SAMPLES, replace_earlier=True)
+    assert store.labels() == [Label("s2", "good")]
+
+
+def test_new_categories_and_unfinished_rows_are_pointed_out(saved, caplog):
+    path = saved("sample_id,verdict,category\ns1,bad,Tail gating\ns2,,other\n")
+    assert [annotation.categories for annotation in read_annotations(path)] == [("tail_gating",)]
+    assert "tail_gating" in caplog.text and "row 3" in caplog.text
+
+
+KEYS = st.sampled_from(["data", "annotations", "result", "value", "from_name", "sample_id", "verdict", "choices"])
+JSON = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["good", "verdict", '["']),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(JSON)
+def test_any_json_is_read_or_refused_plainly(tmp_path_factory, document):
+    path = tmp_path_factory.getbasetemp() / "any.json"
+    path.write_text(json.dumps(document))
+    try:
+        assert all(annotation.verdict == "good" for annotation in read_annotations(path))
+    except HitlError as error:
+        assert "any.json" in str(error)

@@ -1,0 +1,282 @@
+"""Against a real Label Studio server, put in place by the product's own installer, and a real browser."""
+
+import json
+import shutil
+import socket
+import threading
+import time
+from dataclasses import replace
+
+import httpx
+import numpy as np
+import pytest
+from label_studio_sdk import LabelStudio
+from playwright.sync_api import sync_playwright
+
+from hitl import HitlError
+from hitl.annotation.file_labeller import FileLabeller
+from hitl.annotation.label_files import import_file
+from hitl.annotation.labels import CATEGORIES, Label, Task
+from hitl.annotation.store import Changes, LabelStore
+from hitl.annotation.studio import labeller as studio
+from hitl.annotation.studio import launch
+from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, server_address
+from hitl.annotation.studio.labeller import StudioLabeller
+from hitl.annotation.studio.server import PrivateServer
+from hitl.annotation.tables import read_table
+from hitl.envs.clips import Clip, Marking
+
+LINES = tuple(Marking(np.array([[0.0, y], [10_000, y]]), y == 2) for y in (-2, 2, 6))
+CLIP = Clip(LINES, np.array([[[25 * t, 0, 0, 25, 5, 2], [30 + 20 * t, 4, 0, 20, 5, 2]] for t in range(5)]), 1, "FASTER")
+FACTS = {"lane": np.float32(1), "speed": np.float64(25), "gap_ahead": np.inf}
+
+
+def tasks(count):
+    """Most informative first, which is not the order of their ids."""
+    return [
+        Task(f"s{number}", f"Scene {number} <b>in words</b>", "FASTER", "an unusual gap", False, FACTS, lambda: CLIP)
+        for number in reversed(range(count))
+    ]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HITL_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.delenv(URL_VARIABLE, raising=False)
+        patch.setattr(studio, "POLL", 0.1)
+        server = PrivateServer()
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture
+def sdk(server):
+    return LabelStudio(base_url=server.start(), api_key=server.login.token)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return LabelStore(tmp_path / "labels.sqlite")
+
+
+@pytest.fixture
+def labeller(server, store, tmp_path):
+    with StudioLabeller(tmp_path, store) as labeller:
+        yield labeller
+
+
+def eventually(condition, pause=lambda milliseconds: time.sleep(milliseconds / 1000)):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        pause(100)
+
+
+def project_of(folder):
+    return json.loads((folder / "studio.json").read_text())["project"]
+
+
+def task_ids(sdk, folder):
+    return [task.id for task in sdk.tasks.list(project=project_of(folder), include="id", page_size=500).items]
+
+
+def result(verdict, *categories):
+    fields = {"verdict": [verdict], "category": list(categories)}
+    return [{"from_name": k, "to_name": "clip", "type": "choices", "value": {"choices": v}} for k, v in fields.items()]
+
+
+def test_labelling_by_hotkeys_in_a_browser(server, store, tmp_path):
+    outside = []
+    with StudioLabeller(tmp_path, store, (*CATEGORIES, "cut_in")) as labeller, sync_playwright() as playwright:
+        labeller.submit(tasks(5))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page()
+        page.set_default_timeout(60_000)
+        root = server.start()
+        page.route(lambda url: not url.startswith(root), lambda route: (outside.append(route.request), route.abort()))
+        page.goto(labeller.address)
+        page.fill("#email", server.login.username)
+        page.fill("#password", server.login.password)
+        page.keyboard.press("Enter")
+
+        def answer(number, *keys):
+            page.get_by_text(f"Scene {number} <b>in words</b>").wait_for()
+            page.wait_for_timeout(700)  # the form binds its keys just after it appears
+            for key in keys:
+                page.keyboard.type(key) if " " in key else page.keyboard.press(key)
+
+        answer(4)
+        clip = page.get_by_label("Driving clip")
+        assert clip.screenshot() != clip.screenshot()
+        assert "Judged action: FASTER" in clip.text_content()
+        assert page.get_by_text("an unusual gap").is_visible()
+        answer(4, "2", "3", "Tab", "much too close", "Tab", "Control+Enter")
+        answer(3, "1", "Control+Enter")
+        answer(2, "1", "Tab", "plenty of room", "Tab", "Control+Enter")
+        answer(1, "2", "7", "Control+Enter")
+        answer(0, "2", "Control+Space")
+        eventually(lambda: labeller.sync() and not labeller.waiting_for(), page.wait_for_timeout)
+    assert store.labels() == [
+        Label("s1", "bad", ("cut_in",)),
+        Label("s2", "good", (), "plenty of room"),
+        Label("s3", "good"),
+        Label("s4", "bad", ("collision_risk",), "much too close"),
+    ]
+    assert store.seconds_spent() > 0
+    assert outside == []
+
+
+def test_edits_and_deletions_are_followed_and_exports_count_once(labeller, sdk, store, tmp_path, caplog):
+    labeller.submit(tasks(5))
+    ids = task_ids(sdk, tmp_path)
+    first = sdk.annotations.create(ids[0], result=result("good", "other"))
+    second = sdk.annotations.create(ids[1], result=result("bad", "other", "out_of_lane"))
+    sdk.annotations.create(ids[2], result=result("bad"), was_cancelled=True)
+    sdk.annotations.create(ids[3], result=result("perhaps"))
+    labeller.sync()
+    assert store.labels() == [Label("s3", "bad", ("other", "out_of_lane")), Label("s4", "good")]
+    assert "perhaps" in caplog.text
+    for kind, name in [("JSON", "a.json"), ("JSON_MIN", "b.json"), ("CSV", "c.csv"), ("TSV", "d.tsv")]:
+        chunks = sdk.projects.exports.download_sync(project_of(tmp_path), export_type=kind)
+        (tmp_path / name).write_bytes(b"".join(chunks).replace(b"perhaps", b""))
+        assert import_file(store, tmp_path / name, [f"s{number}" for number in range(5)]) == Changes()
+
+    sdk.annotations.update(first.id, result=result("bad"))
+    labeller.sync()
+    assert store.labels()[-1] == Label("s4", "bad")
+    sdk.annotations.delete(second.id)
+    labeller.sync()
+    assert store.labels() == [Label("s4", "bad")]
+    sdk.tasks.delete(ids[0])
+    assert labeller.sync() == []
+    assert [event.change for event in store.history()] == ["added", "added", "edited", "deleted", "deleted"]
+
+
+def test_sending_again_or_after_a_kill_duplicates_nothing(labeller, sdk, store, tmp_path, monkeypatch):
+    monkeypatch.setattr("hitl.annotation.studio.project.BATCH", 4)
+    with pytest.raises(KeyboardInterrupt):
+        labeller.submit([*tasks(10)[:6], replace(tasks(10)[6], clip=lambda: (_ for _ in ()).throw(KeyboardInterrupt))])
+    project, link = project_of(tmp_path), tmp_path / "studio.json"
+    sdk.projects.import_tasks(project, request=[{"data": sdk.tasks.get(task_ids(sdk, tmp_path)[0]).data}])
+    link.write_text(json.dumps(json.loads(link.read_text()) | {"project": None}))  # as if killed while creating it
+    with StudioLabeller(tmp_path, store, (*CATEGORIES, "cut_in")) as again:
+        again.submit(tasks(10))
+        again.submit(tasks(10))
+    sent = [task.data["sample_id"] for task in sdk.tasks.list(project=project).items]
+    assert sent == [task.sample_id for task in tasks(10)]
+    assert "cut_in" in sdk.projects.get(project).label_config
+
+
+def test_two_annotators_on_a_team_server_with_a_personal_token(server, sdk, store, tmp_path, monkeypatch):
+    token = sdk.tokens.create().token
+    monkeypatch.setenv(TOKEN_VARIABLE, token)
+    with StudioLabeller(tmp_path, store, url=f"{server.start()}/projects/", annotators=2) as team:
+        team.submit(tasks(1))
+        (task,) = task_ids(sdk, tmp_path)
+        sdk.annotations.create(task, result=result("good"))
+        team.sync()
+        assert team.waiting_for() == {"s0"}
+        colleague = sdk.users.create(email="second@example.com", username="second")
+        sdk.annotations.create(task, result=result("bad"), completed_by=colleague.id)
+        team.follow()
+    assert (store.labels(), store.conflicts(), store.agreement().observed) == ([Label("s0", "bad")], ["s0"], 0)
+    kept = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert not any(secret.encode() in kept for secret in (token, server.login.token, server.login.password))
+    with pytest.raises(HitlError, match="being labelled at http"):
+        StudioLabeller(tmp_path, store).collect()
+
+
+@pytest.mark.parametrize("token", ["not-the-token", "", "two words"])
+def test_a_wrong_token_is_said_plainly(server, store, tmp_path, monkeypatch, token):
+    monkeypatch.setenv(TOKEN_VARIABLE, token)
+    with pytest.raises(HitlError, match=TOKEN_VARIABLE) as error:
+        StudioLabeller(tmp_path, store, url=server.start()).collect()
+    assert "not-the-token" not in str(error.value)
+
+
+def test_a_server_that_is_down_is_said_plainly(store, tmp_path, monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, "token")
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        with pytest.raises(HitlError, match="does not answer"):
+            StudioLabeller(tmp_path, store, url=f"http://127.0.0.1:{unserved.getsockname()[1]}").collect()
+
+
+@pytest.mark.parametrize(
+    "url", ["studio.example.com", "ftp://example.com", "https://me:secret@example.com", "http://["]
+)
+def test_an_unusable_address_is_refused(url):
+    with pytest.raises(HitlError, match="address") as error:
+        server_address(url)
+    assert "secret" not in str(error.value)
+
+
+def test_a_deleted_project_loses_no_label(labeller, sdk, store, tmp_path):
+    labeller.submit(tasks(3))
+    sdk.annotations.create(task_ids(sdk, tmp_path)[0], result=result("good"))
+    labeller.collect()
+    sdk.projects.delete(project_of(tmp_path))
+    for attempt in (labeller, StudioLabeller(tmp_path, store)):
+        with pytest.raises(HitlError, match=r"deleted.* 1 labels .* --new-project"):
+            attempt.collect()
+    with StudioLabeller(tmp_path, store, new_project=True) as fresh:
+        fresh.submit(tasks(3))
+        fresh.collect()
+        assert fresh.waiting_for() == {"s0", "s1"}
+    assert store.labels() == [Label("s2", "good")]
+
+
+def test_task_files_import_into_label_studio_and_spare_a_filled_sheet(sdk, store, tmp_path):
+    files = FileLabeller(tmp_path, store)
+    files.submit(tasks(2))
+    sheet = tmp_path / "to-label.csv"
+    sheet.write_text(sheet.read_text(encoding="utf-8").replace('"s1",""', '"s1","bad"'), encoding="utf-8")
+    files.submit(tasks(3))
+    offered = json.loads((tmp_path / "tasks.json").read_text())
+    assert [task["data"]["sample_id"] for task in offered] == ["s1", "s0", "s2"]
+    data = offered[0]["data"]
+    assert (data["lane"], data["speed"], data["gap_ahead"], data["action"]) == (1, 25, None, "FASTER")
+    assert (tmp_path / data["clip_file"]).read_text() in data["clip"]
+    assert len(read_table(tmp_path / "to-label-from-3.csv").rows) == 1
+    import_file(store, sheet, ["s0", "s1", "s2"])
+    assert [(answer.sample_id, answer.verdict) for answer in files.collect()] == [("s1", "bad")]
+    project = sdk.projects.create(title="By hand", label_config=(tmp_path / "label_config.xml").read_text())
+    assert sdk.projects.import_tasks(project.id, request=offered).task_count == 3
+
+
+def test_the_server_is_private(server):
+    url = server.start()
+    assert httpx.get(f"{url}/api/projects").status_code == 401
+    assert (server.folder / "login.json").stat().st_mode & 0o077 == 0
+    assert "Starting development server at http://127.0.0.1:" in (server.folder / "server.log").read_text()
+
+
+def test_the_server_resolves_loopback_only(monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, port: [host])
+    launch.stay_offline()
+    assert socket.getaddrinfo("127.0.0.1", 80) == ["127.0.0.1"]
+    with pytest.raises(OSError, match="does not contact"):
+        socket.getaddrinfo("tips.invalid", 443)
+
+
+def test_a_killed_server_comes_back_with_its_answers_and_never_outlives_its_owner(
+    labeller, server, sdk, store, tmp_path
+):
+    labeller.submit(tasks(2))
+    ids, url = task_ids(sdk, tmp_path), server.start()
+    sdk.annotations.create(ids[0], result=result("good"))
+    waiting = threading.Thread(target=labeller.follow, daemon=True)
+    waiting.start()
+    eventually(store.labels)
+    server.process.kill()
+    server.stop()
+    eventually(lambda: labeller.server.process)
+    assert server.start() == url
+    sdk.annotations.create(ids[1], result=result("bad"))
+    waiting.join(60)
+    assert store.labels() == [Label("s0", "bad"), Label("s1", "good")]
+    labeller.server.process.stdin.close()  # as the owner's death does
+    assert labeller.server.process.wait(30) == 0
+    labeller.server.process.stdin = None
