@@ -1,6 +1,7 @@
 """Whether rules can still be kept after an action. A gap cannot be reopened in one decision, so one is too few."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,14 @@ PLANS = np.array([plan + plan[-1:] * (STEPS - len(plan)) for plan in _PLANS])
 _CODES = np.array([ACTIONS.index(name) for name in COMMANDS], np.float32)
 
 
+class Outlook(NamedTuple):
+    """Arrays are (batch, candidates). `now + later` is at most WORST."""
+
+    now: np.ndarray  # the breach just after the action
+    later: np.ndarray  # the discounted cost of the best plan from there
+    trouble: np.ndarray  # FACTS of that plan's first costly step
+
+
 @part
 def _breach(committee: Records, values: Records) -> float:
     """0 unless most members object, and otherwise from 1 up, by how far inside their rules `values` lie."""
@@ -63,7 +72,7 @@ def _copy(stack: Records, source: int, to: int) -> None:
 
 @part
 def _follow(given: Records, tracks: Records, stack: Records, plan: Records, moment: Records, bound: float) -> float:
-    """The cost of `plan` from level 1, or at least `bound`. `moment` is scratch for an EGO and for FACTS."""
+    """The cost of `plan` from level 1, or at least `bound`. `moment` is scratch; its second FACTS keep the trouble."""
     lanes, rules, limits, committee = given[0], given[1][0], given[2][0], given[3]
     before, facts, values = moment[0][0], moment[1][0], moment[2][0]
     _copy(stack, 1, 2)
@@ -76,6 +85,8 @@ def _follow(given: Records, tracks: Records, stack: Records, plan: Records, mome
         danger = play((lanes, rules), limits, tracks, world, cars, limits.hold)
         measure(lanes, rules, before, world, cars, facts)
         facts.command, facts.acceleration = _CODES[plan[step]], facts.acceleration * rules.ticks / limits.hold
+        if cost == 0:
+            moment[1][1] = facts
         cost += DISCOUNT ** (step + 1) * (UNSAFE if danger > 0 else _breach(committee, values))
         if cost >= bound:
             break
@@ -85,7 +96,7 @@ def _follow(given: Records, tracks: Records, stack: Records, plan: Records, mome
 @kernel
 def _least(given: Records, scene: Records, asked: Records, stack: Records, moment: Records, out: Records) -> None:
     lanes, rules, limits = given[0], given[1][0], given[2][0]
-    actions, values, tracks, plans = asked
+    (actions, values, tracks, plans), (now, later, trouble) = asked, out
     for row in range(len(actions)):
         seen: Record = (scene[0][row], scene[1][row])
         begin((lanes, rules), seen, STEPS + 4.0, (np.uint64(0), 0, 1), tracks[row], stack)
@@ -95,25 +106,30 @@ def _least(given: Records, scene: Records, asked: Records, stack: Records, momen
             play((lanes, rules), limits, tracks[row], stack[0][1, 0], stack[1][1, 0], rules.ticks)
             best = WORST
             for plan in range(len(plans)):
-                if best > 0:
-                    best = min(best, _follow(given, tracks[row], stack, plans[plan], moment, best))
-            out[row, k] = _breach(given[3], values[row, k]) + best
+                cost = _follow(given, tracks[row], stack, plans[plan], moment, best)
+                if cost < best:
+                    best, trouble[row, k] = cost, moment[1][1]
+                if best == 0:
+                    break
+            now[row, k], later[row, k] = _breach(given[3], values[row, k]), best
 
 
-def breaches(futures: Futures, committee: Committee) -> np.ndarray:
-    """(batch, candidates), from 0 to WORST: the discounted breaches from each action on, under the best later plan."""
-    scene, road, cost = futures.scene, futures.scene.road, np.zeros(futures.actions.shape)
+def foresee(futures: Futures, committee: Committee) -> Outlook:
+    """Try each of PLANS after each action, in the likeliest world."""
+    scene, road, shape = futures.scene, futures.scene.road, futures.actions.shape
+    outlook = Outlook(np.zeros(shape), np.zeros(shape), np.zeros(shape, FACTS))
     if not committee.holders:
-        return cost
+        return outlook
     given = road.lanes, road.rules, Lookahead().limits(road), committee.packed
     tracks = np.empty((len(scene), 0, MAX_OBJECTS, 2)) if futures.tracks is None else futures.tracks
     actions, tracks = np.ascontiguousarray(futures.actions, np.int64), np.ascontiguousarray(tracks, np.float32)
     values = as_matrix(futures.facts).reshape(*actions.shape, len(FACTS))
 
     def work(rows: slice) -> None:
-        facts, asked = np.zeros(1, FACTS), (actions[rows], values[rows], tracks[rows], PLANS)
+        facts, asked = np.zeros(2, FACTS), (actions[rows], values[rows], tracks[rows], PLANS)
         moment = np.zeros(1, scene.ego.dtype), facts, as_matrix(facts)
-        _least(given, (scene.ego[rows], scene.objects[rows]), asked, workspace(2, 1), moment, cost[rows])
+        out = tuple(array[rows] for array in outlook)
+        _least(given, (scene.ego[rows], scene.objects[rows]), asked, workspace(2, 1), moment, out)
 
     spread(work, len(scene), grain=16)
-    return cost
+    return outlook

@@ -17,6 +17,7 @@ SHARPNESS = 16.0  # log odds for each unit of cosine
 UNRELATED = 0.35  # the cosine of a phrase that is about none of the facts
 UNTRUE = 0.1  # what a clause loses, in cosine, by not being true of the scene
 
+_LIKELIHOOD = np.array([subject.weight for subject in SUBJECTS])
 _JOINTS = re.compile(
     r"[;:\n]|[,.](?!\d)|\s-+\s|\b(?:and(?! \d)|while|whilst|when|with|but|if|unless|because|despite|during)\b"
     r"|(?=\b(?:at|in|into) (?!front|least|most|all))"
@@ -111,5 +112,5 @@ def _about(similarity: np.ndarray) -> np.ndarray:
     """(NAMES,): the chance that a phrase is about each fact. The remainder is the chance that it is about none."""
     nearest = np.full(len(NAMES), -1.0)
     np.maximum.at(nearest, [clause.fact for clause in CLAUSES], similarity)
-    odds = np.exp(SHARPNESS * (nearest - UNRELATED))
-    return odds / (odds.sum() + len(NAMES) / 4)
+    odds = _LIKELIHOOD * np.exp(SHARPNESS * (nearest - UNRELATED))
+    return odds / (odds.sum() + _LIKELIHOOD.sum() / 4)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cache
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from hitl.envs.kernel.state import NONE
 from hitl.world_model.descriptions import NAMES, SUBJECTS, as_matrix
 from hitl.world_model.grounding import Grounding
 from hitl.world_model.rule_search import CANDIDATE, Problem, run_chain
-from hitl.world_model.rules import MAX_MEMBERS, Committee, Condition
+from hitl.world_model.rules import MAX_MEMBERS, Committee, Condition, Rule, broken
 
 MISSED = 0.05  # the assumed chance that a broken rule is labelled good
 SPURIOUS = 0.03  # and that a scene which breaks none is labelled bad
 SWEEPS = 24
+WELL_TRIED = 12  # labels that break a rule, past which they alone decide what it needs
 STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out
 
 _STEPS = np.unique(np.r_[10:40, 40:60:2, 45:100:5])
@@ -42,12 +44,27 @@ def induce(
         fact, low, high, negated, _ = problem.candidates[index].tolist()
         return Condition(NAMES[fact], bounds[fact][low], bounds[fact][high], negated)
 
-    return Committee(
-        [
-            [tuple(sorted({condition(k) for k in rule if k != NONE})) for rule in state if (rule != NONE).any()]
-            for state in random.permutation(states)[:MAX_MEMBERS]
-        ]
-    )
+    @cache
+    def rule(indices: tuple[int, ...]) -> Rule:
+        return _tidy([condition(index) for index in indices if index != NONE], facts, bad)
+
+    members = random.permutation(states)[:MAX_MEMBERS].tolist()
+    return Committee([[rule(tuple(slot)) for slot in member if max(slot) != NONE] for member in members])
+
+
+def _tidy(conditions: list[Condition], facts: np.ndarray, bad: np.ndarray) -> Rule:
+    """Drop conditions that spare no good label from a well-tried rule, and join two limits on a fact into a band."""
+    covered = broken(tuple(conditions), facts)
+    for condition in conditions if covered.sum() >= WELL_TRIED else ():
+        rest = [other for other in conditions if other != condition]
+        if rest and not (broken(tuple(rest), facts) & ~covered & ~bad).any():
+            conditions = rest
+    bands: dict[str, Condition] = {}
+    for new in (condition for condition in conditions if not condition.negated):
+        old = bands.get(new.fact, new)
+        bands[new.fact] = Condition(new.fact, max(old.low, new.low), min(old.high, new.high))
+    joined = {*bands.values(), *(condition for condition in conditions if condition.negated)}
+    return tuple(sorted(joined, key=lambda condition: (NAMES.index(condition.fact), condition)))
 
 
 def _edges(fact: int, values: np.ndarray, grounding: Grounding) -> np.ndarray:

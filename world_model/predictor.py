@@ -12,20 +12,22 @@ import numpy as np
 from hitl.envs.errors import HitlError
 from hitl.envs.files import write_text
 from hitl.world_model.avoid import read_rule
-from hitl.world_model.descriptions import describe
+from hitl.world_model.descriptions import NAMES, describe, said_clauses
 from hitl.world_model.encoders import Encoder
 from hitl.world_model.facts import FACTS
-from hitl.world_model.foresight import WORST, breaches
+from hitl.world_model.foresight import WORST, foresee
 from hitl.world_model.futures import Futures
 from hitl.world_model.grounding import ground
 from hitl.world_model.induction import induce
+from hitl.world_model.probe import Probe, best_share, blend, fit_probe
 from hitl.world_model.quality import assess
 from hitl.world_model.risk import TOLERATED, Risk, combine
 from hitl.world_model.rules import Committee, Condition, Rule, broken, in_words
 
 FOLDS = 5
-SURE = 0.9
 MAX_CRASHES = 30  # more would only slow the fit
+MAX_QUOTE = 200  # characters
+SURE = 0.9  # past this, a score only ranks actions that all break a rule, by how soon each leads out of it
 
 
 class Example(NamedTuple):
@@ -41,63 +43,89 @@ class LabelledPredictor:
     """An `AnomalyPredictor`. Scoring needs no encoder."""
 
     committee: Committee
+    probe: Probe
+    probe_share: float  # the rest of the say is the committee's
     avoided: dict[str, Rule]  # by the words that gave each
     examples: Sequence[Example]
     quality: dict[str, Any]
 
     def disapproval(self, facts: np.ndarray) -> np.ndarray:
         """The chance that FACTS of any shape would be labelled bad, leaving aside slips of the hand."""
-        return self._voters.vote(facts)
+        if not self.probe_share:
+            return self._voters.vote(facts)
+        learned = blend(self.committee.vote(facts), self.probe.chance(facts), self.probe_share)
+        return np.maximum(learned, self._told.vote(facts))
 
     def score(self, futures: Futures) -> Risk:
-        disapproval, cost = self.disapproval(futures.facts), breaches(futures, self._voters)
-        # Past SURE the score only ranks actions that all break a rule, by how soon each leads out of it.
-        outlook = np.maximum(SURE * disapproval, np.interp(cost, (0, SURE, WORST), (0, SURE, 1)))
+        disapproval, outlook = self.disapproval(futures.facts), foresee(futures, self._voters)
+        cost = outlook.later + (disapproval >= 0.5) * np.maximum(outlook.now, 1)
+        objection = np.maximum(np.minimum(disapproval, SURE), np.interp(cost, (0, SURE, WORST), (0, SURE, 1)))
 
         def explain(row: int, candidate: int) -> tuple[str, str]:
-            facts = futures.facts[row, candidate]
-            category, objection = self.objection(facts) if disapproval[row, candidate] >= 0.5 else ("none", "")
-            if futures.collision[row, candidate] > TOLERATED / 2:
-                category, objection = "collision_risk", f"Some predicted futures end in a collision. {objection}"
-            return category, f"{describe(facts)} {objection or 'No collision or objection is predicted.'}".strip()
+            at = row, candidate
+            category, reason = "none", ""
+            if disapproval[at] >= 0.5:
+                category, reason = self._objection(futures.facts[at])
+            elif outlook.later[at] and self._voters.vote(outlook.trouble[at]) >= 0.5:
+                category, reason = self._objection(outlook.trouble[at])
+                reason = f"Whatever it does next, a rule is broken within seconds. {reason}"
+            elif outlook.later[at]:
+                category, reason = "collision_risk", "It could not then both keep the rules and stay clear of traffic."
+            if futures.collision[at] > TOLERATED / 2:
+                category, reason = "collision_risk", f"Some predicted futures end in a collision. {reason}".strip()
+            return category, f"{describe(futures.facts[at])} {reason or 'No collision or objection is predicted.'}"
 
-        return Risk(combine(futures.collision, outlook), explain)
+        return Risk(combine(futures.collision, objection), explain)
 
-    def objection(self, facts_row: np.ndarray) -> tuple[str, str]:
-        """The category, and the words, of the nearest bad label or of the rule in words that a moment breaks."""
+    def _objection(self, facts_row: np.ndarray) -> tuple[str, str]:
+        """The category and the reason for a moment that is disapproved of."""
         for words, rule in self.avoided.items():
             if broken(rule, facts_row):
                 return "other", f'You asked to avoid "{words}" ({in_words(rule)}).'
-        rules = list(self.committee.holders)
-        weights = np.array([self.committee.holders[rule].bit_count() * broken(rule, facts_row) for rule in rules])
-        if not weights.any():
-            return "none", ""
-        reason = f"Labels count it as bad: {in_words(rules[weights.argmax()])}."
-        alike = [self.examples[k] for k in np.argsort(-(weights @ self._breaches), kind="stable")]
-        quoted = next((example.explanation for example in alike if example.explanation), None)
-        return alike[0].category, reason + (f' A similar scene was explained as: "{quoted}"' if quoted else "")
+        holders = self.committee.holders
+        votes = np.array([members.bit_count() * broken(rule, facts_row) for rule, members in holders.items()], int)
+        cause = in_words(list(holders)[votes.argmax()]) if votes.any() else self.probe.worst_clause(facts_row)
+        breaches, clauses = self._examples_seen
+        # Nearest means bad for the same reason first, and alike in description second.
+        nearness = votes @ breaches + (clauses & said_clauses(facts_row)).mean(axis=1)
+        alike = [self.examples[k] for k in np.argsort(-nearness, kind="stable") if nearness[k] >= nearness.max() / 2]
+        quote = next((example.explanation for example in alike if example.explanation), None)
+        said = f' A similar scene was explained as: "{" ".join(quote.split())[:MAX_QUOTE]}"' if quote else ""
+        return alike[0].category, f"Labels count this as bad: {cause}.{said}"
+
+    @cached_property
+    def _told(self) -> Committee:
+        return Committee([list(self.avoided.values())])
 
     @cached_property
     def _voters(self) -> Committee:
         return Committee([[*member, *self.avoided.values()] for member in self.committee.members])
 
     @cached_property
-    def _breaches(self) -> np.ndarray:
-        """(rules, examples)"""
-        facts = np.array([tuple(example.facts.values()) for example in self.examples], FACTS)
-        return np.array([broken(rule, facts) for rule in self.committee.holders])
+    def _examples_seen(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which rules each example breaks, (rules, examples), and its description, (examples, CLAUSES)."""
+        facts = np.array([tuple(example.facts.get(name, 0) for name in NAMES) for example in self.examples], FACTS)
+        return np.reshape([broken(rule, facts) for rule in self.committee.holders], (-1, len(facts))), said_clauses(
+            facts
+        )
 
     def save(self, path: Path) -> None:
-        stored = {"members": self.committee.members, "avoided": self.avoided, "examples": self.examples}
-        write_text(path, json.dumps(stored | {"quality": self.quality}))
+        """Write JSON, with Python's `Infinity` for an open limit."""
+        rest = {name: getattr(self, name) for name in ("probe", "probe_share", "avoided", "examples", "quality")}
+        write_text(path, json.dumps({"members": self.committee.members, **rest}))
 
     @staticmethod
     def load(path: Path) -> "LabelledPredictor":
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            committee = Committee([[_rule(rule) for rule in member] for member in stored["members"]])
-            avoided = {words: _rule(rule) for words, rule in stored["avoided"].items()}
-            return LabelledPredictor(committee, avoided, [Example(*e) for e in stored["examples"]], stored["quality"])
+            return LabelledPredictor(
+                Committee([[_rule(rule) for rule in member] for member in stored["members"]]),
+                Probe(*stored["probe"]),
+                stored["probe_share"],
+                {words: _rule(rule) for words, rule in stored["avoided"].items()},
+                [Example(*example) for example in stored["examples"]],
+                stored["quality"],
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise HitlError(f"Cannot read the predictor in {path}: {error}. Fit it again.") from None
 
@@ -119,25 +147,28 @@ def fit_predictor(
 ) -> LabelledPredictor:
     """Fit on labelled FACTS, with each label's categories and explanation. `crashes` are FACTS that count as bad."""
     avoided = {words: read_rule(words, encoder) for words in avoid}
-    free = np.zeros(0, FACTS) if crashes is None else crashes[:MAX_CRASHES]
-    labels, random = len(facts), np.random.default_rng(seed)
-    facts, verdicts = np.concatenate([facts, free]), np.r_[np.asarray(bad, bool), np.ones(len(free), bool)]
+    given, random = np.asarray(bad, bool), np.random.default_rng(seed)
+    free = facts[:0] if crashes is None else crashes[:MAX_CRASHES]
+    facts, verdicts = np.concatenate([facts, free], dtype=FACTS), np.r_[given, np.ones(len(free), bool)]
     categories = [*categories, *[("collision_risk",)] * len(free)]
-    words = [text if verdict else None for text, verdict in zip(explanations, bad, strict=True)] + [None] * len(free)
+    words = [text if verdict else None for text, verdict in zip(explanations, given, strict=True)] + [None] * len(free)
 
-    def learn(rows: np.ndarray, **effort: int) -> Committee:
+    def learn(rows: np.ndarray, **effort: int) -> tuple[Committee, Probe]:
         grounding = ground(facts[rows], [words[row] for row in rows], encoder)
-        return induce(facts[rows], verdicts[rows], grounding, random, **effort)
+        committee = induce(facts[rows], verdicts[rows], grounding, random, **effort)
+        return committee, fit_probe(facts[rows], verdicts[rows], encoder)
 
-    committee = learn(np.arange(len(facts)))
-    held_out = np.zeros(labels)
-    shuffled = np.lexsort((random.random(labels), verdicts[:labels]))
-    for fold in (shuffled[k::FOLDS] for k in range(FOLDS)):
-        held_out[fold] = learn(np.setdiff1d(np.arange(len(facts)), fold), chains=4).vote(facts[fold])
+    every, by_rules, by_probe = np.arange(len(facts)), np.zeros(len(given)), np.zeros(len(given))
+    stratified = np.lexsort((random.random(len(given)), given))
+    for fold in (stratified[k::FOLDS] for k in range(FOLDS)):
+        committee, probe = learn(np.setdiff1d(every, fold), chains=4)
+        by_rules[fold], by_probe[fold] = committee.vote(facts[fold]), probe.chance(facts[fold])
+    committee, probe = learn(every)
+    share = best_share(by_rules, by_probe, given)
+    quality = assess(given, blend(by_rules, by_probe, share))
+    quality |= {"rules": committee.summary(facts[: len(given)]), "probe_share": share}
     examples = [
-        Example(
-            dict(zip(FACTS.names or (), facts[row].tolist(), strict=True)), [*categories[row], "other"][0], words[row]
-        )
+        Example(dict(zip(NAMES, facts[row].tolist(), strict=True)), [*categories[row], "other"][0], words[row])
         for row in np.flatnonzero(verdicts)
     ]
-    return LabelledPredictor(committee, avoided, examples, assess(verdicts[:labels], held_out))
+    return LabelledPredictor(committee, probe, share, avoided, examples, quality)

@@ -137,14 +137,16 @@ def _tally(problem: Records, work: Records, rule: Records) -> float:
 
 
 @part
-def _resample(problem: Records, work: Records, rule: Records, place: int) -> None:
-    """Draw one condition of a rule, or none, given all else."""
+def _resample(problem: Records, work: Records, rule: Records, place: int, anchor: int) -> None:
+    """Draw one condition of a rule, or none, given all else. It must hold of the label `anchor`, unless NONE."""
     rule[place] = NONE
     as_it_is, count, totals, odds = _tally(problem, work, rule), len(problem.candidates), work.totals, work.odds
     for k in range(count):
         condition = problem.candidates[k]
         inside = totals[condition.fact, condition.high] - totals[condition.fact, condition.low]
         odds[k] = condition.log_prior + (totals[condition.fact, -1] - inside if condition.negated else inside)
+        if anchor != NONE and not _holds(problem, k, anchor):
+            odds[k] = -math.inf
     odds[count] = as_it_is - ANOTHER_CONDITION if _size(rule) else -math.inf
     chosen = _choose(work, count + 1)
     rule[place] = NONE if chosen == count else chosen
@@ -165,7 +167,7 @@ def _propose(problem: Records, work: Records) -> None:
     work.trial[:] = NONE
     work.trial[0] = _choose(work, len(problem.candidates))
     for place in (1, 0, 2, 1):
-        _resample(problem, work, work.trial, place)
+        _resample(problem, work, work.trial, place, label)
 
 
 @part
@@ -180,7 +182,7 @@ def _revise(problem: Records, work: Records, rules: Records, slot: int) -> None:
     for place in range(MAX_CONDITIONS):
         if rule[place] != NONE or may_grow:
             may_grow &= rule[place] != NONE
-            _resample(problem, work, rule, place)
+            _resample(problem, work, rule, place, np.int64(NONE))
     _propose(problem, work)
     work.odds[0], work.odds[1], work.odds[2] = _merit(problem, work, rule), _merit(problem, work, work.trial), 0.0
     outcome = _choose(work, 3)

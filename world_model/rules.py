@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,6 +75,15 @@ class Committee:
         objections = np.zeros(facts.size)
         _vote(self.packed, as_matrix(facts), objections)
         return objections.reshape(facts.shape)
+
+    def summary(self, facts: np.ndarray) -> list[dict[str, Any]]:
+        """The rules of the member that is most like the whole committee on `facts`, and how many rows break each."""
+        votes = self.vote(facts)
+        typical = min(
+            self.members, key=lambda rules: (np.abs(Committee([rules]).vote(facts) - votes).sum(), sum(map(len, rules)))
+        )
+        rules = [{"rule": in_words(rule), "samples": int(broken(rule, facts).sum())} for rule in typical]
+        return sorted(rules, key=itemgetter("samples"), reverse=True)
 
     @cached_property
     def packed(self) -> Records:
