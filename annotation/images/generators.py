@@ -69,7 +69,9 @@ class LocalGenerator:
         inputs = self._inputs(prompt)
         return self._decode(inputs, max_tokens, skip=inputs["input_ids"].shape[1])
 
-    def describe_shift(self, target: Sequence[Image.Image], reference: Sequence[Image.Image], question: str) -> str:
+    def describe_shift(
+        self, target: Sequence[Image.Image], reference: Sequence[Image.Image], question: str, max_tokens: int
+    ) -> str:
         """Answer `question` about an image whose visual features are the target's mean less the reference's."""
         import torch
 
@@ -79,7 +81,9 @@ class LocalGenerator:
             inputs = self._inputs([target[0].resize((224, 224)), question])
             embeddings = model.get_input_embeddings()(inputs["input_ids"])
             embeddings[inputs["input_ids"] == model.config.image_token_id] = means[0] - means[1]
-        return self._decode({"inputs_embeds": embeddings, "attention_mask": inputs["attention_mask"]}, 120, skip=0)
+        return self._decode(
+            {"inputs_embeds": embeddings, "attention_mask": inputs["attention_mask"]}, max_tokens, skip=0
+        )
 
     def _features(self, image: Image.Image) -> Any:
         """(tokens, width), of one shape for every image so that they can be averaged."""

@@ -1,5 +1,7 @@
 """Nearest neighbours among unit vectors."""
 
+from itertools import pairwise
+
 import numpy as np
 
 EXACT_PAIRS = 4 * 10**8
@@ -55,5 +57,4 @@ def _compressed(queries: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _block_winners(closeness: np.ndarray) -> np.ndarray:
     edges = np.linspace(0, closeness.shape[1], _BLOCKS + 1, dtype=int)
-    blocks = zip(edges[:-1], edges[1:], strict=True)
-    return np.stack([start + closeness[:, start:stop].argmax(axis=1) for start, stop in blocks], axis=1)
+    return np.stack([start + closeness[:, start:stop].argmax(axis=1) for start, stop in pairwise(edges)], axis=1)

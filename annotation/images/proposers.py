@@ -34,7 +34,7 @@ def feature_based(generator: Generator, target: Sequence[Picture], reference: Se
     if not isinstance(generator, LocalGenerator):
         raise HitlError("The features proposer works inside the model, so it needs a local one. Leave --endpoint out.")
     question = f"List {HYPOTHESES} short captions for this image, each on its own line."
-    return generator.describe_shift([p.open() for p in target], [p.open() for p in reference], question)
+    return generator.describe_shift([p.open() for p in target], [p.open() for p in reference], question, 200)
 
 
 def single_stage(generator: Generator, target: Sequence[Picture], reference: Sequence[Picture]) -> str:

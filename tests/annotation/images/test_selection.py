@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hitl
+
+BOX = {"x1": 40, "y1": 20, "x2": 80, "y2": 60}
+FORMATS = {
+    "kitti": {
+        "a.txt": "Car 0 0 0 40 20 80 60 1 1 1 1 1 1 0\r\n\r\nDontCare -1 -1 -10 1 1 9 9 -1 -1 -1 -1 -1 -1 -10\r\n"
+    },
+    "yolo": {"a.txt": "1 0.3 0.4 0.2 0.4\n", "classes.txt": "Van\nCar\n"},
+    "coco": {
+        "x.json": json.dumps(
+            {
+                "images": [{"id": 7, "file_name": "train/a.jpg"}],
+                "categories": [{"id": 3, "name": "Car"}],
+                "annotations": [{"image_id": 7, "category_id": 3, "bbox": [40, 20, 40, 40]}],
+            }
+        )
+    },
+    "bdd": {
+        "x.json": json.dumps([{"name": "a.jpg", "labels": [{"category": "Car", "box2d": BOX}, {"category": "lane"}]}])
+    },
+    "bdd 2018": {"a.json": json.dumps({"name": "a", "frames": [{"objects": [{"category": "Car", "box2d": BOX}]}]})},
+}
+
+
+@pytest.fixture
+def images(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("a", "b", "c"):
+        Image.new("RGB", (200, 100)).save(tmp_path / "images" / f"{name}.PNG")
+    return tmp_path / "images"
+
+
+def annotate(folder, files):
+    folder.mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_patch_is_the_box_enlarged_by_half(tmp_path, images, kind):
+    boxes = annotate(tmp_path / "boxes", FORMATS[kind])
+    (patch,) = hitl.select_images(images, boxes=boxes, red_box=True, where=["class=car"])
+    assert patch.open().size == (60, 60)
+    assert np.allclose(patch.open().getbbox(), (10, 10, 51, 51), atol=1)
+    assert hitl.select_images(images, boxes=boxes)[0].open().getbbox() is None
+
+
+def test_the_sample_formats_agree(data):
+    sources = ("label_2", "coco.json", "yolo", "bdd.json")
+    kitti, *others = (hitl.select_images(data / "boxes/image_2", boxes=data / "boxes" / name) for name in sources)
+    assert len(kitti) == 46
+    for patches in others:
+        assert [patch.category for patch in patches] == [patch.category for patch in kitti]
+        assert np.allclose([patch.box for patch in patches], [patch.box for patch in kitti], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.txt": "0 60 40 40 40"}, "line 1"),
+        ({"a.txt": "\n0 nan 0.1 0.1 0.1"}, "line 2"),
+        ({"x.json": '{"annotations": []}'}, "no 'images'"),
+        ({"x.json": "[" * 100_000}, "neither COCO nor BDD"),
+        ({"other.txt": "0 0.5 0.5 0.1 0.1"}, "no boxes for these images"),
+        ({}, "no KITTI"),
+    ],
+)
+def test_bad_annotations_are_explained(tmp_path, images, files, message):
+    with pytest.raises(hitl.HitlError, match=message):
+        hitl.select_images(images, boxes=annotate(tmp_path / "boxes", files))
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [(["city=boston"], "ac"), (["City != Boston"], "b"), (["city=Boston,New York", "speed>9.6"], "b")],
+)
+def test_a_table_chooses_subsets(tmp_path, images, where, expected):
+    table = tmp_path / "table.csv"
+    table.write_text("Drives\n\nFile Name;City;Speed\nimages\\A.png;Boston;9,5\nb.png;New York;12\nc; BOSTON ;\n")
+    assert "".join(p.source.stem for p in hitl.select_images(images, metadata=table, where=where)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "where", "message"),
+    [
+        ("a.png,Boston", "city=bostn", "Did you mean 'boston'"),
+        ("a.png,Boston", "cty=Boston", "Did you mean 'city'"),
+        ("a.png,Boston", "Boston", "COLUMN=VALUE"),
+        ("a.png,Boston\na.png,Paris", "city=Boston", "row 3"),
+        ("x/a.png,Boston\ny/a.png,Paris", "city=Boston", "could both be"),
+        ("z.png,Boston", "city=Boston", "No path"),
+    ],
+)
+def test_bad_conditions_are_explained(tmp_path, images, rows, where, message):
+    (tmp_path / "table.csv").write_text(f"path,city\n{rows}\n")
+    with pytest.raises(hitl.HitlError, match=message):
+        hitl.select_images(images, metadata=tmp_path / "table.csv", where=[where])
