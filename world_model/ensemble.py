@@ -24,7 +24,9 @@ LEAST_SCALE = 0.03
 
 WINDOW = 4  # decisions of one vehicle that are trained on in a row
 BATCH = 96  # windows a member an update
-LEARNING_RATE = 0.01
+LEARNING_RATE = 0.025
+WEIGHT_DECAY = 0.1
+MANOEUVRE_WEIGHT = 12.0  # lane changes are about one move in fifty, and the cause of most crashes
 
 
 class _Layers(nn.Module):
@@ -98,7 +100,7 @@ def _loss(predictions: Tensor, manoeuvres: Tensor, moves: Tensor, known: Tensor)
     log_chance, mean, scale = chosen.split([1, MOVE, MOVE], dim=3)
     # Weighting by the scale (beta-NLL) keeps easy cruising from drowning out the rare hard braking.
     surprise = (((moves - mean).abs() / scale + scale.log()) * scale.detach().sqrt()).sum(3)
-    return ((surprise - 2 * log_chance.squeeze(3)) * known).mean()
+    return ((surprise - MANOEUVRE_WEIGHT * log_chance.squeeze(3)) * known).mean()
 
 
 def train(ensemble: Ensemble, steps: Steps, updates: int, seed: int) -> None:
@@ -110,7 +112,7 @@ def train(ensemble: Ensemble, steps: Steps, updates: int, seed: int) -> None:
     if len(starts) == 0:
         return
     rng = np.random.default_rng(seed)
-    optimiser = torch.optim.Adam(ensemble.parameters(), betas=(0.9, 0.99), fused=True)
+    optimiser = torch.optim.AdamW(ensemble.parameters(), betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True)
     for update in range(updates):
         window = [rng.choice(starts, (MEMBERS, BATCH))]
         for _ in range(WINDOW - 1):

@@ -18,7 +18,7 @@ from hitl.world_model.lookahead import Lookahead, forecast_poses, judge_actions
 from hitl.world_model.surroundings import ACCELERATION, surroundings
 from hitl.world_model.tracks import roll_out
 
-BOLDNESS = 2.0  # a few samples would miss an unlikely cut-in, so lane changes are drawn at this multiple of their odds
+BOLDNESS = 3.0  # a few samples would miss an unlikely cut-in, so lane changes are drawn at this multiple of their odds
 CHUNK = 64  # moments rolled out together; more would only cost memory
 ATTENTION = 40.0  # m, over which a vehicle's weight in the disagreement falls by a factor e
 
@@ -56,7 +56,7 @@ class LearnedModel:
         tracks = np.concatenate([self._sample_tracks(scene[rows]) for rows in _chunks(scene)])
         dangers, facts = judge_actions(scene, actions, self.effort, tracks)
         uncertainty = np.repeat(self.disagreement(scene)[:, None], dangers.shape[1], axis=1)
-        return Futures(scene, actions, dangers.mean(axis=2), facts, uncertainty)
+        return Futures(scene, actions, dangers.mean(axis=2), facts, uncertainty, tracks[:, 0])
 
     def _sample_tracks(self, scene: Scene) -> np.ndarray:
         """Waypoints for `judge_actions`. All candidates share them: other drivers expect the ego to carry on."""
