@@ -58,7 +58,7 @@ def reasons(
     surprise = np.sqrt(table["surprise"]) * (table["surprise"] > SURPRISING)
     danger = whole * table["collision"] * ~table["taken"]
     unsupervised = [
-        Reason("Unlike the other samples in lane, speed, gaps or action.", 13, whole * 1.0),
+        Reason("Unlike the other samples in lane, speed, gaps or action.", 20, whole * 1.0),
         Reason("Its description is unlike those of the recorded driving.", 2, whole * novelty(pool, encoder)),
         Reason("The world model was surprised by what happened.", 1, surprise),
         Reason("The gate blocked this action.", 1, whole * table["blocked"] * 1.0),
@@ -69,7 +69,7 @@ def reasons(
         return unsupervised
     disapproval = predictor.disapproval(pool.facts)
     doubt = whole * np.sqrt(disapproval * (1 - disapproval))
-    return [Reason("The labels so far leave this one in doubt.", 30, doubt), *unsupervised]
+    return [Reason("The labels so far leave this one in doubt.", 40, doubt), *unsupervised]
 
 
 def novelty(pool: Candidates, encoder: Encoder) -> np.ndarray:
@@ -88,7 +88,7 @@ def choose(
     """Pick among the `free` rows of `facts`, given the FACTS `known` already. Returns the rows, and why each."""
     places = _places(np.concatenate([facts, known]))
     pool, free = np.ascontiguousarray(places[: len(facts)].T), free.copy()
-    distance = np.full(len(facts), 1e3, np.float32)  # to the nearest pick
+    distance = np.full(len(facts), 1e4, np.float32)  # to the nearest pick
 
     def settle(place: np.ndarray) -> None:
         np.minimum(distance, np.abs(pool - place[:, None]).sum(axis=0), out=distance)
@@ -115,9 +115,10 @@ def _places(facts: np.ndarray) -> np.ndarray:
     axes = []
     for subject, values in zip(SUBJECTS, as_matrix(facts).T, strict=True):
         levels, level = np.unique(values, return_inverse=True)
-        length = subject.weight**2
+        length = subject.weight**3  # steep, or the many minor facts would drown the few that rules are mostly about
         if subject.kind == "choice":
-            axes += [length / 4 * (level == k) for k in range(len(levels))]
-        elif len(levels) > 1:
-            axes.append(length * level / (len(levels) - 1))
+            axes += [length / 3 * (level == k) for k in range(len(levels))]
+        else:
+            along = level if subject.alike_past is None else np.minimum(values, subject.alike_past)
+            axes += [length * along / np.ptp(along)] if np.ptp(along) else []
     return np.column_stack(axes).astype(np.float32)

@@ -22,6 +22,8 @@ class Subject:
     unit: str = ""
     kind: Literal["amount", "count", "choice"] = "amount"
     weight: float = 1.0
+    alike_past: float | None = None
+    topic: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def _read_vocabulary() -> tuple[tuple[Subject, ...], tuple[Clause, ...]]:
 SUBJECTS, CLAUSES = _read_vocabulary()
 _FACT, _LOW, _HIGH = (np.array([getattr(clause, name) for clause in CLAUSES]) for name in ("fact", "low", "high"))
 _SPOKEN = np.array([not clause.quiet for clause in CLAUSES])
-_OUTRANKS = np.triu(_FACT[:, None] == _FACT, 1).astype(np.float32)  # an earlier clause about the same fact
+_TOPIC = np.array([SUBJECTS[fact].topic or NAMES[fact] for fact in _FACT])
+_OUTRANKS = np.triu(_TOPIC[:, None] == _TOPIC, 1).astype(np.float32)  # an earlier clause on the same topic
 
 
 def as_matrix(facts: np.ndarray) -> np.ndarray:

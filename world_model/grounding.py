@@ -15,6 +15,7 @@ MAX_PHRASES = 3  # read from one explanation
 MAX_CHARACTERS = 400
 SHARPNESS = 16.0  # log odds for each unit of cosine
 UNRELATED = 0.35  # the cosine of a phrase that is about none of the facts
+WRONG_SIDE = 0.3  # taken from a cosine, because embeddings hardly tell left from right
 UNTRUE = 0.1  # what a clause loses, in cosine, by not being true of the scene
 
 _LIKELIHOOD = np.array([subject.weight for subject in SUBJECTS])
@@ -71,10 +72,16 @@ def amounts(phrase: str) -> list[Amount]:
     return found[::-1]
 
 
+def _sides(texts: Sequence[str]) -> list[int]:
+    return [("right" in text) - ("left" in text) for text in texts]
+
+
 def clause_similarity(texts: Sequence[str], encoder: Encoder) -> np.ndarray:
     """(texts, CLAUSES): the cosine to the nearest way of saying each clause. A unit rules out facts not in it."""
     sayings = [(clause.text, *clause.also) for clause in CLAUSES]
-    cosines = encoder.embed(texts) @ encoder.embed([text.lower() for group in sayings for text in group]).T
+    known = [text.lower() for group in sayings for text in group]
+    cosines = encoder.embed(texts) @ encoder.embed(known).T
+    cosines -= WRONG_SIDE * (np.outer(_sides(texts), _sides(known)) < 0)
     similarity = np.maximum.reduceat(cosines, np.cumsum([0, *map(len, sayings[:-1])]), axis=1)
     units = np.array([SUBJECTS[clause.fact].unit for clause in CLAUSES])
     for row, text in zip(similarity, texts, strict=True):

@@ -33,6 +33,10 @@ class Condition(NamedTuple):
         if self.fact == "command":
             names = [name for code, name in enumerate(ACTIONS) if (self.low <= code < self.high) != self.negated]
             return f"action {' or '.join(names)}"
+        if self.negated and (self.low == -math.inf or self.high == math.inf):
+            return str(
+                Condition(self.fact, self.high) if self.low == -math.inf else Condition(self.fact, high=self.low)
+            )
         if subject.kind != "amount":
             first, last = max(self.low, 0) if subject.kind == "choice" else self.low, self.high - 1
             span = f"{first:g}" if first == last else f"{first:g} to {last:g}"
