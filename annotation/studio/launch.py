@@ -26,11 +26,38 @@ def stay_offline() -> None:
     socket.getaddrinfo = loopback_only
 
 
+def build_database() -> None:
+    """Make a new database straight from the models, in one transaction: replaying every migration is far slower.
+
+    `experiments/studio.py` checks that the two ways give the same schema. An existing database migrates as usual.
+    """
+    from django.apps import apps
+    from django.core.management import call_command
+    from django.db import connection, transaction
+    from django.db.migrations.loader import MigrationLoader
+    from django.db.migrations.recorder import MigrationRecorder
+    from django.test import override_settings
+    from django.urls import get_resolver
+
+    if connection.introspection.table_names():
+        return
+    get_resolver().check()  # some models are imported by their views only
+    migrations = MigrationLoader(None).disk_migrations
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        with override_settings(MIGRATION_MODULES={app.label: None for app in apps.get_app_configs()}):
+            call_command("migrate", run_syncdb=True, verbosity=0)
+        recorder = MigrationRecorder(connection)
+        for app, name in {*migrations, *(key for migration in migrations.values() for key in migration.replaces)}:
+            recorder.record_applied(app, name)
+
+
 if __name__ == "__main__":
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stay_offline()
-    gc.set_threshold(200_000)  # migrations and exports make millions of objects, and collecting often slows both
+    gc.set_threshold(200_000)  # starting and syncing make millions of objects, and collecting often slows both
 
-    from label_studio.server import main
+    from label_studio import server
 
-    main()
+    server._setup_env()
+    build_database()
+    server.main()

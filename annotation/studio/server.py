@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 VERSION = "1.23.2"
 START_LIMIT = 600  # s
 
-_PRIVATE = {
+PRIVATE_SETTINGS = {
     "COLLECT_ANALYTICS": "false",
     "SENTRY_DSN": "",
     "FRONTEND_SENTRY_DSN": "",
@@ -118,9 +118,8 @@ class PrivateServer:
             raise HitlError(f"Port {self._wanted_port} is not available. Choose another with --port.")
         port = port or _free_port(0)
         write_text(self.folder / "port", str(port))
-        first = not (self.folder / "label_studio.sqlite3").exists()
-        log.info("Starting Label Studio%s.", " for the first time, which builds its database" if first else "")
-        settings = _PRIVATE | {
+        log.info("Starting Label Studio.")
+        settings = PRIVATE_SETTINGS | {
             "BASE_DATA_DIR": str(self.folder.resolve()),
             "USERNAME": self.login.username,
             "PASSWORD": self.login.password,
