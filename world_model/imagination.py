@@ -10,6 +10,7 @@ from hitl.envs.compiled import Worlds
 from hitl.envs.episodes.task import Task
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.kernel.state import VEHICLE, WORLD
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
@@ -27,6 +28,19 @@ def _begin(road: Records, scene: Records, rows: Records, seeds: Records, worlds:
         moment = (scene[0][start], scene[1][start])
         place(lanes, rules, moment, math.inf, world, own)
         guess_intentions(lanes, rules, moment, (key, int(keyed_uniform(key, 1) * 2), 2), world, own)
+
+
+@kernel
+def _place_all(road: Records, scene: Records, worlds: Records, cars: Records) -> None:
+    for row in range(len(worlds)):
+        place(road[0], road[1][0], (scene[0][row], scene[1][row]), math.inf, worlds[row], cars[row])
+
+
+def reconstruct(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The WORLD and VEHICLE records of just what a scene shows, for code that reads simulator state."""
+    worlds, cars = np.zeros(len(scene), WORLD), np.zeros((len(scene), 1 + MAX_OBJECTS), VEHICLE)
+    _place_all((scene.road.lanes, scene.road.rules), (scene.ego, scene.objects), worlds, cars)
+    return worlds, cars
 
 
 class Imagination:

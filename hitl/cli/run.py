@@ -1,0 +1,151 @@
+"""`hitl run`, a verb for each of its stages, and `hitl evaluate`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hitl.cli.output import Json, print_json, print_table
+
+Mode = Literal["self", "intervention", "joint", "off"]
+Trust = Annotated[bool, Parameter(negative="", help="Run the plug-in code that the run's settings name.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Settings of a new run. An existing run keeps its own."""
+
+    preset: str = "default"
+    """`default`, or `quick` for a first look."""
+    config: Path | None = None
+    """A TOML file of settings, laid over the preset."""
+    scenario: str | None = None
+    """A highway-env id, a named scenario, or file.py:Class."""
+    mode: Mode | None = None
+    """How the gate acts during exploration."""
+    labeller: Literal["simulated", "studio", "file"] | None = None
+    """Who labels the flagged samples."""
+    avoid: Annotated[list[str] | None, Parameter(negative="")] = None
+    """A rule in words, such as "tailgating". May be repeated."""
+    seed: int | None = None
+    """Seed of everything random."""
+
+    def tables(self) -> dict[str, Any]:
+        from hitl.config import merged, preset_settings, read_toml
+
+        flags = {"seed": self.seed, "scenario": {"name": self.scenario}, "gate": {"mode": self.mode}}
+        flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid}
+        written = read_toml(self.config) if self.config else {}
+        given = {name: table for name, table in merged(flags).items() if table != {}}
+        return merged(preset_settings(self.preset), written, given)
+
+
+def stage_command(until: Any, description: str) -> Callable[..., None]:
+    def command(
+        folder: Annotated[Path, Parameter(name="RUN", help="The run folder, new or existing.")],
+        /,
+        *,
+        settings: Settings | None = None,
+        trust: Trust = False,
+        json: Json = False,
+    ) -> None:
+        from hitl.config import parse
+        from hitl.folder import Folder
+
+        tables = (settings or Settings()).tables()
+        if not Folder.is_run(folder):
+            parse(tables)  # a typing mistake need not wait for the heavy imports
+        from hitl.pipeline import advance, open_run
+
+        summary = advance(open_run(folder, tables, trust), until)
+        if json:
+            print_json(summary)
+        else:
+            _print_summary(folder, summary)
+
+    command.__doc__ = description
+    return command
+
+
+STAGES = {
+    "run": stage_command("report", "Run the whole loop, or continue it."),
+    "demonstrate": stage_command("demonstrate", "Record the simulated driver's demonstrations."),
+    "flag": stage_command("flag", "Continue a run until samples are flagged for labelling."),
+    "fit": stage_command("fit", "Continue a run until the predictor and the learned world model are fitted."),
+    "clone": stage_command("clone", "Continue a run until the good driving is cloned."),
+    "explore": stage_command("explore", "Continue a run through all its rounds of exploration."),
+}
+
+
+def evaluate(
+    folder: Annotated[Path, Parameter(name="RUN")],
+    /,
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    gate: Mode | None = None,
+    policy: str = "agent",
+    scenario: str | None = None,
+    backend: Literal["compiled", "stock"] | None = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Drive a policy through unseen episodes, with the gate on or off.
+
+    Parameters
+    ----------
+    folder
+        The run folder.
+    episodes
+        How many to play.
+    seed
+        highway-env's seed of the first episode.
+    gate
+        The gate's mode; by default the run's.
+    policy
+        agent, cloned, random, slower, faster, expert, an SB3 model file, or file.py:Class.
+    scenario
+        Another scenario than the run's.
+    backend
+        The simulator; by default the run's.
+    """
+    from hitl.run import load
+
+    options = {"gate": gate, "policy": policy, "scenario": scenario, "backend": backend}
+    result = load(folder, trust=trust).evaluate(episodes=episodes, seed=seed, **options)
+    if json:
+        print_json(result)
+    else:
+        _print_evaluation(f"{result['scenario']}, {result['backend']} back end", [result])
+
+
+def _print_summary(folder: Path, summary: dict[str, Any]) -> None:
+    shown, explored = summary["demonstration"], summary["exploration"]
+    print(f"Demonstration: {shown['steps']:,} decisions, {shown['crashes']} crashes")
+    print(f"Labels: {summary['labels']} of {summary['flagged']} flagged samples, {summary['bad_labels']} bad")
+    print(
+        f"Exploration: {explored['steps']:,} real decisions, {explored['crashes']} crashes, "
+        f"{explored['oracle_queries']:,} oracle queries; {explored['imagined_steps']:,} imagined decisions"
+    )
+    if summary["evaluation"]:
+        _print_evaluation("Unseen episodes", summary["evaluation"])
+        print(f"Report: {folder / 'report.html'}")
+
+
+def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
+    cells = [
+        (
+            row["policy"] + " (stock)" * (row["backend"] == "stock"),
+            row["gate"],
+            f"{row['crashes']}/{row['episodes']}",
+            "{:.1%}-{:.1%}".format(*row["crash_interval"]),
+            f"{row['mean_return']:.1f}",
+            f"{row['mean_speed']:.1f}",
+            f"{row['override_rate']:.0%}",
+        )
+        for row in rows
+    ]
+    print_table(title, ("Driver", "Gate", "Crashes", "95% range", "Return", "m/s", "Gated"), cells)

@@ -1,0 +1,142 @@
+"""The run folder: its format, its settings, and where each thing in it lives. See docs/run-format.md."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from hitl.config import Config, flattened, merged, parse, read_toml
+from hitl.envs.errors import HitlError
+from hitl.envs.files import write_text
+
+FORMAT = 1
+PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises over a damaged file into a message that says what to do."""
+    try:
+        yield
+    except Exception as error:
+        if path.parent.parent.name == "rounds":
+            fix = f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
+        else:
+            fix = "Restore it from a copy"
+        cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
+        raise HitlError(f"{path} is missing or damaged ({cause[0]}). {fix}. Labels are not affected.") from error
+
+
+@dataclass(frozen=True)
+class Round:
+    """The files of one round. Each is written whole or not at all, so a file's presence means its stage is done."""
+
+    root: Path
+    number: int  # from 1
+
+    def file(self, name: str) -> Path:
+        return self.root / "rounds" / f"{self.number:03}" / name
+
+    @property
+    def samples(self) -> Path:
+        """Apart from the rest, since labels refer to them and they must outlive a deleted round."""
+        return self.root / "samples" / f"{self.number:03}.parquet"
+
+    @property
+    def previous(self) -> "Round":
+        return Round(self.root, self.number - 1)
+
+    @property
+    def done(self) -> bool:
+        return self.file("round.json").exists()
+
+
+class Folder:
+    """An existing run folder."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.is_run(self.path):
+            state = "is not a run folder: it has no run.json" if self.path.exists() else "does not exist"
+            raise HitlError(f"{self.path} {state}. Start a run with: hitl run NEW_FOLDER")
+        self.manifest = read_json(self.path / "run.json")
+        stored = self.manifest.get("format") if isinstance(self.manifest, dict) else None
+        if not isinstance(stored, int) or "settings" not in self.manifest:
+            raise HitlError(f"{self.path} is not a run folder: its run.json belongs to something else.")
+        if stored > FORMAT:
+            raise HitlError(f"{self.path} has format {stored}, and this version reads {FORMAT}. Upgrade hitl-drive.")
+        self.config = parse(self.manifest["settings"])
+
+    @staticmethod
+    def is_run(path: Path) -> bool:
+        return (path / "run.json").is_file()
+
+    @staticmethod
+    def create(path: Path, config: Config) -> "Folder":
+        if path.exists() and (not path.is_dir() or any(not item.name.startswith(".") for item in path.iterdir())):
+            raise HitlError(f"{path} is not a run folder, and it is not empty. Choose a new or an empty folder.")
+        versions = {name: version(name) for name in PACKAGES}
+        write_json(path / "run.json", {"format": FORMAT, "versions": versions, "settings": config.settings()})
+        folder = Folder(path)
+        folder.require_same({})
+        return folder
+
+    def require_same(self, settings: Mapping[str, Any]) -> None:
+        """Refuse settings, given now or edited into config.toml, that differ from those the run began with."""
+        stored, copy = self.config.settings(), self.path / "config.toml"
+        if not copy.exists():
+            write_text(copy, tomli_w.dumps(stored))
+        for source, given in (("", settings), (f" in {copy}", read_toml(copy))):
+            was, now = flattened(stored), flattened(parse(merged(stored, given)).settings())
+            changes = [f"{name} is {was.get(name)!r}, not {now[name]!r}" for name in now if was.get(name) != now[name]]
+            if changes:
+                raise HitlError(
+                    f"{self.path} was started with other settings: {'; '.join(changes)}{source}. "
+                    "Leave them as they were to continue it, or name a new folder."
+                )
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep other training commands out. Labelling and evaluation need no lock."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise HitlError(f"Another command is working on {self.path}. Wait for it, or stop it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def rounds(self) -> list[Round]:
+        """The finished rounds."""
+        finished: list[Round] = []
+        while (candidate := Round(self.path, len(finished) + 1)).done:
+            finished.append(candidate)
+        return finished
+
+    def latest(self, *names: str) -> Path | None:
+        """The newest file with one of `names`, the round in progress included. Earlier names win within a round."""
+        numbers = range(len(self.rounds()) + 1, 0, -1)
+        return next((p for n in numbers for name in names if (p := Round(self.path, n).file(name)).exists()), None)
+
+    def demonstration_files(self) -> list[Path]:
+        return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
+
+    def sample_files(self) -> list[Path]:
+        return sorted((self.path / "samples").glob("[!.]*.parquet"))

@@ -1,0 +1,105 @@
+"""The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
+from hitl.envs.errors import HitlError
+from hitl.folder import Folder, Round, read_json
+from hitl.labellers import gather_labels
+from hitl.plugins import load_class
+from hitl.run import Run, checked_parts, code_named_by
+from hitl.scenarios import make_scenario
+from hitl.stages.assess import assess, summarise
+from hitl.stages.demonstrate import demonstrate
+from hitl.stages.label import digest, fit, flag
+from hitl.world_model.avoid import read_rule
+from hitl.world_model.encoders import SentenceEncoder
+
+Stage = Literal["demonstrate", "flag", "label", "fit", "clone", "explore", "report"]
+
+
+def train(
+    path: Path | str,
+    *,
+    preset: str | None = None,
+    config: Path | str | Mapping[str, Any] | None = None,
+    until: Stage = "report",
+    trust: bool = False,
+    **parts: Any,
+) -> Run:
+    """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace the usual ones."""
+    tables = read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
+    run = open_run(Path(path), merged(preset_settings(preset or "default"), tables), trust, parts)
+    advance(run, until)
+    return run
+
+
+def open_run(path: Path, settings: Mapping[str, Any], trust: bool = False, parts: dict[str, Any] | None = None) -> Run:
+    """Open the run at `path`, or create it once everything that it will need has been checked."""
+    parts = checked_parts(parts or {})
+    if not Folder.is_run(path):
+        config = parse(settings)
+        _check_beforehand(config, parts)
+        return Run(Folder.create(path, config), True, parts)
+    folder = Folder(path)
+    folder.require_same(settings)
+    named_again = set(code_named_by(folder.config)) <= set(map(str, flattened(settings).values()))
+    return Run(folder, trust or named_again, parts)
+
+
+def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
+    make_scenario(config.scenario)
+    own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec}
+    encoder = parts.get("encoder") or (own["encoder"]() if "encoder" in own else SentenceEncoder(config.labels.encoder))
+    if isinstance(encoder, SentenceEncoder):
+        encoder.check()
+    for words in config.labels.avoid:
+        read_rule(words, encoder)
+
+
+def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
+    """Do whatever is still to do, up to the next `until` stage, and return the summary."""
+    if until not in Stage.__args__:  # type: ignore[attr-defined]
+        raise HitlError(f"There is no stage '{until}'.")
+    with run.folder.exclusive():
+        demonstrate(run)
+        if until != "demonstrate" and _play_rounds(run, until) and until == "report":
+            from hitl.report.page import write_report
+
+            assess(run)
+            summary = summarise(run)
+            write_report(run, summary)
+            return summary
+        return summarise(run)
+
+
+def _play_rounds(run: Run, until: Stage) -> bool:
+    """Whether the last round was finished."""
+    while (this := _next_round(run)) is not None:
+        flag(run, this)
+        if until == "flag" or not (this.file("fit.json").exists() or gather_labels(run)) or until == "label":
+            return False
+        fit(run, this)
+        if until == "fit":
+            return False
+        from hitl.stages import learn  # Stable-Baselines3 takes seconds to import
+
+        learn.clone(run, this)
+        if until == "clone":
+            return False
+        learn.practise(run, this)
+        learn.explore(run, this)
+    return True
+
+
+def _next_round(run: Run) -> Round | None:
+    """After the planned rounds there is one more whenever labels or demonstrations have changed."""
+    finished = run.folder.rounds()
+    if len(finished) >= run.config.exploration.rounds:
+        last = read_json(finished[-1].file("round.json"))
+        shown = [file.name for file in run.folder.demonstration_files()]
+        if last["label_digest"] == digest(run.labels.labels()) and last["demonstrations"] == shown:
+            return None
+    return Round(run.path, len(finished) + 1)

@@ -1,0 +1,198 @@
+"""`Run`: what a run folder holds, ready to use."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from hitl.agents.drivers import SimulatedExpert
+from hitl.annotation.labels import Task
+from hitl.annotation.samples import Samples
+from hitl.annotation.store import LabelStore
+from hitl.config import Config, Plugins
+from hitl.driving import Shield
+from hitl.envs.backends import make_simulator
+from hitl.envs.compiled import why_not_compiled
+from hitl.envs.errors import HitlError, unknown
+from hitl.envs.scenario import Scenario
+from hitl.envs.simulator import Simulator
+from hitl.envs.steps import Steps
+from hitl.folder import Folder, reading
+from hitl.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
+from hitl.plugins import is_plugin, load_class
+from hitl.scenarios import make_scenario
+from hitl.world_model.encoders import Encoder, SentenceEncoder
+from hitl.world_model.futures import WorldModel
+from hitl.world_model.lookahead import Lookahead
+from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.predictor import LabelledPredictor
+from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
+from hitl.wrappers import Guard, Observe
+
+if TYPE_CHECKING:
+    from hitl.agents.agent import Agent
+    from hitl.world_model.learned import LearnedModel
+
+
+def load(path: Path | str, *, trust: bool = False, **parts: Any) -> "Run":
+    """Open a run. None of its code runs unless you `trust` it. `parts`, such as `gate=MyGate()`, replace its own."""
+    return Run(Folder(path), trust, parts)
+
+
+def code_named_by(config: Config) -> list[str]:
+    """The settings that name code from outside this package and highway-env."""
+    traffic = str(config.scenario.config.get("other_vehicles_type", "highway_env.vehicle."))
+    named = [spec for spec in config.plugins.model_dump().values() if spec]
+    named += [config.scenario.name] * is_plugin(config.scenario.name)
+    return named + [traffic] * (not traffic.startswith("highway_env.vehicle."))
+
+
+class Run:
+    """Made by `hitl.load` and `hitl.train`. Methods read the folder afresh; attributes keep what they first read."""
+
+    def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
+        self.folder, self.path, self.config = folder, folder.path, folder.config
+        self.labels = LabelStore(self.path / "labels.sqlite")
+        if not trust and (code := code_named_by(self.config)):
+            raise HitlError(
+                f"{self.path} would run code named in its settings: {', '.join(code)}. "
+                "If you trust that code, add --trust (in Python, trust=True)."
+            )
+        self._parts = checked_parts(parts)
+
+    def guard(self, env: gym.Env, mode: Mode = "self") -> gym.Env:
+        """Wrap a highway-env environment so that any agent's actions pass the gate. Spaces are unchanged."""
+        return Guard(env, self.shield(mode))
+
+    def observe(self, env: gym.Env) -> gym.Env:
+        """Wrap a highway-env environment so that it gives the observation that `agent` takes."""
+        return Observe(env)
+
+    def evaluate(self, **options: Any) -> dict[str, Any]:
+        """As `hitl evaluate`, with its options as keywords."""
+        from hitl.evaluation import evaluate
+
+        return evaluate(self, **options)
+
+    @cached_property
+    def agent(self) -> "Agent":
+        """The latest agent."""
+        path = self.folder.latest("agent.safetensors", "practised.safetensors", "cloned.safetensors")
+        if path is None:
+            raise HitlError(f"{self.path} has no agent yet. Train one with: hitl run {self.path}")
+        return self.load_agent(path)
+
+    def load_agent(self, path: Path | None) -> "Agent":
+        """The agent stored at `path`, or an untrained one."""
+        from hitl.agents.agent import Agent
+
+        settings = self.config.exploration
+        agent = Agent(self.scenario.road, settings.algorithm, settings.width, self.config.seed)
+        if path is None:
+            return agent
+        with reading(path):
+            return agent.load(path)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return make_scenario(self.config.scenario)
+
+    def part(self, name: str) -> Any:
+        """The researcher's own object for one of `Plugins`, or None. A simulator stays a class."""
+        if name not in self._parts and (spec := getattr(self.config.plugins, name)):
+            self._parts[name] = load_class(spec) if name == "simulator" else load_class(spec)()
+        return self._parts.get(name)
+
+    def simulator(self, count: int) -> Simulator:
+        if own := self.part("simulator"):
+            return own(self.scenario, count)
+        return make_simulator(self.scenario, count, self.config.scenario.backend)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.part("encoder") or SentenceEncoder(self.config.labels.encoder)
+
+    @cached_property
+    def physics(self) -> PhysicsModel:
+        settings = self.config.world_model
+        return PhysicsModel(Lookahead(samples=settings.samples, horizon=settings.horizon, seed=self.config.seed))
+
+    @property
+    def gates_on_learned_model(self) -> bool:
+        kind = self.config.world_model.kind
+        return kind == "learned" or (kind == "auto" and why_not_compiled(self.scenario) is not None)
+
+    def learned_model(self) -> "LearnedModel | None":
+        from hitl.world_model.learned import LearnedModel
+
+        if (path := self.folder.latest("world_model.safetensors")) is None:
+            return None
+        with reading(path):
+            return LearnedModel.load(path, self.physics.effort)
+
+    def world_model(self) -> WorldModel:
+        """The gate's model. The physics stands in until a learned one has been fitted."""
+        return self.part("world_model") or (self.gates_on_learned_model and self.learned_model()) or self.physics
+
+    def predictor(self) -> AnomalyPredictor:
+        """The latest predictor. Until one has been fitted, only collisions count."""
+        if own := self.part("predictor"):
+            return own
+        if (path := self.folder.latest("predictor.json")) is None:
+            return CollisionsOnly()
+        with reading(path):
+            return LabelledPredictor.load(path)
+
+    def oracle(self, budget: float = math.inf) -> Oracle:
+        return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)
+
+    def shield(self, mode: Mode, oracle: Oracle | None = None) -> Shield:
+        return Shield(self.world_model(), self.predictor(), self._gate(mode, oracle or self.oracle()))
+
+    def _gate(self, mode: Mode, oracle: Oracle) -> Gate:
+        threshold = self.config.gate.threshold
+        gates: dict[str, Gate] = {
+            "self": SafeSelfExploration(threshold),
+            "intervention": Intervention(threshold, oracle),
+            "joint": JointExecution(threshold, oracle),
+            "off": Off(),
+        }
+        if mode not in gates:
+            raise unknown("gate mode", mode, gates)
+        return (mode != "off" and self.part("gate")) or gates[mode]
+
+    def steps(self, paths: Iterable[Path]) -> Steps | None:
+        """The recorded driving in `paths`, joined, or None if there are none."""
+        parts = []
+        for path in paths:
+            with reading(path):
+                parts.append(Steps.load(path, self.scenario.road))
+        return Steps.concatenate(parts) if parts else None
+
+    def demonstrations(self) -> Steps | None:
+        return self.steps(self.folder.demonstration_files())
+
+    def exploration(self) -> Steps | None:
+        return self.steps(finished.file("steps.parquet") for finished in self.folder.rounds())
+
+    def samples(self) -> Samples | None:
+        """Everything flagged so far."""
+        parts = []
+        for path in self.folder.sample_files():
+            with reading(path):
+                parts.append(Samples.load(path, self.scenario.road))
+        return Samples.concatenate(parts) if parts else None
+
+    def tasks(self) -> list[Task]:
+        samples = self.samples()
+        return [] if samples is None else list(samples.tasks())
+
+
+def checked_parts(parts: dict[str, Any]) -> dict[str, Any]:
+    for name in parts:
+        if name not in Plugins.model_fields:
+            raise unknown("part", name, Plugins.model_fields)
+    return dict(parts)
