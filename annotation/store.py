@@ -136,7 +136,8 @@ class LabelStore:
             now = datetime.now(UTC).isoformat()
             rows = [(now, change, source, _encode(annotation)) for change, annotation in events]
             database.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
-        return Changes(**Counter(change for change, _ in events))
+        counts = Counter(change for change, _ in events)
+        return Changes(counts["added"], counts["edited"], counts["deleted"])
 
     def _read(self, query: str) -> list[tuple]:
         if not self.path.exists():

@@ -3,10 +3,12 @@
 import logging
 
 from hitl.annotation.file_labeller import FileLabeller
-from hitl.annotation.labels import CATEGORIES
+from hitl.annotation.labels import CATEGORIES, Task
+from hitl.annotation.samples import Samples
 from hitl.annotation.simulated import SimulatedLabeller
 from hitl.annotation.store import SIMULATED
-from hitl.annotation.studio.labeller import StudioLabeller
+from hitl.annotation.tables import keyword
+from hitl.envs.errors import HitlError
 from hitl.run import Run
 
 log = logging.getLogger(__name__)
@@ -15,7 +17,6 @@ log = logging.getLogger(__name__)
 def gather_labels(run: Run) -> bool:
     """Offer the flagged samples and store the answers. False means that the run must stop and wait for people."""
     settings, tasks = run.config.labels, run.tasks()
-    categories = tuple(dict.fromkeys(CATEGORIES + settings.categories))
     if not tasks:
         return True
     if own := run.part("labeller"):
@@ -28,17 +29,36 @@ def gather_labels(run: Run) -> bool:
         run.labels.add(SIMULATED, simulated.collect())
         return True
     elif settings.labeller == "file":
-        FileLabeller(run.path, run.labels, categories).submit(tasks)
+        FileLabeller(run.path, run.labels, categories_of(run)).submit(tasks)
         advice = (
-            f"Label the {len(tasks)} tasks in {run.path / 'tasks.json'}, then run:\n"
+            f"Label {run.path / 'tasks.json'} in Label Studio, or fill in the to-label sheet beside it. Then run:\n"
             f"  hitl label import {run.path} FILE\n  hitl run {run.path}"
         )
     else:
-        with StudioLabeller(run.path, run.labels, categories) as studio:
-            studio.submit(tasks)
-            studio.follow()
-        advice = f"No task has a label yet. Label some with: hitl label studio {run.path}"
-    if not run.labels.labels():
+        _wait_for_studio(run, tasks)
+        advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
+    newest = Samples.load(run.folder.sample_files()[-1], run.scenario.road).ids
+    if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest):
         log.warning(advice)
         return False
     return True
+
+
+def flagged_tasks(run: Run) -> list[Task]:
+    if not (tasks := run.tasks()):
+        raise HitlError(f"{run.path} has no flagged samples to label. Flag some with: hitl flag {run.path}")
+    return tasks
+
+
+def categories_of(run: Run, *more: str) -> tuple[str, ...]:
+    """The standard categories, the run's own and `more`, spelt as labels will spell them."""
+    return tuple(dict.fromkeys(filter(None, map(keyword, (*CATEGORIES, *run.config.labels.categories, *more)))))
+
+
+def _wait_for_studio(run: Run, tasks: list[Task]) -> None:
+    from hitl.annotation.studio.labeller import StudioLabeller  # its SDK is slow to import
+
+    with StudioLabeller(run.path, run.labels, categories_of(run)) as studio:
+        studio.submit(tasks)
+        studio.follow()
+        studio.collect()

@@ -81,12 +81,10 @@ class Connection:
             for column, kind, value in above
         ]
         query = json.dumps({"filters": {"conjunction": "and", "items": items}, "ordering": [order]})
-        parameters = {"project": project, "include": fields, "page_size": count, "query": query}
+        parameters: dict[str, Any] = {"project": project, "include": fields, "page_size": count, "query": query}
         parameters |= {"resolve_uri": "false", "fields": "all" if "annotations" in fields.split(",") else "task_only"}
         with self.sdk() as sdk:
-            reply = self._http.get(
-                f"{self.url}/api/tasks/", params=httpx.QueryParams(parameters), headers=sdk.get_auth_headers()
-            )
+            reply = self._http.get(f"{self.url}/api/tasks/", params=parameters, headers=sdk.get_auth_headers())
             if not reply.is_success:
                 raise ApiError(status_code=reply.status_code)
             return reply.json()

@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import secrets
+import select
+import sys
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -114,7 +116,7 @@ class StudioLabeller:
     def follow(self, until_done: bool = True) -> None:
         """Say where to label, and sync until every task is handled or, without `until_done`, until Ctrl+C.
 
-        A private server that stops is started again, and a team's is waited for.
+        A private server that stops is started again, and a team's is waited for. At a terminal, Enter ends the wait.
         """
         self.sync()
         if until_done and not self.waiting_for():
@@ -123,7 +125,8 @@ class StudioLabeller:
         outage = False
         try:
             while not until_done or self.waiting_for():
-                time.sleep(POLL)
+                if _pause(interruptible=until_done):
+                    return
                 try:
                     self.sync()
                     outage = False
@@ -150,6 +153,8 @@ class StudioLabeller:
             log.info("  Email:    %s\n  Password: %s", self.server.login.username, self.server.login.password)
         log.info("  Keys:     1 good, 2 bad, 3 onwards the category, Tab the explanation, Ctrl+Enter submit")
         ending = "The run carries on when every task is answered or skipped." if until_done else "Ctrl+C ends."
+        if until_done and _at_a_terminal():
+            ending += " Press Enter here to carry on sooner."
         log.info("Answers are saved in the run as they arrive. %s\n", ending)
 
     def _revive(self) -> None:
@@ -212,3 +217,15 @@ class StudioLabeller:
             f"server. The {len(self.store.labelled_by_people())} labels that people gave are safe in the run. "
             f"To send the other tasks to a new project, run: hitl label studio {self.folder} --new-project"
         )
+
+
+def _at_a_terminal() -> bool:
+    return os.name == "posix" and sys.stdin is not None and sys.stdin.isatty()
+
+
+def _pause(interruptible: bool) -> bool:
+    """Wait until the next sync is due. True means that the user pressed Enter instead."""
+    if not (interruptible and _at_a_terminal()):
+        time.sleep(POLL)
+        return False
+    return bool(select.select([sys.stdin], [], [], POLL)[0] and sys.stdin.readline())

@@ -3,14 +3,13 @@
 import gc
 import os
 import socket
-import sys
 import threading
 from typing import Any
 
 
 def exit_with_parent() -> None:
     """Standard input closes however the parent ends, so no server is ever left behind."""
-    sys.stdin.buffer.read()
+    os.read(0, 1)
     os._exit(0)
 
 

@@ -71,7 +71,7 @@ class Project:
     def configure(self, categories: Sequence[str], annotators: int | None) -> int:
         """Offer every one of `categories`, and return how many people see each task."""
         details = self.details()
-        wanted = {
+        wanted: dict[str, Any] = {
             "label_config": with_categories(details.label_config, categories),
             "maximum_annotations": annotators or details.maximum_annotations,
         }
