@@ -5,6 +5,7 @@ import math
 import numpy as np
 from gymnasium.spaces import Box
 
+from hitl.agents.wayfinding import EXTRA, straighten
 from hitl.envs.kernel.drivers import LATERAL_LAG
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
@@ -68,11 +69,18 @@ def _observe(lanes: Records, rules: Records, egos: Records, objects: Records, ou
 
 
 def observation_space(road: Road) -> Box:
-    return Box(-LIMIT, LIMIT, (SIZE,), np.float32)
+    return Box(-LIMIT, LIMIT, (SIZE if road.rules["parallel"][0] else SIZE + EXTRA,), np.float32)
 
 
 def observe(scene: Scene) -> np.ndarray:
-    """(batch, SIZE) float32."""
+    """(batch, SIZE) float32, and EXTRA more features on a road with bends or junctions."""
+    if scene.road.rules["parallel"][0]:
+        return _observe_lanes(scene)
+    straightened, extra = straighten(scene)
+    return np.hstack([_observe_lanes(straightened), extra.clip(-LIMIT, LIMIT)])
+
+
+def _observe_lanes(scene: Scene) -> np.ndarray:
     out = np.zeros((len(scene), SIZE), np.float32)
     _observe(scene.road.lanes, scene.road.rules, scene.ego, scene.objects, out)
     return out

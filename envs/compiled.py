@@ -35,8 +35,11 @@ def why_not_compiled(scenario: Scenario) -> str | None:
         return f"the wrapper around {scenario.env_id}"
     if config["other_vehicles_type"] not in TRAFFIC:
         return f"the traffic {config['other_vehicles_type']}"
-    if config["action"]["type"] != "DiscreteMetaAction":
-        return f"the action type {config['action']['type']}"
+    action, controls = config["action"], TASKS[_class_path(scenario)].takes_controls
+    if action["type"] != "DiscreteMetaAction" and not (action["type"] == "ContinuousAction" and controls):
+        return f"the action type {action['type']}"
+    if action.get("dynamical") or action.get("speed_range"):
+        return "a dynamical model or a speed range"
     if config.get("controlled_vehicles", 1) != 1 or config["manual_control"]:
         return "manual control or several controlled vehicles"
     return None

@@ -7,7 +7,7 @@ import numpy as np
 from highway_env.envs import exit_env, intersection_env, merge_env, roundabout_env, two_way_env, u_turn_env
 
 from hitl.envs.kernel.jit import Records, kernel
-from hitl.envs.kernel.lanes import coordinates
+from hitl.envs.kernel.lanes import coordinates, room_to_edge
 from hitl.envs.kernel.state import CAR_LENGTH
 
 if TYPE_CHECKING:
@@ -45,6 +45,18 @@ def _mark_arrivals(lanes: Records, egos: Records, arrived: Records) -> None:
         arrived[row] = coordinates(lanes[ego.lane], ego.x, ego.y)[0] >= lanes[ego.lane].goal
 
 
+@kernel
+def _mark_on_road(lanes: Records, egos: Records, on_road: Records) -> None:
+    for row in range(len(egos)):
+        on_road[row] = room_to_edge(lanes, egos[row]) >= 0
+
+
+def is_on_road(lanes: np.ndarray, egos: np.ndarray) -> np.ndarray:
+    on_road = np.empty(len(egos), bool)
+    _mark_on_road(lanes, egos, on_road)
+    return on_road
+
+
 def has_arrived(lanes: np.ndarray, egos: np.ndarray) -> np.ndarray:
     """(batch,) whether each ego (any record with x, y and lane) is at a goal."""
     arrived = np.empty(len(egos), bool)
@@ -53,5 +65,6 @@ def has_arrived(lanes: np.ndarray, egos: np.ndarray) -> np.ndarray:
 
 
 def has_succeeded(road: "Road", egos: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-    """At the goal with the car whole. On a road with no goal, the task is to last."""
-    return has_arrived(road.lanes, egos) & ~egos["crashed"] if road.has_goal else ~terminated
+    """At the goal with the car whole. On a road with no goal, the task is to last, and to stay on it."""
+    done = has_arrived(road.lanes, egos) & ~egos["crashed"] if road.has_goal else ~terminated
+    return done if road.controls is None else done & is_on_road(road.lanes, egos)

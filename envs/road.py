@@ -10,9 +10,23 @@ from highway_env.envs.intersection_env import IntersectionEnv
 from highway_env.road.regulation import RegulatedRoad
 
 from hitl.envs.clips import Marking
+from hitl.envs.controls import Controls
 from hitl.envs.errors import HitlError
 from hitl.envs.goals import goals_of
-from hitl.envs.kernel.state import CAR_LENGTH, CIRCULAR, COMMANDS, LANE, MAX_LINKS, MAX_TARGET_SPEEDS, RULES, SINE
+from hitl.envs.kernel.state import (
+    CAR_LENGTH,
+    CIRCULAR,
+    COMMANDS,
+    FIRST_CONTROL,
+    LANE,
+    MAX_LINKS,
+    MAX_SPEED,
+    MAX_TARGET_SPEEDS,
+    RULES,
+    SINE,
+)
+
+COARSE_TICK = 0.2  # s
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class Road:
     names: tuple[tuple[str, str, int], ...]  # highway-env's index of each lane
     actions: tuple[str, ...]  # the name of each action
     markings: tuple[Marking, ...]
+    controls: Controls | None = None  # what each action sets, where actions are continuous
 
     @cached_property
     def period(self) -> float:
@@ -53,6 +68,44 @@ class Road:
     def has_goal(self) -> bool:
         """Whether the task is to get somewhere. If not, it is to last."""
         return bool(np.isfinite(self.lanes["goal"]).any())
+
+    @cached_property
+    def lanes_from_goal(self) -> np.ndarray:
+        """(lanes,): lane changes to the right that a goal beside the road still takes. NaN once it is missed."""
+        lanes = self.lanes
+        goals = lanes[np.isfinite(lanes["goal"])]
+        beside = [goal for goal in goals if (goals["first"] == goal["first"]).sum() < goal["count"]]
+        if not beside:
+            return np.zeros(len(lanes))
+        upstream = lanes["first"] == beside[0]["first"]
+        for _ in lanes:
+            upstream |= np.isin(lanes["end_node"], lanes["start_node"][upstream])
+        changes = np.where(upstream, beside[0]["number"] - lanes["number"], np.nan)
+        return np.where(np.isfinite(lanes["goal"]), 0.0, changes)
+
+    @cached_property
+    def meanings(self) -> tuple[str, ...]:
+        """The meta-action that each action is, or is most like."""
+        return self.actions if self.controls is None else self.controls.meanings()
+
+    @cached_property
+    def coarse(self) -> "Road":
+        """The road with about five ticks a second: enough to look ahead with, at a third of the usual cost."""
+        rules = self.rules.copy()
+        rules["ticks"] = min(rules["ticks"][0], math.ceil(self.period / COARSE_TICK - 1e-9))
+        rules["dt"] = self.period / rules["ticks"]
+        return replace(self, rules=rules)
+
+    def to_stock(self, action: int) -> Any:
+        """An action as highway-env takes it."""
+        return int(action) if self.controls is None else self.controls.vectors[action]
+
+    def with_controls(self, controls: Controls) -> "Road":
+        """The same road with other continuous actions."""
+        rules, count = self.rules.copy(), len(controls.settings)
+        rules["continuous"], rules["control_ranges"] = True, controls.ranges
+        rules["command"][0, :count], rules["controls"][0, :count] = FIRST_CONTROL + np.arange(count), controls.physical
+        return replace(self, rules=rules, actions=controls.names(), controls=controls)
 
     def with_driver(self, driver: Driver) -> "Road":
         """The same road with another typical driver."""
@@ -78,7 +131,11 @@ def read_road(env: Any) -> Road:
     goals = goals_of(env)
     lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]
     markings = tuple(marking for source in stock.values() for marking in _markings(source))
-    return Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))
+    road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))
+    if actions:
+        return road
+    fastest = min(lanes["speed_limit"].max(), MAX_SPEED)
+    return road.with_controls(Controls.read(env.action_type, fastest * road.period))
 
 
 def local_driver(env: Any, driver: Driver) -> Driver:
@@ -90,12 +147,14 @@ def local_driver(env: Any, driver: Driver) -> Driver:
 
 def _read_controls(env: Any) -> tuple[tuple[str, ...], np.ndarray]:
     controls = env.action_type
-    if type(controls).__name__ != "DiscreteMetaAction":
-        raise HitlError(f"The gate needs the action type DiscreteMetaAction, not {type(controls).__name__}.")
-    speeds = np.asarray(controls.target_speeds, float)
+    kind = type(controls).__name__
+    if kind not in ("DiscreteMetaAction", "ContinuousAction"):
+        raise HitlError(f"The gate needs the action type DiscreteMetaAction or ContinuousAction, not {kind}.")
+    continuous = kind == "ContinuousAction"  # its actions are added by `with_controls`
+    speeds = np.linspace(0, MAX_SPEED, 5) if continuous else np.asarray(controls.target_speeds, float)
     if not 2 <= len(speeds) <= MAX_TARGET_SPEEDS or (np.diff(speeds) <= 0).any():
         raise HitlError(f"target_speeds must be 2 to {MAX_TARGET_SPEEDS} rising speeds, not {speeds.tolist()}.")
-    actions = tuple(controls.actions.values())
+    actions = () if continuous else tuple(controls.actions.values())
     rules = np.zeros(1, RULES)
     rules["dt"] = 1 / env.config["simulation_frequency"]
     rules["ticks"] = env.config["simulation_frequency"] // env.config["policy_frequency"]

@@ -41,9 +41,11 @@ class StockReader:
 
 
 def _read_own_plan(vehicle: Any, road: Road, car: np.void) -> None:
-    car["lane"], car["target_lane"] = road.index[vehicle.lane_index], road.index[vehicle.target_lane_index]
-    car["target_speed"], car["crashed"] = vehicle.target_speed, vehicle.crashed
-    route = (vehicle.route or [])[:MAX_ROUTE]
+    """A car under continuous control has no plan."""
+    aimed = getattr(vehicle, "target_lane_index", vehicle.lane_index)
+    car["lane"], car["target_lane"] = road.index[vehicle.lane_index], road.index[aimed]
+    car["target_speed"], car["crashed"] = getattr(vehicle, "target_speed", 0.0), vehicle.crashed
+    route = (getattr(vehicle, "route", None) or [])[:MAX_ROUTE]
     car["route"][: len(route)] = [road.index[start, end, 0] for start, end, _ in route]
     car["route_end"], car["route_lane"] = len(route), NONE if not route or route[0][2] is None else route[0][2]
 
@@ -70,7 +72,8 @@ class StockSimulator:
         reward = np.zeros(len(actions))
         terminated, truncated, crashed = np.zeros((3, len(actions)), bool)
         for row in np.flatnonzero(actions != WAIT):
-            _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(int(actions[row]))
+            action = self._scenario.road.to_stock(actions[row])
+            _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(action)
             crashed[row] = info["crashed"]
             self._readers[row].read(self._envs[row].unwrapped)
         ego = self.scene.ego

@@ -29,12 +29,17 @@ def make_vec(env_id: str, num_envs: int = 1, config: Mapping[str, Any] | None = 
     not reproduce run on stock highway-env, with a message.
     """
     scenario = Scenario(env_id, config or {})
-    observation = scenario.template.config["observation"]["type"]
-    reason = why_not_compiled(scenario) or (None if observation in OBSERVATIONS else f"the observation {observation}")
-    if reason:
+    if reason := why_not_compiled(scenario) or _uncompiled_space(scenario.template.config):
         say_stock(reason)
         return SyncVectorEnv([scenario.make_stock] * num_envs)
     return CompiledVectorEnv(scenario, num_envs)
+
+
+def _uncompiled_space(config: Mapping[str, Any]) -> str | None:
+    observation, action = config["observation"]["type"], config["action"]["type"]
+    if observation not in OBSERVATIONS:
+        return f"the observation {observation}"
+    return None if action == "DiscreteMetaAction" else f"the action type {action}"
 
 
 class CompiledVectorEnv(VectorEnv):

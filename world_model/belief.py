@@ -7,10 +7,11 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
 from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
-from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_ROUTE, MAX_SPEED, NONE, OBSTACLE
+from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.scene import MAX_OBJECTS, SPEED
 from hitl.envs.sensor import copy_own_state
+from hitl.world_model.junctions import guess_way
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
@@ -98,20 +99,6 @@ def _unexplained_acceleration(
 
 
 @part
-def _wander(lanes: Records, car: Record, key: int) -> None:
-    """Routes are hidden, so take a random turn at each fork."""
-    car.route[0], car.route_end = NONE, 1
-    road = lanes[car.lane].first
-    while car.route_end < MAX_ROUTE:
-        car.route[car.route_end] = road
-        car.route_end += 1
-        if lanes[road].exits == 0:
-            break
-        road = lanes[road].exit[int(keyed_uniform(key, car.route_end) * lanes[road].exits)]
-    car.route_at = 1  # from place 0 it would bind the car to a lane
-
-
-@part
 def _vary(car: Record, key: int, meekness: float) -> None:
     """Neither the sensor nor the model of drivers is exact. `meekness` is in [0, 1)."""
     car.x += POSITION_DOUBT * keyed_normal(key, 6) * car.cos
@@ -155,5 +142,5 @@ def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record
                 car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
         if not rules.parallel:
-            _wander(lanes, car, mix(own, 5))
+            guess_way((lanes, rules), draw, world, cars, me, free)
     rerank(cars, world.count)

@@ -7,7 +7,7 @@ import numpy as np
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
-from hitl.envs.kernel.neighbours import AHEAD, BEHIND, lead, neighbour
+from hitl.envs.kernel.neighbours import AHEAD, BEHIND, neighbour, spacing
 from hitl.envs.kernel.state import NONE, OBSTACLE, VEHICLE, WORLD, record
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
@@ -49,8 +49,7 @@ def _gap(lanes: Records, rules: Record, world: Record, cars: Records, side: int)
     if index == NONE:
         return math.inf, 0.0, math.inf
     other = cars[index]
-    gap = max(abs(lead(lanes, rules, me, other)) - (me.length + other.length) / 2, 0.0)
-    closing = side * (me.speed - other.speed * (me.cos * other.cos + me.sin * other.sin))
+    gap, closing = spacing(rules, me, other, side)
     return gap, closing, gap / closing if closing > 0 else math.inf
 
 
@@ -96,7 +95,7 @@ def _measure_all(road: Records, before: Records, after: Records, worlds: Records
 
 def commands(road: Road, actions: np.ndarray) -> np.ndarray:
     """The fact `command` for action numbers, which differ between roads."""
-    return np.array([ACTIONS.index(name) for name in road.actions])[actions]
+    return np.array([ACTIONS.index(name) for name in road.meanings])[actions]
 
 
 def observed_facts(before: Scene, after: Scene, actions: np.ndarray | None = None) -> np.ndarray:

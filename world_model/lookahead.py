@@ -30,7 +30,7 @@ class Lookahead:
         """(1,) LIMITS. Later actions are held for about a second, however often the ego decides."""
         decisions = max(1, round(1 / road.period))
         depth = max(2, round(self.horizon / (decisions * road.period)))
-        allowed = [command in road.actions for command in COMMANDS]
+        allowed = [command in road.meanings for command in COMMANDS]
         hold = decisions * road.rules["ticks"][0]
         return np.array([(depth, self.budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
 
@@ -65,7 +65,7 @@ def _judge(given: Records, scene: Records, actions: Records, tracks: Records, st
             aims[k, 0], aims[k, 1], twin = cars[1, 0, 0].target_lane, cars[1, 0, 0].target_speed, 0
             while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
                 twin += 1
-            if twin < k:  # such as LANE_LEFT in the leftmost lane, which is IDLE
+            if twin < k and not rules.continuous:  # such as LANE_LEFT in the leftmost lane, which is IDLE
                 facts[row, k] = facts[row, twin]
                 for sample in range(samples):
                     dangers[row, k, sample] = dangers[row, twin, sample]
@@ -96,8 +96,9 @@ def _prepare(scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.nd
         raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
     if tracks is None:
         tracks = np.empty((len(scene), effort.samples, 0, MAX_OBJECTS, 2), np.float32)
-    limits = effort.limits(scene.road)
-    given = scene.road.lanes, scene.road.rules, limits, effort.seed
+    road = scene.road if scene.road.rules["parallel"][0] else scene.road.coarse
+    limits = effort.limits(road)
+    given = road.lanes, road.rules, limits, effort.seed
     return given, actions, np.ascontiguousarray(tracks, np.float32), int(limits["depth"][0])
 
 

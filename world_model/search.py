@@ -11,7 +11,8 @@ import numpy as np
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.neighbours import AHEAD, lead, neighbour
+from hitl.envs.kernel.lanes import room_to_edge
+from hitl.envs.kernel.neighbours import AHEAD, neighbour, spacing
 from hitl.envs.kernel.state import (
     DIRECT,
     FASTER,
@@ -69,7 +70,9 @@ def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Re
     _put_on_tracks(rules, tracks, world, cars, ticks)
     for _ in range(ticks):
         tick(lanes, rules, world, cars)
-        if me.crashed or me.impact_from != NONE:
+        edge = room_to_edge(lanes, me) if rules.continuous else math.inf  # meta-actions cannot leave the road
+        danger = max(danger, GRAZE * (1 - max(edge, 0.0) / limits.margin_width))
+        if me.crashed or me.impact_from != NONE or edge < 0:
             danger = max(danger, 1 - (1 - LAST_CRASH) * world.ticks / (limits.depth * limits.hold))
         for index in range(1, world.count):
             other = cars[index]
@@ -88,8 +91,7 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     if front == NONE:
         return 0.0
     other = cars[front]
-    closing = me.speed - other.speed * (me.cos * other.cos + me.sin * other.sin)
-    gap = max(lead(lanes, rules, me, other) - (me.length + other.length) / 2, 0.0)
+    gap, closing = spacing(rules, me, other, AHEAD)
     if closing <= 0:
         return 0.0
     cannot_match = me.speed - closing < rules.target_speeds[0]

@@ -3,6 +3,7 @@
 from hitl.envs.episodes.exit import Exit
 from hitl.envs.episodes.highway import FastHighway, Highway
 from hitl.envs.episodes.intersection import Intersection
+from hitl.envs.episodes.racetrack import Racetrack
 from hitl.envs.episodes.scripted import Merge, Roundabout, TwoWay, UTurn
 from hitl.envs.episodes.task import Task
 
@@ -21,4 +22,6 @@ TASKS: dict[str, type[Task]] = {
     "highway_env.envs.exit_env.ExitEnv": Exit,
     "highway_env.envs.exit_env.ConnectedLaneExitEnv": Exit,
     "highway_env.envs.two_way_env.TwoWayEnv": TwoWay,
+    "highway_env.envs.racetrack_env.RacetrackEnv": Racetrack,
+    "highway_env.envs.racetrack_env.ConnectedLaneRacetrackEnv": Racetrack,
 }

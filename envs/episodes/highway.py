@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from hitl.envs.episodes.task import Task, randomise_behaviour, rescale
+from hitl.envs.episodes.task import Task, ego_kind, randomise_behaviour, rescale
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import integer, uniform
-from hitl.envs.kernel.state import COMMANDED, NONE
+from hitl.envs.kernel.state import NONE
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.simulator import Outcome
 
@@ -33,7 +33,7 @@ def _spawn(lanes: Records, all_rules: Records, worlds: Records, cars: Records, c
         world, own = worlds[row], cars[row]
         clear(world)
         lane = lanes[integer(world, len(lanes)) if first_lane == NONE else first_lane]
-        add(lanes, rules, world, own, COMMANDED, place_in_front(world, own, lane, EGO_SPEED, ego_spacing))
+        add(lanes, rules, world, own, ego_kind(rules), place_in_front(world, own, lane, EGO_SPEED, ego_spacing))
         for _ in range(others):
             lane = lanes[integer(world, len(lanes))]
             speed = uniform(world, 0.7 * lane.speed_limit, 0.8 * lane.speed_limit)
@@ -44,6 +44,7 @@ def _spawn(lanes: Records, all_rules: Records, worlds: Records, cars: Records, c
 
 
 class Highway(Task):
+    takes_controls = True
     all_collide = True
 
     @property

@@ -123,7 +123,8 @@ class Merge(Scripted):
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
         config, ego = self.config, self.status(worlds, cars)
         wanted = cars["target_speed"]
-        merging = (cars["lane"] == self.road.index[self.RAMP_END]) & (wanted > 0)
+        present = np.arange(cars.shape[1]) < worlds["count"][:, None]
+        merging = present & (cars["lane"] == self.road.index[self.RAMP_END]) & (wanted > 0)
         held_up = np.divide(wanted - cars["speed"], wanted, out=np.zeros(cars.shape), where=merging).sum(axis=1)
         reward = (
             config["collision_reward"] * ego["crashed"]

@@ -11,7 +11,7 @@ from hitl.envs.goals import has_succeeded
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.random import uniform
-from hitl.envs.kernel.state import IDM, LINEAR, record
+from hitl.envs.kernel.state import COMMANDED, DIRECT, IDM, LINEAR, record
 from hitl.envs.road import Driver, Road
 from hitl.envs.simulator import Outcome
 
@@ -23,13 +23,14 @@ TRAFFIC = {
     _BEHAVIOUR + "AggressiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
     _BEHAVIOUR + "DefensiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
 }
-STATUS = record(x="f8", y="f8", speed="f8", forward_speed="f8", target_speed="f8", along="f8", lane="i4",
+STATUS = record(x="f8", y="f8", speed="f8", forward_speed="f8", target_speed="f8", across="f8", lane="i4",
                 target_lane="i4", crashed="?", on_road="?")  # fmt: skip
 
 
 class Task(ABC):
     """Starts, pays and ends episodes as one of highway-env's classes does."""
 
+    takes_controls = False  # whether it is reproduced with ContinuousAction too
     step_limit = math.inf  # decisions, where Gymnasium's registry wraps the class in a TimeLimit
 
     def __init__(self, config: dict[str, Any], road: Road) -> None:
@@ -82,10 +83,15 @@ def linear_gains(config: dict[str, Any]) -> np.ndarray:
 def _read_status(lanes: Records, worlds: Records, cars: Records, status: Records) -> None:
     for row in range(len(worlds)):
         car, out = cars[row, worlds[row].ego], status[row]
-        out.along, across = coordinates(lanes[car.lane], car.x, car.y)
-        out.on_road = covers(lanes[car.lane], out.along, across, 0.0)
+        along, out.across = coordinates(lanes[car.lane], car.x, car.y)
+        out.on_road = covers(lanes[car.lane], along, out.across, 0.0)
         out.x, out.speed, out.forward_speed, out.target_speed = car.x, car.speed, car.speed * car.cos, car.target_speed
         out.y, out.lane, out.target_lane, out.crashed = car.y, car.lane, car.target_lane, car.crashed
+
+
+@part
+def ego_kind(rules: Record) -> int:
+    return DIRECT if rules.continuous else COMMANDED
 
 
 @part

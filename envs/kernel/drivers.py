@@ -5,9 +5,21 @@ import math
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, inlined, part
-from hitl.envs.kernel.lanes import clamp, coordinates, follow_road, heading_at, reachable, wrap
+from hitl.envs.kernel.lanes import clamp, coordinates, follow_road, heading_at, position, reachable, wrap
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, at, lead, neighbour
-from hitl.envs.kernel.state import DIRECT, FASTER, LANE_LEFT, LANE_RIGHT, LINEAR, MAX_SPEED, NONE, OBSTACLE, SLOWER
+from hitl.envs.kernel.state import (
+    COMMANDED,
+    DIRECT,
+    FASTER,
+    FIRST_CONTROL,
+    LANE_LEFT,
+    LANE_RIGHT,
+    LINEAR,
+    MAX_SPEED,
+    NONE,
+    OBSTACLE,
+    SLOWER,
+)
 
 SPEED_LAG = 0.6  # s, time constants of the three controllers
 LATERAL_LAG = 0.6
@@ -46,6 +58,17 @@ def steer(lane: Record, car: Record) -> float:
 
 
 @part
+def pilot(lane: Record, rules: Record, car: Record) -> None:
+    """Pursue `lane` and the target speed with a setting of pedal and wheel that is held for a whole decision."""
+    period, ranges = rules.dt * rules.ticks, rules.control_ranges
+    reach = max(abs(car.speed) * max(1.5 * period, LATERAL_LAG), car.length)
+    x, y = position(lane, coordinates(lane, car.x, car.y)[0] + reach, 0.0)
+    aside = ((y - car.y) * car.cos - (x - car.x) * car.sin) / math.hypot(x - car.x, y - car.y)
+    car.slip = clamp(aside * car.length / (reach + car.length), slip_of(ranges[1, 0]), slip_of(ranges[1, 1]))
+    car.acceleration = clamp((car.target_speed - car.speed) / max(period, SPEED_LAG), ranges[0, 0], ranges[0, 1])
+
+
+@part
 def speed_index(rules: Record, speed: float) -> int:
     low, high = rules.target_speeds[0], rules.target_speeds[rules.speeds - 1]
     return int(clamp(np.rint((speed - low) / (high - low) * (rules.speeds - 1)), 0, rules.speeds - 1))
@@ -53,7 +76,13 @@ def speed_index(rules: Record, speed: float) -> int:
 
 @part
 def obey(lanes: Records, rules: Record, car: Record, command: int) -> None:
-    """Move the ego's target lane or target speed as a meta-action asks."""
+    """Move the ego's target lane or target speed as a meta-action asks, or set its pedal and wheel."""
+    if command >= FIRST_CONTROL:
+        acceleration, steering = rules.controls[command - FIRST_CONTROL, 0], rules.controls[command - FIRST_CONTROL, 1]
+        car.kind, car.target_speed, car.acceleration, car.slip = DIRECT, 0.0, acceleration, slip_of(steering)
+        return
+    if car.kind == DIRECT:  # a world model plans on in meta-actions, for `pilot` to carry out
+        car.kind, car.target_speed = COMMANDED, car.speed
     follow_road(lanes, car)
     if command in (FASTER, SLOWER):
         index = speed_index(rules, car.speed) + (1 if command == FASTER else -1)

@@ -109,7 +109,7 @@ def locate(lanes: Records, car: Record) -> None:
 
 
 @part
-def _entry(lanes: Records, lane: Record, road: int, number: int, x: float, y: float) -> tuple[int, float]:
+def entry(lanes: Records, lane: Record, road: int, number: int, x: float, y: float) -> tuple[int, float]:
     """The lane of `road` that continues `lane`, and its distance from the point (x, y)."""
     low, high = 0, lanes[road].count
     if lanes[road].count == lane.count:
@@ -136,10 +136,20 @@ def follow_road(lanes: Records, car: Record) -> None:
     x, y = position(lane, along, 0.0)
     if car.route_at < car.route_end and lanes[car.route[car.route_at]].start_node == lane.end_node:
         number = car.route_lane if car.route_at == 0 else NONE
-        car.target_lane, _ = _entry(lanes, lane, car.route[car.route_at], number, x, y)
+        car.target_lane, _ = entry(lanes, lane, car.route[car.route_at], number, x, y)
         return
     best = math.inf
     for k in range(lane.exits):
-        index, distance = _entry(lanes, lane, lane.exit[k], NONE, x, y)
+        index, distance = entry(lanes, lane, lane.exit[k], NONE, x, y)
         if distance < best:
             car.target_lane, best = index, distance
+
+
+@part
+def room_to_edge(lanes: Records, car: Record) -> float:
+    """How far a car's centre is inside the road's edges. Negative where highway-env calls it off the road."""
+    lane = lanes[car.lane]
+    along, across = coordinates(lane, car.x, car.y)
+    if not covers(lane, along, across, 0.0):
+        return -1.0
+    return min((lane.number + 0.5) * lane.width + across, (lane.count - lane.number - 0.5) * lane.width - across)

@@ -5,7 +5,7 @@ import math
 from numba import uint32, uint64
 
 from hitl.envs.kernel.jit import Record, Records, inlined, part
-from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, coordinates, covers
+from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, clamp, coordinates, covers
 from hitl.envs.kernel.state import NONE
 
 AHEAD, BEHIND = 1, -1
@@ -76,3 +76,14 @@ def lead(lanes: Records, rules: Record, car: Record, other: Record) -> float:
         return other.x - car.x
     lane = at(lanes, car.lane)
     return coordinates(lane, other.x, other.y)[0] - coordinates(lane, car.x, car.y)[0]
+
+
+@part
+def spacing(rules: Record, car: Record, other: Record, side: int) -> tuple[float, float]:
+    """The gap to the bumper of `other`, AHEAD or BEHIND, and how fast it closes. Unlike `lead`, it holds in bends."""
+    distance, alignment = abs(other.x - car.x), car.cos * other.cos + car.sin * other.sin
+    if not rules.parallel:
+        dx, dy = other.x - car.x, other.y - car.y
+        distance = math.hypot(dx, dy)
+        alignment = clamp(2 * side * (other.cos * dx + other.sin * dy) / max(distance, 1e-9), -1.0, 1.0)
+    return max(distance - (car.length + other.length) / 2, 0.0), side * (car.speed - other.speed * alignment)

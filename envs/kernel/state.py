@@ -6,10 +6,12 @@ NONE = -1  # no lane, no vehicle
 MAX_ROUTE = 12  # roads in a route
 MAX_LINKS = 12  # lanes that touch one lane end to end
 MAX_TARGET_SPEEDS = 64
+MAX_ACTIONS = 64
 
 STRAIGHT, SINE, CIRCULAR = range(3)
 LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
 COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
+FIRST_CONTROL = len(COMMANDS)  # commands from here on are rows of the road's `controls`
 
 # Who drives: meta-actions, the intelligent driver model, highway-env's linear model, pedals and wheel, nobody.
 COMMANDED, IDM, LINEAR, DIRECT, OBSTACLE = range(5)
@@ -68,7 +70,10 @@ RULES = record(
     target_speeds=f"{MAX_TARGET_SPEEDS}f8",
     speeds="i4",
     ticks="i4",  # per decision
-    command="5i4",  # action number to command
+    command=f"{MAX_ACTIONS}i4",  # action number to command
+    controls=f"({MAX_ACTIONS},2)f8",  # acceleration and steering angle
+    control_ranges="(2,2)f8",  # the least and most of each
+    continuous="?",  # the ego sets pedal and wheel once a decision
     parallel="?",  # one road of straight lanes along x, which allows faster searches
     right_of_way="?",  # traffic gives way by lane priority
     **DRIVER_FIELDS,  # the typical driver here

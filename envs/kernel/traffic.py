@@ -3,7 +3,7 @@
 import math
 
 from hitl.envs.kernel.collisions import collide_all
-from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, SPEED_LAG, drive_traffic, obey, speed_index, steer
+from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, SPEED_LAG, drive_traffic, obey, pilot, speed_index, steer
 from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import follow_road, locate
 from hitl.envs.kernel.neighbours import at, rerank
@@ -91,11 +91,13 @@ def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
             continue
         if not rules.parallel:
             follow_road(lanes, car)
-        if car.kind == COMMANDED:
+        if car.kind != COMMANDED:
+            drive_traffic(lanes, rules, cars, count, me)
+        elif not rules.continuous:
             car.slip = steer(at(lanes, car.target_lane), car)
             car.acceleration = (car.target_speed - car.speed) * (1 / SPEED_LAG)
-        else:
-            drive_traffic(lanes, rules, cars, count, me)
+        elif world.ticks % rules.ticks == 0:
+            pilot(at(lanes, car.target_lane), rules, car)
     world.ticks += 1
     if rules.right_of_way:
         world.since_right_of_way += 1
@@ -108,6 +110,8 @@ def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
         if car.kind != OBSTACLE:
             move(lanes, rules, car)
         size, fastest = max(size, car.length + car.width), max(fastest, car.speed)
+    if rules.continuous and cars[world.ego].kind == DIRECT:
+        cars[world.ego].target_lane = cars[world.ego].lane
     rerank(cars, count)
     collide_all(cars, count, rules.dt, size + fastest * rules.dt)
 

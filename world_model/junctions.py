@@ -1,0 +1,77 @@
+"""Guessing at drivers where roads meet: the turns that they could take, and whether they are waiting or wrecked."""
+
+from hitl.envs.kernel.collisions import clearance
+from hitl.envs.kernel.jit import Record, Records, part
+from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
+from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.kernel.state import MAX_ROUTE, NONE
+
+UNDECIDED = 9.0  # m past a fork within which the nearest lane may not be the one that a driver is taking
+CREEPING = 3.0  # m/s
+HARD_BRAKING = 3.0  # m/s^2
+
+
+@part
+def _misfit(lane: Record, car: Record) -> float:
+    """How far from the middle of `lane` a car is about to be, in metres."""
+    along, across = coordinates(lane, car.x, car.y)
+    return abs(across + 2 * wrap(car.heading - heading_at(lane, along + 1)))
+
+
+@part
+def _reconsider_fork(lanes: Records, car: Record, key: int) -> None:
+    """Just past a fork, the branches overlap: aim for any that fits about as well."""
+    here = lanes[car.lane]
+    if coordinates(here, car.x, car.y)[0] > UNDECIDED:
+        return
+    best = _misfit(here, car) + keyed_uniform(key, car.lane)
+    for index in range(len(lanes)):
+        if lanes[index].start_node == here.start_node and lanes[index].first != here.first:
+            misfit = _misfit(lanes[index], car) + keyed_uniform(key, index)
+            if misfit < best:
+                car.target_lane, best = index, misfit
+
+
+@part
+def _choose_turns(lanes: Records, car: Record, key: int, sample: int) -> None:
+    """Successive samples take the exits of a fork in turn, so that a few samples miss none."""
+    car.route[0], car.route_at, car.route_end = NONE, 1, 1  # from place 0 a route would bind the car to a lane
+    road = lanes[car.target_lane].first
+    while car.route_end < MAX_ROUTE:
+        car.route[car.route_end] = road
+        car.route_end += 1
+        exits = lanes[road].exits
+        if exits == 0:
+            break
+        stride = 1 if keyed_uniform(key, -1 - road) < 0.5 else exits - 1
+        road = lanes[road].exit[(int(keyed_uniform(key, road) * exits) + stride * sample) % exits]
+        sample //= max(exits, 1)
+
+
+@part
+def _is_wrecked(cars: Records, count: int, me: int) -> bool:
+    for other in range(1, count):
+        if other != me and max(clearance(cars[me], cars[other])) < 0.3:
+            return True
+    return False
+
+
+@part
+def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int, acceleration: float) -> None:
+    """Add a route to a driver's other intentions. `acceleration` is what traffic does not explain, or NaN."""
+    (lanes, rules), (key, sample, _), car = road, draw, cars[me]
+    shared, limit = mix(key, -1 - car.id), lanes[car.lane].speed_limit
+    own = mix(shared, sample)
+    if sample:
+        _reconsider_fork(lanes, car, own)
+    _choose_turns(lanes, car, shared, sample)
+    # On such roads some drivers never change lanes unless they must.
+    car.changes_lanes = keyed_uniform(own, -1) < 0.5 * min(sample, 1) or lanes[car.lane].forbidden
+    car.crashed = _is_wrecked(cars, world.count, me)
+    if rules.right_of_way:
+        # Nobody wants to crawl here. Whoever does is giving way, and may pull out at the next moment.
+        car.target_speed = max(car.target_speed, 0.7 * limit)
+        car.yielding = car.speed < CREEPING or abs(acceleration) > HARD_BRAKING
+        if car.yielding:
+            car.target_speed = limit if acceleration > 0 else 0.0
+        world.since_right_of_way = int(keyed_uniform(mix(key, sample), 0) * 0.5 / rules.dt)
