@@ -1,0 +1,84 @@
+"""Plotly charts, as markup for a page that extends report/base.html."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from markupsafe import Markup
+from plotly.io.json import to_json_plotly
+
+# Paul Tol's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0077bb", "#ee7733", "#009988", "#cc3311", "#aa4499", "#33bbee", "#999933", "#ee3377")
+GREY = "#8a93a1"
+
+Values = Sequence[Any] | np.ndarray
+_STYLES: dict[str, dict[str, Any]] = {
+    "line": {"mode": "lines"},
+    "marked": {"mode": "lines+markers"},
+    "points": {"mode": "markers"},
+    "steps": {"mode": "lines", "line": {"shape": "hv"}},
+    "dashed": {"mode": "lines", "line": {"dash": "dash"}},
+    "bars": {"type": "bar"},
+}
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: Values
+    y: Values
+    style: Literal["line", "marked", "points", "steps", "dashed", "bars"] = "line"
+    interval: Values | None = None  # (n, 2), of y: whiskers on points and bars, a band around a line
+    colour: str | None = None  # by default, the next of COLOURS
+    notes: Sequence[str] | None = None  # shown on hovering over each point
+
+
+def chart(
+    series: Sequence[Series], x: str, y: str, *, percent: str = "", log: str = "", height: int = 300, **layout: Any
+) -> Markup:
+    """A chart with the axis titles `x` and `y`.
+
+    `percent` and `log` name axes ('x', 'y' or 'xy') that hold fractions, or are logarithmic. `layout` is Plotly's own;
+    its `xaxis` and `yaxis` add to the usual ones.
+    """
+    traces = [
+        trace for at, each in enumerate(series) for trace in _traces(each, each.colour or COLOURS[at % len(COLOURS)])
+    ]
+    for axis, title in (("x", x), ("y", y)):
+        usual = {"title": {"text": plain(title), "standoff": 8}, "automargin": True, "zeroline": False}
+        usual |= {"gridcolor": "#8a93a12e", "hoverformat": ".4~g"}
+        usual |= {"tickformat": ".2~%", "hoverformat": ".2~%"} if axis in percent else {}
+        usual |= {"type": "log"} if axis in log else {}
+        layout[f"{axis}axis"] = usual | layout.get(f"{axis}axis", {})
+    legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+    frame = {"showlegend": len(series) > 1, "legend": legend, "margin": {"l": 8, "r": 8, "t": 12, "b": 8}}
+    clear = {"paper_bgcolor": "#0000", "plot_bgcolor": "#0000", "hoverlabel": {"namelength": -1}}
+    figure = to_json_plotly({"data": traces, "layout": frame | clear | layout})
+    element = Markup('<div class="chart" role="img" aria-label="{}" style="height:{}px" data-figure="{}"></div>')
+    return element.format(f"{y} against {x}" if x else y, height, figure)
+
+
+def plain(text: str) -> str:
+    """Text that Plotly shows as it is. Unescaped, it would read tags and links in it."""
+    return html.escape(text, quote=False)
+
+
+def _traces(series: Series, colour: str) -> list[dict[str, Any]]:
+    style, name = _STYLES[series.style], plain(series.name)
+    x = [plain(value) if isinstance(value, str) else value for value in np.asarray(series.x).tolist()]
+    y = np.asarray(series.y, float)
+    trace = {"name": name, "legendgroup": name, "x": x, "y": y.tolist(), "cliponaxis": False, **style}
+    trace["line"] = {"color": colour, "width": 2, **style.get("line", {})}
+    trace["marker"] = {"color": colour} | ({} if series.style == "bars" else {"size": 8})
+    if series.notes is not None:
+        trace["hovertext"] = [plain(note) for note in series.notes]
+    if series.interval is None:
+        return [trace]
+    low, high = np.asarray(series.interval, float).reshape(-1, 2).T
+    if series.style in ("points", "bars"):
+        whiskers = {"array": (high - y).tolist(), "arrayminus": (y - low).tolist(), "thickness": 1.2}
+        return [trace | {"error_y": whiskers | {"color": colour if series.style == "points" else GREY}}]
+    band = {"x": [*x, *x[::-1]], "y": np.r_[high, low[::-1]].tolist(), "fill": "toself", "fillcolor": f"{colour}2a"}
+    return [band | {"mode": "none", "legendgroup": name, "showlegend": False, "hoverinfo": "skip"}, trace]
