@@ -50,8 +50,8 @@ class SimulatedLabeller:
     """A `Labeller` that gives the wrong verdict with chance `noise`. An answer depends only on the task and seed."""
 
     def __init__(self, noise: float = 0.02, seed: int = 0, rules: Sequence[Objection] = DEFAULT_RULES) -> None:
-        if not 0 <= noise <= 0.5:
-            raise HitlError(f"The simulated labeller's noise is a chance from 0 to 0.5, not {noise}.")
+        if not 0 <= noise <= 1:
+            raise HitlError(f"The simulated labeller's noise is a chance from 0 to 1, not {noise}.")
         self.noise, self.seed, self.rules = noise, seed, rules
         self._answers: dict[str, Annotation] = {}
 

@@ -12,16 +12,21 @@ from hitl.world_model.grounding import MAX_CHARACTERS, amounts, clause_similarit
 from hitl.world_model.rules import Condition, Rule
 
 UNDERSTOOD = 0.5  # the least cosine to a clause
+# Talk of driving is all alike in the embedding, so what the car cannot sense needs sayings of its own to be told apart.
+_UNSENSED = (
+    "in the rain", "bad weather", "at night", "snow and ice", "traffic lights", "a stop sign", "pedestrians",
+    "cyclists", "using indicators", "the horn", "a distracted or drunk driver", "wasting fuel", "lorries", "potholes",
+)  # fmt: skip
 
 _BELOW = r"<|\b(?:under|below|less|fewer|within|slower|closer|nearer|shorter|lower)\b"
 _ABOVE = r">|\b(?:over|above|more|beyond|faster|further|farther|longer|higher|exceed\w*)\b"
 _LIMIT = re.compile(rf"(?:{_BELOW}|{_ABOVE}|\bbetween\b)(?= *(?:than )?\d)")
 _PROHIBITION = re.compile(r"^\W*(?:please |avoid |never |no |do not |don.t |(?:stay|keep) (?:out of|off) )+")
-_FILLER = re.compile(r"(?:(?:the|a|car|it|is|be|being|driv\w+|go|going|stay\w*|sit\w*|travel\w*|moving)\b\s*)+")
+_FILLER = re.compile(r"(?:(?:the|a|car|lane|it|is|be|being|driv\w+|go|going|stay\w*|sit\w*|travel\w*|moving)\b\s*)+")
 _OPPOSITE = re.compile(r"\b(?:outside(?: of)?(?= the)|other than|except)\b")
 _ALTERNATIVE = re.compile(r"\b(?:or(?! (?:more|less))|unless|but)\b")
 # Between clauses that fit equally well, such as speed and closing speed, the weightier fact is meant.
-_PREFERENCE = 0.04 * np.log([SUBJECTS[clause.fact].weight / 4 for clause in CLAUSES])
+_PREFERENCE = 0.06 * np.log([SUBJECTS[clause.fact].weight / 4 for clause in CLAUSES])
 
 
 def read_rule(words: str, encoder: Encoder) -> Rule:
@@ -58,7 +63,7 @@ def _condition(phrase: str, encoder: Encoder) -> Condition:
         return Condition("lane", int(lane[1]), int(lane[1]) + 1, negated)
     index, cosine = _nearest(_OPPOSITE.sub("in", phrase), encoder)
     clause, named = CLAUSES[index], amounts(phrase)
-    if cosine < UNDERSTOOD:
+    if cosine < max(UNDERSTOOD, (encoder.embed(_UNSENSED) @ encoder.embed([phrase])[0]).max()):
         raise HitlError(
             f'Nothing that the car can sense matches "{phrase}"; the nearest is "{clause.text}". '
             "Speak of lanes, speed, gaps or actions, or label some examples instead."

@@ -16,8 +16,8 @@ from hitl.world_model.lookahead import Lookahead, begin
 from hitl.world_model.rules import Committee, objectors
 from hitl.world_model.search import play, workspace
 
-STEPS = 4  # after the action, of about a second each
-DISCOUNT = 0.85  # a breach that cannot be avoided counts for over a half even at the last step
+STEPS = 6  # after the action, of about a second each
+DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even at the last step
 DEPTH_WEIGHT = 0.5  # how much worse a deep breach is than a slight one
 UNSAFE = 2.0  # the cost of a step that comes near a collision; a slight breach costs 1
 WORST = UNSAFE * (STEPS + 1)
@@ -30,6 +30,7 @@ _PLANS = [
     *((side, then) for side in (LANE_LEFT, LANE_RIGHT) for then in (SLOWER, IDLE)),
     *((first, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT) for first in (SLOWER, IDLE, side)),
     (SLOWER, IDLE),
+    *((IDLE, IDLE, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT)),
 ]
 PLANS = np.array([plan + plan[-1:] * (STEPS - len(plan)) for plan in _PLANS])
 _CODES = np.array([ACTIONS.index(name) for name in COMMANDS], np.float32)
@@ -99,7 +100,7 @@ def _least(given: Records, scene: Records, asked: Records, stack: Records, momen
     (actions, values, tracks, plans), (now, later, trouble) = asked, out
     for row in range(len(actions)):
         seen: Record = (scene[0][row], scene[1][row])
-        begin((lanes, rules), seen, STEPS + 4.0, (np.uint64(0), 0, 1), tracks[row], stack)
+        begin((lanes, rules), seen, STEPS + 2.0, (np.uint64(0), 0, 1), tracks[row], stack)
         for k in range(actions.shape[1]):
             _copy(stack, 0, 1)
             obey(lanes, rules, stack[1][1, 0, 0], rules.command[actions[row, k]])
