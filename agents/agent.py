@@ -22,7 +22,7 @@ class Agent:
     """A `Policy`. `predict` works as in Stable-Baselines3, on the observations of `run.observe(env)`."""
 
     def __init__(self, road: Road, algorithm: Algorithm = "ppo", width: int = 128, seed: int = 0) -> None:
-        self.algorithm = algorithm
+        self.algorithm, self._controls = algorithm, road.controls
         self.options: dict[str, Any] = {"net_arch": [width, width], "activation_fn": torch.nn.ReLU}
         kind = ActorCriticPolicy if algorithm == "ppo" else DQNPolicy
         with torch.random.fork_rng(devices=[]):
@@ -51,7 +51,8 @@ class Agent:
     def predict(
         self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        return self.network.predict(observation, state, episode_start, deterministic)
+        actions, state = self.network.predict(observation, state, episode_start, deterministic)
+        return actions if self._controls is None else self._controls.vectors[actions].astype(np.float32), state
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial:

@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from hitl.envs.controls import WHEEL
 from hitl.envs.scene import Scene
 from hitl.world_model.facts import pace
-from hitl.world_model.futures import WorldModel, every_action
+from hitl.world_model.futures import Futures, WorldModel, every_action
 from hitl.world_model.risk import TOLERATED
 
 
@@ -31,7 +32,7 @@ class ConstantDriver:
     action: str  # IDLE where the road has no such action
 
     def act(self, scene: Scene) -> np.ndarray:
-        names = scene.road.actions
+        names = scene.road.meanings
         return np.full(len(scene), names.index(self.action if self.action in names else "IDLE"))
 
 
@@ -53,7 +54,21 @@ class SimulatedExpert:
             - 8.0 * np.maximum(1 - facts["time_to_collision"] / 2, 0)
             + 1e-3 * (futures.actions == scene.road.actions.index("IDLE"))
         )
+        if not scene.road.rules["parallel"][0] or scene.road.controls is not None:
+            appeal = appeal + _road_appeal(futures)
         return np.argmax(appeal - 1e4 * np.maximum(futures.collision.astype(float), TOLERATED / 2), axis=1)
+
+
+def _road_appeal(futures: Futures) -> np.ndarray:
+    """What else a driver wants, in m/s: to reach the exit lane in time, or with a wheel in hand, to hold a lane."""
+    road, facts = futures.scene.road, futures.facts
+    if road.controls is not None:
+        too_fast = np.maximum(facts["speed"] - road.lanes["speed_limit"][futures.scene.ego["lane"], None], 0)
+        wheel = np.abs(road.controls.settings / road.controls.scale)[futures.actions, WHEEL]
+        return -2 * facts["off_centre"] - 2 * too_fast - 1.5 * wheel
+    to_go = np.nan_to_num(road.lanes_from_goal[futures.scene.ego["target_lane"], None])
+    hurry = np.maximum(facts["speed"] - np.median(road.target_speeds), 0) * (to_go != 0)
+    return 10 * (np.abs(to_go) - np.abs(to_go - facts["lane_shift"])) * road.lanes_from_goal.any() - 1.2 * hurry
 
 
 class LapsingDriver:

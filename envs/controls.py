@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
+from hitl.envs.errors import HitlError
 from hitl.envs.kernel.state import CAR_LENGTH
 
 PEDAL, WHEEL = range(2)
@@ -71,7 +72,9 @@ class Controls:
 
     def around(self, proposal: np.ndarray) -> "Controls":
         """Action 0 is `proposal`. Then come samples around it, thickest close by, and last the grid."""
-        centre = np.zeros(2)
+        centre, size = np.zeros(2), self.present.sum()
+        if proposal.shape != (size,) or proposal.dtype.kind not in "fiu" or not np.isfinite(proposal).all():
+            raise HitlError(f"Expected an action of {size} finite number(s) from -1 to 1, got {proposal!r}.")
         centre[self.present] = np.clip(proposal, -1, 1)
         even = 2 * qmc.Halton(2, scramble=False).random(SAMPLES // 2 + 1)[1:] - 1
         offsets = even * np.abs(even) * self.scale * self.present
@@ -80,6 +83,7 @@ class Controls:
 
 
 def _name(acceleration: float, steering: float) -> str:
-    wheel = f"STEER {abs(np.degrees(steering)):.1f}° {'LEFT' if steering < 0 else 'RIGHT'}"
-    pedal = f"{'BRAKE' if acceleration < 0 else 'ACCELERATE'} {abs(acceleration):.1f} m/s²"
-    return ", ".join(text for text, value in ((wheel, steering), (pedal, acceleration)) if value) or "COAST"
+    """Such as LEFT_3.0_BRAKE_5.0, in degrees and m/s^2. Names become parts of file names."""
+    wheel = f"{'LEFT' if steering < 0 else 'RIGHT'}_{abs(np.degrees(steering)):.1f}"
+    pedal = f"{'BRAKE' if acceleration < 0 else 'ACCELERATE'}_{abs(acceleration):.1f}"
+    return "_".join(text for text, value in ((wheel, steering), (pedal, acceleration)) if value) or "COAST"

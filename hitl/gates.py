@@ -40,10 +40,15 @@ class Assessment:
         self._score(missing, every_action(self.scene)[missing])
         return self.known[rows]
 
-    def least_risky(self, rows: np.ndarray, threshold: float = 0.0) -> np.ndarray:
-        """The least risky action. Those under `threshold` are equally safe, and the quickest of them is taken."""
+    def least_risky(self, rows: np.ndarray, threshold: float = 0.0, near: np.ndarray | None = None) -> np.ndarray:
+        """The least risky action. Those under `threshold` are equally safe, and the quickest of them is taken.
+
+        Of continuous actions it is the one closest to the action `near`.
+        """
         risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
-        return np.lexsort((-self._pace[rows], risk))[:, 0]
+        controls = self.scene.road.controls
+        cost = -self._pace[rows] if controls is None or near is None else controls.distances(near)
+        return np.lexsort((cost, risk))[:, 0]
 
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""
@@ -155,7 +160,7 @@ class JointExecution:
 def _fall_back(risks: Assessment, decision: Decision, threshold: float, among: np.ndarray | bool = True) -> None:
     """Put the least risky action in the place of any that is not under the threshold."""
     risky = np.flatnonzero((risks.of(decision.executed) >= threshold) & among)
-    safest = risks.least_risky(risky, threshold)
+    safest = risks.least_risky(risky, threshold, decision.executed[risky])
     changed = safest != decision.executed[risky]
     decision.replace(risky[changed], safest[changed], GATE)
 

@@ -23,6 +23,7 @@ class Tally:
 
     def __init__(self, rows: int) -> None:
         self._earned = np.zeros(rows)
+        self._arrived_at = np.full(rows, np.inf)  # s; an episode may go on after its task is done
         self._episodes: list[tuple[float, bool, bool, float]] = []  # return, crashed, success, seconds
         self._decisions = np.zeros(5)  # count, speed, overridden, asked, speed of the nearest traffic
         self._with_traffic = 0
@@ -30,7 +31,10 @@ class Tally:
     def __call__(self, turn: Turn) -> None:
         outcome, ego, ended = turn.outcome, turn.after.ego, turn.outcome.ended
         self._earned[turn.rows] += outcome.reward
-        results = self._earned[turn.rows], outcome.crashed, outcome.success, ego["time"]
+        done = outcome.success & turn.after.road.has_goal
+        seconds = np.minimum(self._arrived_at[turn.rows], ego["time"])
+        self._arrived_at[turn.rows] = np.where(done & ~ended, seconds, np.inf)
+        results = self._earned[turn.rows], outcome.crashed, outcome.success, seconds
         self._episodes += zip(*(values[ended] for values in results), strict=True)
         self._earned[turn.rows[ended]] = 0
         traffic = turn.after.objects["speed"][turn.after.visible]

@@ -1,5 +1,6 @@
 """Gymnasium wrappers for stock highway-env environments."""
 
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -41,10 +42,16 @@ class Guard(gym.Wrapper):
         super().__init__(env)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        proposed = np.ravel(action)
-        decision, risks = self._shield.decide(self._eyes.scene(), proposed)
+        scene, proposed = self._eyes.scene(), np.ravel(action)
+        if (controls := scene.road.controls) is not None:
+            scene = replace(scene, road=scene.road.with_controls(controls.around(proposed)))
+            proposed = np.zeros(1, int)
+        decision, risks = self._shield.decide(scene, proposed)
         category, reason = risks.explain(0, proposed[0])
         told = {"proposed": proposed[0].item(), "executed": decision.executed[0].item()}
+        if controls is not None:
+            kept = told["executed"] == 0
+            told = {"proposed": action, "executed": action if kept else scene.road.to_stock(told["executed"])}
         told |= {"risk": risks.known[0, proposed[0]].item(), "category": category, "reason": reason}
         observation, reward, terminated, truncated, info = self.env.step(told["executed"])
         return observation, reward, terminated, truncated, {**info, "hitl": told | {"actor": ACTORS[decision.actor[0]]}}

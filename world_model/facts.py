@@ -12,6 +12,7 @@ from hitl.envs.kernel.state import NONE, OBSTACLE, VEHICLE, WORLD, record
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.world_model.belief import place
+from hitl.world_model.places import measure_place
 
 NEARBY = 50.0  # m
 ACTIONS = ("LANE_LEFT", "LANE_RIGHT", "FASTER", "SLOWER", "IDLE")  # like ones together, so a range names a kind
@@ -38,6 +39,10 @@ FACTS = record(
     off_centre="f4",  # m, from the middle of the lane
     off_road="f4",  # 0 or 1
     crashed="f4",  # 0 or 1
+    place="f4",  # one of the codes in places.py
+    merging_gap="f4",  # m, to the nearest vehicle in a lane that joins the ego's
+    give_way_time="f4",  # s, until a vehicle that has the right of way crosses the ego's path
+    crossing_time="f4",  # s, until any other does
 )
 
 
@@ -70,6 +75,7 @@ def measure(lanes: Records, rules: Record, before: Record, world: Record, cars: 
     out.gap_behind, _, out.time_to_collision_behind = _gap(lanes, rules, world, cars, BEHIND)
     out.gap_alongside = out.clearance = out.obstacle_distance = out.oncoming_distance = math.inf
     out.vehicles_nearby = 0
+    measure_place(lanes, rules, world, cars, out)
     for index in range(1, world.count):
         other = cars[index]
         lengthways, sideways = clearance(me, other)

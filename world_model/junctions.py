@@ -50,7 +50,7 @@ def _choose_turns(lanes: Records, car: Record, key: int, sample: int) -> None:
 
 @part
 def _is_wrecked(cars: Records, count: int, me: int) -> bool:
-    for other in range(1, count):
+    for other in range(1, count):  # noqa: SIM110 (numba has no generators)
         if other != me and max(clearance(cars[me], cars[other])) < 0.3:
             return True
     return False

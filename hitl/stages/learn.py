@@ -9,6 +9,7 @@ import numpy as np
 from hitl import seeds
 from hitl.agents.agent import Agent
 from hitl.agents.imitation import imitate, only
+from hitl.agents.incentives import left_road, progress_pay
 from hitl.agents.reinforcement import Lesson, reinforce
 from hitl.driving import UNGATED, Drive, Turn
 from hitl.envs.compiled import make_task, why_not_compiled
@@ -127,12 +128,12 @@ def learning_reward(run: Run) -> Callable[[Turn], np.ndarray]:
     predictor, threshold = run.predictor(), max(run.config.gate.threshold, 0.1)
 
     def reward(turn: Turn) -> np.ndarray:
-        earned = (turn.outcome.reward - typical) / spread
+        earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
         earned -= OVERRIDE_COST * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
         if isinstance(predictor, LabelledPredictor):
             facts = observed_facts(turn.before, turn.after, turn.decision.executed)
             earned -= OBJECTION_COST * (predictor.disapproval(facts) >= 0.5)
-        return REWARD_SCALE * np.where(turn.outcome.crashed, -CRASH_COST, earned)
+        return REWARD_SCALE * np.where(turn.outcome.crashed | left_road(turn.after), -CRASH_COST, earned)
 
     return reward
 
