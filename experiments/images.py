@@ -1,7 +1,7 @@
 """The figures in docs/curation.md. Usage: python experiments/images.py PART [--data FOLDER]
 
 The data folder has a manifest.json of labelled images, novelty pools and set pairs. The 'further' pools and pairs
-are made here from its labels and by altering images; no default was chosen on them.
+are made here from its labels and by altering images; they served as a check on defaults chosen with the others.
 """
 
 import json
@@ -63,6 +63,13 @@ class Pack:
     def altered(self, how: str) -> list[Image.Image]:
         return [ALTERATIONS[how][0](Image.open(path)) for path in self.having(kind="scene", light="day")[:20]]
 
+    def pasted(self, paths: list[Path]) -> list[Image.Image]:
+        """Each scene with a traffic light lying on the road, on 1% of its area."""
+        scenes = [Image.open(path) for path in paths]
+        for scene, light in zip(scenes, self.having(colour="red"), strict=False):
+            scene.paste(Image.open(light).resize((28, 60)), (300, 260))
+        return scenes
+
     def pools(self) -> list[Pool]:
         entries = self.manifest["novelty_pools"]
         return [Pool(e["name"], self.paths(e["base"]), self.paths(e["planted"]), e["keywords"]) for e in entries]
@@ -75,6 +82,7 @@ class Pack:
         )
         return [
             *(Pool(f"day+{how}", day, self.altered(how), words) for how, (_, words) in ALTERATIONS.items()),
+            Pool("nocyclist+pasted", self.pools()[3].base[10:], self.pasted(self.pools()[3].base[:10]), ["light"]),
             Pool("green+red", green, self.having(colour="red")[:20], ["red"]),
             Pool("green+yellow", green, self.having(colour="yellow")[:20], ["yellow"]),
             Pool("carcrop+cyclist", cars, self.having(kind="cyclist")[:20], CYCLIST),
@@ -138,7 +146,7 @@ def novelty(data: Path = DATA, tiles: bool = False) -> None:
             paper = scoring.algorithm_1(result.embedded.meaning)
             alone = paper.values > paper.threshold
             tiled = np.full(len(flags), np.nan)
-            if tiles and pool.name in ("nocyclist+cyclist", "pedestrian+none"):
+            if tiles and pool.name.startswith(("nocyclist", "pedestrian")):
                 tiled = _surprise(result.embedded, None, vocabulary, 2, None)
             # Algorithm 1's rank is the size of its novel set at the threshold tuned on the answer.
             ranks = [(values >= values[rank]).sum() for values in (paper.values, tiled)]
@@ -160,7 +168,7 @@ def differences(data: Path = DATA) -> None:
                 if benchmark.dilute([[0], [0]], range(len(gather(p.dilution or []))), concentration, rng)
             ]
             settings: dict[str, Any] = {"purity": purity, "concentration": concentration}
-            repeats = 1 if purity == concentration else 5
+            repeats = 1 if purity == concentration else 15
             found = [
                 hitl.benchmark_differences(usable, ranker=r, repeats=repeats, **settings) for r in ("contrast", "auroc")
             ]

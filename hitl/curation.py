@@ -11,7 +11,7 @@ import numpy as np
 
 from hitl.annotation.images import benchmark, explanations, novelty
 from hitl.annotation.images.boxes import annotated_patches, detected_patches
-from hitl.annotation.images.differences import Search, compare
+from hitl.annotation.images.differences import Search, compare, compare_facts
 from hitl.annotation.images.embedding import Embedded, embed_images
 from hitl.annotation.images.encoder import DEFAULT_MODEL, ImageEncoder, load_encoder
 from hitl.annotation.images.generators import Generator, load_generator
@@ -21,11 +21,25 @@ from hitl.annotation.images.subsets import select
 from hitl.annotation.images.vocabulary import Vocabulary
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.progress import progress
+from hitl.folder import Folder
 
 METHODS = ("surprise", "clusters")
 MAX_TILES = 6
 
 log = logging.getLogger(__name__)
+
+
+def open_images(images: Images, subset: str, trust: bool = False) -> list[Picture]:
+    """The pictures in a folder or a list, or the scenes that 'RUN:SUBSET' names. A bare RUN means its `subset`."""
+    if isinstance(images, str | Path):
+        folder, _, named = str(images).rpartition(":")
+        for path, wanted in ((Path(images), subset), (Path(folder or images), named)):
+            if Folder.is_run(path):
+                from hitl.run import load  # the simulator and the agents, which folders of images do without
+                from hitl.scenes import run_scenes
+
+                return run_scenes(load(path, trust=trust), wanted)
+    return gather(images)
 
 
 def select_images(
@@ -46,7 +60,7 @@ def select_images(
         raise HitlError("Give --boxes or --detector, not both.")
     if red_box and not (boxes or detector):
         raise HitlError("--red-box marks objects, so it needs --boxes or --detector.")
-    pictures = gather(images)
+    pictures = open_images(images, "flagged")
     if boxes:
         pictures = annotated_patches(pictures, Path(boxes), red_box)
     elif detector:
@@ -78,7 +92,8 @@ def find_novel(
     _check_novelty(method, threshold, tiles, alone=reference is None)
     if min(batch, generate, seed, resamples - 1) < 0:
         raise HitlError("--batch, --generate and --seed must be at least 0, and --resamples at least 1.")
-    pictures, known_pictures = gather(images), None if reference is None else gather(reference)
+    pictures = open_images(images, "flagged")
+    known_pictures = None if reference is None else open_images(reference, "flagged")
     pool = embed_images(pictures, model, scheduler)
     known = None if known_pictures is None else embed_images(known_pictures, model, scheduler)
     vocabulary = Vocabulary(load_encoder(model))
@@ -91,7 +106,10 @@ def find_novel(
         )
     order = np.argsort(-scores.values, kind="stable")
     ranked, values, clusters = pool.take(order), scores.values[order], scores.clusters[order]
-    reasons = explanations.from_vocabulary(ranked, known, vocabulary)
+    if _described(pictures, known_pictures or ()):
+        reasons = explanations.from_facts(ranked.pictures, known_pictures or pictures)
+    else:
+        reasons = explanations.from_vocabulary(ranked, known, vocabulary)
     rows = [
         NovelImage(picture.name, value, value > scores.threshold, reason, cluster)
         for picture, value, reason, cluster in zip(
@@ -125,10 +143,14 @@ def describe_differences(
 
     `proposer` is 'vocabulary', or one of the paper's: 'images', 'captions', 'features' or 'single-stage'. Those show
     the `generator` `sample` images of each set in each of `rounds`. Your own `hypotheses` replace the proposer.
-    `ranker` is 'contrast' or the paper's 'auroc'.
+    `ranker` is 'contrast' or the paper's 'auroc'. For two sets of a run's scenes the vocabulary is that of their true
+    descriptions, and no model is loaded.
     """
     search = Search(proposer, ranker, hypotheses, top, rounds, sample, seed)
-    first, second = (embed_images(pictures, model, scheduler) for pictures in (gather(target), gather(reference)))
+    sets = open_images(target, "exploration"), open_images(reference, "exploration")
+    if proposer == "vocabulary" and not hypotheses and _described(*sets):
+        return Differences(*compare_facts(*sets, search), [], *sets)
+    first, second = (embed_images(pictures, model, scheduler) for pictures in sets)
     found, tried = compare(first, second, Vocabulary(load_encoder(model)), load_generator(generator), search)
     return Differences(found, tried, [*first.skipped, *second.skipped], first.pictures, second.pictures)
 
@@ -154,6 +176,10 @@ def benchmark_differences(
     scorer = benchmark.keyword_judge if judge is None else benchmark.model_judge(load_generator(judge))
     settings: dict[str, Any] = {"purity": purity, "concentration": concentration, "repeats": repeats, "seed": seed}
     return benchmark.accuracy(pairs, describe, scorer, **settings)
+
+
+def _described(*sets: Sequence[Picture]) -> bool:
+    return all(picture.facts for pictures in sets for picture in pictures)
 
 
 def _check_novelty(method: str, threshold: float | None, tiles: int, alone: bool) -> None:

@@ -78,7 +78,7 @@ def dilute(
     filler, diluted = _shuffled(dilution, rng), []
     ratio = (1 - concentration) / concentration
     for own, share in zip(sets, (filler[::2], filler[1::2]), strict=True):
-        count = min(len(own), int(len(share) / ratio + 1e-9))
+        count = min(len(own), int(len(share) / ratio + 1e-9)) if ratio else len(own)
         if count == 0:
             return None
         diluted.append(_shuffled(own, rng)[:count] + share[: round(count * ratio)])
@@ -101,9 +101,8 @@ def accuracy(
     rng, best = np.random.default_rng(seed), []
     for pair in pairs:
         for _ in range(repeats):
-            sets: Sequence[list[Picture]] | None = swap(gather(pair.target), gather(pair.reference), purity, rng)
-            if sets and concentration < 1:
-                sets = dilute(sets, gather(pair.dilution) if pair.dilution else [], concentration, rng)
+            swapped = swap(gather(pair.target), gather(pair.reference), purity, rng)
+            sets = dilute(swapped, gather(pair.dilution) if pair.dilution else [], concentration, rng)
             if sets is None:
                 raise HitlError(f"'{pair.description}' has too few dilution images for concentration {concentration}.")
             scores = [judge(pair, text) for text in describe(*sets)[:5]] or [0.0]

@@ -153,7 +153,8 @@ def _cut(picture: Picture, objects: Sequence[Object], outlined: bool) -> list[Pi
         left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in edges)
         name = f"{picture.name}#{number}"
         if right > left and bottom > top:
-            patches.append(Picture(name, picture.source, (left, top, right, bottom), MARGIN, outlined, found.category))
+            box = left, top, right, bottom
+            patches.append(Picture(name, picture.source, box, MARGIN, outlined, found.category, group=picture.name))
         else:
             log.warning("Skipped %s: its box is empty or outside the image.", name)
     return patches

@@ -1,13 +1,13 @@
 """Describes what is more true of a target set than of a reference set: propose, rank, merge and test."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.generators import Generator
+from hitl.annotation.images.pictures import Picture
 from hitl.annotation.images.proposers import PROPOSERS, propose
 from hitl.annotation.images.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
 from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
@@ -64,29 +64,35 @@ def compare(
     else:
         scores = RANKERS[search.ranker](vocabulary, vectors, target.meaning, reference.meaning)
     fits = target.meaning @ vectors.T, reference.meaning @ vectors.T
-    p_values = adjusted_p_values(fits[0][unseen[0]], fits[1][unseen[1]], rng)
+    evidence = _independent(fits[0], target.pictures, unseen[0]), _independent(fits[1], reference.pictures, unseen[1])
+    p_values = adjusted_p_values(*evidence, rng)
     same = np.eye(len(phrases), dtype=bool) if search.hypotheses else vocabulary.paraphrases(phrases, vectors)
     return _best([phrase.text for phrase in phrases], scores, p_values, fits, same, search.top), len(phrases)
 
 
 def compare_facts(
-    target: Sequence[Collection[str]], reference: Sequence[Collection[str]], top: int = 10, seed: int = 0
+    target: Sequence[Picture], reference: Sequence[Picture], search: Search
 ) -> tuple[list[Hypothesis], int]:
-    """The same for items that come with true statements, as simulated scenes do. No encoder has to guess.
+    """The same for simulated scenes, whose true statements are known. No encoder has to guess.
 
-    The score is Cohen's h between the two shares, which counts 10% against 0% for more than 60% against 50%.
+    The contrast is Cohen's h between the two shares, which counts 10% against 0% for more than 60% against 50%.
     """
-    counts = Counter(fact for facts in target for fact in set(facts))
-    texts = sorted(set(counts).union(*reference))
-    if not texts or not target or not reference:
-        return [], 0
-    fits = [np.array([[text in facts for text in texts] for facts in items], float) for items in (target, reference)]
-    scores = 2 * (np.arcsin(np.sqrt(fits[0].mean(axis=0))) - np.arcsin(np.sqrt(fits[1].mean(axis=0))))
-    p_values = adjusted_p_values(fits[0], fits[1], np.random.default_rng(seed))
+    sets, texts = (target, reference), sorted({fact for picture in (*target, *reference) for fact in picture.facts})
+    fits = [np.array([[text in picture.facts for text in texts] for picture in pictures], float) for pictures in sets]
+    contrast = 2 * (np.arcsin(np.sqrt(fits[0].mean(axis=0))) - np.arcsin(np.sqrt(fits[1].mean(axis=0))))
+    rng = np.random.default_rng(search.seed)
+    first, second = (_independent(fit, items, rng.permutation(len(fit))) for fit, items in zip(fits, sets, strict=True))
+    p_values = adjusted_p_values(first, second, rng)
     truth = np.concatenate(fits)
     both = truth.T @ truth
-    same = both >= 0.9 * (np.diag(both)[:, None] + np.diag(both) - both)  # true of nearly the same items
-    return [found for found in _best(texts, scores, p_values, fits, same, top) if found.score > 0], len(texts)
+    same = both >= 0.9 * (np.diag(both)[:, None] + np.diag(both) - both)  # true of nearly the same scenes
+    scores = auroc(*fits) if search.ranker == "auroc" else contrast
+    return [found for found in _best(texts, scores, p_values, fits, same, search.top) if found.auroc > 0.5], len(texts)
+
+
+def _independent(fits: np.ndarray, pictures: Sequence[Picture], rows: np.ndarray) -> np.ndarray:
+    """The shuffled `rows` of `fits` (n, h), one of each group. Means of groups would vary unequally, and mislead."""
+    return fits[list({pictures[row].group or row: row for row in rows}.values())]
 
 
 def _hypotheses(

@@ -1,5 +1,6 @@
 """What makes an image novel, in words: from the vocabulary, or by Algorithm 2 of Greer and Trivedi."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,6 +35,13 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
         best = merge(fitting[np.argsort(-row[fitting])], same, _PHRASES)
         explanations.append("; ".join(phrases[index].text for index in best) or NOTHING)
     return explanations
+
+
+def from_facts(pictures: Sequence[Picture], pool: Sequence[Picture]) -> list[str]:
+    """For each simulated scene, up to three of its true statements that are rare in the pool."""
+    counts = Counter(fact for picture in pool for fact in picture.facts)
+    rare = ([fact for fact in picture.facts if counts[fact] <= (1 - SUPPORT) * len(pool)] for picture in pictures)
+    return ["; ".join(sorted(facts, key=lambda fact: (counts[fact], fact))[:_PHRASES]) or NOTHING for facts in rare]
 
 
 def supported(meaning: np.ndarray, pool: np.ndarray, vectors: np.ndarray) -> np.ndarray:

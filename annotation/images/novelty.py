@@ -10,7 +10,7 @@ from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.envs.errors import HitlError
 
-OUTLIER = 3.5  # robust standard deviations above the median: the usual cut for a modified z-score
+OUTLIER = 2.5  # robust standard deviations above the median; about 2% of ordinary images pass it
 MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance
 GROUPS = 8
 
@@ -79,13 +79,14 @@ def groups(meaning: np.ndarray) -> np.ndarray:
 
 
 def varied_batch(meaning: np.ndarray, scores: np.ndarray, count: int, reference: np.ndarray | None) -> list[int]:
-    """The most novel image, then each time the one farthest from all those chosen and from the reference."""
+    """The most novel image, then each time the one farthest from all those chosen and the reference, times novelty."""
+    weights = 1 + np.maximum(standard_scores(scores, scores), 0)
     closest = np.full(len(meaning), -1.0)
     if reference is not None:
         closest = np.einsum("nd,nd->n", meaning, reference[nearest(meaning, reference, 1)[:, 0]])
     chosen: list[int] = []
     for _ in range(min(count, len(meaning))):
-        chosen.append(int(closest.argmin() if chosen else scores.argmax()))
+        chosen.append(int(((1 - closest) * weights).argmax() if chosen else scores.argmax()))
         closest = np.maximum(closest, meaning @ meaning[chosen[-1]])
         closest[chosen[-1]] = np.inf
     return chosen

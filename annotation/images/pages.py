@@ -33,7 +33,7 @@ def thumbnail(picture: Picture) -> str:
         image = picture.open()
     except Unreadable:
         return ""
-    image.thumbnail((360, 240))
+    image.thumbnail((448, 240))
     return f"data:image/jpeg;base64,{base64.b64encode(to_bytes(image, 'JPEG')).decode()}"
 
 

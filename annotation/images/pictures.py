@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,11 +46,13 @@ class Picture:
     """An image, or the `box` in it."""
 
     name: str
-    source: Path | bytes | Image.Image
+    source: Path | bytes | Image.Image | Callable[[], Image.Image]
     box: Box | None = None
     margin: float = 0.0  # how much wider and taller than the box the patch is, as a fraction
     outlined: bool = False  # draw the box in red
     category: str = ""  # the class of the object in the box
+    group: str = ""  # pictures that share one, such as the patches of an image, are not independent evidence
+    facts: frozenset[str] = frozenset()  # what is known to be true of a simulated scene
 
     def open(self) -> Image.Image:
         """The upright RGB pixels."""
@@ -68,8 +70,9 @@ class Picture:
         """The bytes of the whole image, as a file would hold them."""
         if isinstance(self.source, bytes):
             return self.source
-        if isinstance(self.source, Image.Image):
-            return to_bytes(_flatten(self.source), "BMP")
+        if not isinstance(self.source, Path):
+            with self._whole() as whole:
+                return to_bytes(_flatten(whole), "BMP")
         try:
             if not self.source.is_file():
                 raise Unreadable("there is no such file")
@@ -90,7 +93,7 @@ class Picture:
     def _whole(self) -> Iterator[Image.Image]:
         too_large = Unreadable(f"it has more than {MAX_PIXELS // 10**6} megapixels")
         try:
-            image = self.source
+            image = self.source() if callable(self.source) else self.source
             if not isinstance(image, Image.Image):
                 image = Image.open(io.BytesIO(self.content()), formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:

@@ -31,11 +31,14 @@ def by_auroc(_: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: 
 def by_contrast(vocabulary: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Names what target images have that their closest matches in the reference lack.
 
-    Images with a close match cancel and get little weight, so a few unmatched ones are not drowned by the many.
+    Images with a close match cancel and get little weight, so a few unmatched ones are not drowned by the many. The
+    difference of the means is added, for what both sets have but the target has more often.
     """
     contrasts = residuals(target, reference)
     weights = np.linalg.norm(contrasts, axis=1) ** _SPARSITY
-    return vocabulary.salience(vectors, (weights @ contrasts)[None], (weights @ target)[None])[0]
+    weights /= max(weights.sum(), 1e-30)
+    contrast = weights @ contrasts + target.mean(axis=0) - reference.mean(axis=0)
+    return vocabulary.salience(vectors, contrast[None], (weights @ target)[None])[0]
 
 
 RANKERS: dict[str, Ranker] = {"contrast": by_contrast, "auroc": by_auroc}

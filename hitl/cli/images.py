@@ -33,13 +33,17 @@ class Selection:
     """A table with a 'path' column, for conditions on its other columns."""
     where: Texts = None
     """Keep what meets this condition, such as class=car,van or 'speed>10'. Repeat it for several."""
+    trust: Annotated[bool, Parameter(negative="")] = False
+    """Open a run whose settings name code of its own."""
 
-    def pictures(self, source: str, conditions: list[str] | None, boxes: Path | None = None) -> "list[Picture]":
+    def pictures(
+        self, source: str, subset: str, conditions: list[str] | None, boxes: Path | None = None
+    ) -> "list[Picture]":
         from hitl.annotation.images.boxes import DEFAULT_DETECTOR
-        from hitl.curation import select_images
+        from hitl.curation import open_images, select_images
 
         return select_images(
-            source,
+            open_images(source, subset, self.trust),
             boxes=boxes or self.boxes,
             detector=self.detector or (DEFAULT_DETECTOR if self.detect else None),
             red_box=self.red_box,
@@ -96,7 +100,7 @@ def novelty(
     Parameters
     ----------
     images
-        A folder of images.
+        A folder of images, a run (its flagged scenes), or RUN:SUBSET as for `hitl diff`.
     reference
         Score against these images instead of against each other.
     reference_boxes
@@ -122,8 +126,8 @@ def novelty(
 
     _check_page(out)
     result = find_novel(
-        selection.pictures(images, None),
-        reference=None if reference is None else selection.pictures(reference, None, reference_boxes),
+        selection.pictures(images, "flagged", None),
+        reference=None if reference is None else selection.pictures(reference, "flagged", None, reference_boxes),
         method=method,
         threshold=threshold,
         tiles=tiles,
@@ -169,9 +173,10 @@ def diff(
     Parameters
     ----------
     target
-        The folder of images to describe.
+        The folder of images to describe, a run (its exploration), or RUN:SUBSET, where SUBSET is flagged, bad, good,
+        demonstrations, exploration, takeovers, unassisted or crashes.
     reference
-        The folder to compare it with.
+        The folder, run or RUN:SUBSET to compare it with.
     target_where
         Like --where, for the target alone.
     reference_where
@@ -199,8 +204,8 @@ def diff(
 
     _check_page(out)
     result = describe_differences(
-        selection.pictures(target, target_where),
-        selection.pictures(reference, reference_where, reference_boxes),
+        selection.pictures(target, "exploration", target_where),
+        selection.pictures(reference, "exploration", reference_where, reference_boxes),
         proposer=proposer,
         ranker=ranker,
         hypotheses=hypothesis or (),

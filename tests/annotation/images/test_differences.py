@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 import hitl
 from hitl.annotation.images import benchmark, rankers
-from hitl.annotation.images.differences import compare_facts
+from hitl.annotation.images.pictures import Picture
 from hitl.annotation.images.proposers import statements
 
 
@@ -75,10 +75,21 @@ def test_pages_keep_text_as_text(tmp_path, encoder, paint):
     assert page.count("data:image/jpeg") == 6
 
 
+def scenes(count, *facts, group=""):
+    return [Picture("", b"", facts=frozenset(facts), group=group)] * count
+
+
 def test_facts_that_go_together_are_merged():
-    target = [{"is close", "brakes", "drives"}] * 12 + [{"drives"}] * 8
-    (found,), tried = compare_facts(target, [{"drives"}] * 20)
-    assert (found.text, found.paraphrases, found.significant, tried) == ("brakes", ("is close",), True, 3)
+    result = hitl.describe_differences(
+        scenes(12, "is close", "brakes", "drives") + scenes(8, "drives"), scenes(20, "drives")
+    )
+    (found,) = result.hypotheses
+    assert (found.text, found.paraphrases, found.significant, result.tried) == ("brakes", ("is close",), True, 3)
+
+
+def test_one_episode_is_one_piece_of_evidence():
+    target = scenes(12, "brakes", "drives", group="one episode") + scenes(8, "drives")
+    assert not hitl.describe_differences(target, scenes(20, "drives")).hypotheses[0].significant
 
 
 def test_purity_and_concentration_follow_the_paper():
