@@ -58,4 +58,5 @@ class Scene:
     def concatenate(scenes: Sequence["Scene"]) -> "Scene":
         # As bytes: NumPy copies records field by field, many times slower.
         ego = np.concatenate([scene.ego.view(np.uint8) for scene in scenes]).view(EGO)
-        return Scene(scenes[0].road, ego, np.concatenate([s.objects.view(np.uint8) for s in scenes]).view(OBJECT))
+        objects = np.concatenate([scene.objects.view(np.uint8).ravel() for scene in scenes]).view(OBJECT)
+        return Scene(scenes[0].road, ego, objects.reshape(-1, MAX_OBJECTS))
