@@ -1,5 +1,6 @@
 """Labelling in Label Studio, on a private server or a team's."""
 
+import itertools
 import json
 import logging
 import os
@@ -118,23 +119,15 @@ class StudioLabeller:
 
         A private server that stops is started again, and a team's is waited for. At a terminal, Enter ends the wait.
         """
-        self.sync()
+        self._keep_syncing()
         if until_done and not self.waiting_for():
             return
         self._announce(until_done)
-        outage = False
         try:
             while not until_done or self.waiting_for():
                 if _pause(interruptible=until_done):
                     return
-                try:
-                    self.sync()
-                    outage = False
-                except Unreachable as error:
-                    if not outage:
-                        log.warning("%s Still trying; Ctrl+C stops.", error)
-                    outage = True
-                    self._revive()
+                self._keep_syncing()
         except KeyboardInterrupt:
             with suppress(Unreachable):
                 self.collect()
@@ -156,6 +149,18 @@ class StudioLabeller:
         if until_done and _at_a_terminal():
             ending += " Press Enter here to carry on sooner."
         log.info("Answers are saved in the run as they arrive. %s\n", ending)
+
+    def _keep_syncing(self) -> None:
+        """Sync once, however long the server is away."""
+        for attempt in itertools.count():
+            try:
+                self.sync()
+                return
+            except Unreachable as error:
+                if not attempt:
+                    log.warning("%s Still trying; Ctrl+C stops.", error)
+                self._revive()
+                time.sleep(POLL)
 
     def _revive(self) -> None:
         if self.server and self._project and self.server.start() != self._project.connection.url:

@@ -50,6 +50,19 @@ def build_database() -> None:
             recorder.record_applied(app, name)
 
 
+def restore_login() -> None:
+    """Label Studio sets the login only when it creates the account, so a lost login file would lock its owner out."""
+    from rest_framework.authtoken.models import Token
+    from users.models import User
+
+    username, password, token = (os.environ[f"LABEL_STUDIO_{name}"] for name in ("USERNAME", "PASSWORD", "USER_TOKEN"))
+    for user in User.objects.filter(email=username).exclude(auth_token__key=token):
+        user.set_password(password)
+        user.save()
+        Token.objects.filter(user=user).delete()
+        Token.objects.create(user=user, key=token)
+
+
 if __name__ == "__main__":
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stay_offline()
@@ -59,4 +72,6 @@ if __name__ == "__main__":
 
     server._setup_env()
     build_database()
+    server._apply_database_migrations()
+    restore_login()
     server.main()

@@ -1,6 +1,7 @@
 """Against a real Label Studio server, put in place by the product's own installer, and a real browser."""
 
 import json
+import os
 import shutil
 import socket
 import threading
@@ -13,6 +14,7 @@ import pytest
 from label_studio_sdk import LabelStudio
 from playwright.sync_api import sync_playwright
 
+import hitl
 from hitl import HitlError
 from hitl.annotation.file_labeller import FileLabeller
 from hitl.annotation.label_files import import_file
@@ -24,6 +26,7 @@ from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, server_addr
 from hitl.annotation.studio.labeller import StudioLabeller
 from hitl.annotation.studio.server import PrivateServer
 from hitl.annotation.tables import read_table
+from hitl.cli import app
 from hitl.envs.clips import Clip, Marking
 
 LINES = tuple(Marking(np.array([[0.0, y], [10_000, y]]), y == 2) for y in (-2, 2, 6))
@@ -246,6 +249,41 @@ def test_task_files_import_into_label_studio_and_spare_a_filled_sheet(sdk, store
     assert sdk.projects.import_tasks(project.id, request=offered).task_count == 3
 
 
+def test_enter_at_a_terminal_ends_the_wait(labeller, monkeypatch):
+    labeller.submit(tasks(1))
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "w", buffering=1) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        keys.write("\n")
+        labeller.follow()
+    assert labeller.waiting_for() == {"s0"}
+
+
+def test_a_run_waits_for_its_labels_and_the_commands_add_to_them(sdk, tmp_path, capfd):
+    def command(*words):
+        capfd.readouterr()
+        app(["label", *map(str, words), "--json"])
+        return json.loads(capfd.readouterr().out)
+
+    folder, config = tmp_path / "run", {"demonstration": {"steps": 200}, "labels": {"labeller": "studio", "budget": 3}}
+    samples = [task.sample_id for task in hitl.train(folder, config=config, until="flag").tasks()]
+    assert command("studio", folder, "--once")["labels"] == 0
+    running = threading.Thread(target=lambda: hitl.train(folder, config=config, until="label"), daemon=True)
+    running.start()
+    for number, verdict in zip(task_ids(sdk, folder), ["good", "bad", "good"], strict=True):
+        running.join(0.5)
+        assert running.is_alive()
+        sdk.annotations.create(number, result=result(verdict))
+    running.join(60)
+    assert not running.is_alive()
+    assert command("status", folder)["bad"] == 1
+
+    (tmp_path / "second.csv").write_text(f"sample_id,verdict\n{samples[0]},bad\n")
+    report = command("import", folder, tmp_path / "second.csv")
+    assert (report["added"], report["labels"], report["bad"], report["conflicts"]) == (1, 3, 2, samples[:1])
+    assert len(command("status", folder, "--history")["history"]) == 4
+
+
 def test_the_server_is_private(server):
     url = server.start()
     assert httpx.get(f"{url}/api/projects").status_code == 401
@@ -267,11 +305,12 @@ def test_a_killed_server_comes_back_with_its_answers_and_never_outlives_its_owne
     labeller.submit(tasks(2))
     ids, url = task_ids(sdk, tmp_path), server.start()
     sdk.annotations.create(ids[0], result=result("good"))
-    waiting = threading.Thread(target=labeller.follow, daemon=True)
-    waiting.start()
-    eventually(store.labels)
+    labeller.sync()
+    sdk.users.reset_token()  # the restart must also put the stored login back
     server.process.kill()
     server.stop()
+    waiting = threading.Thread(target=labeller.follow, daemon=True)
+    waiting.start()
     eventually(lambda: labeller.server.process)
     assert server.start() == url
     sdk.annotations.create(ids[1], result=result("bad"))
