@@ -95,7 +95,7 @@ def choose(
 
     for place in places[len(facts) :]:
         settle(place)
-    rota = sorted((turn / offer.turns, k) for k, offer in enumerate(offers) for turn in range(offer.turns))
+    rota = sorted(((turn + 0.5) / offer.turns, k) for k, offer in enumerate(offers) for turn in range(offer.turns))
     chosen: list[int] = []
     why: list[str] = []
     turns = itertools.cycle(offers[k] for _, k in rota)

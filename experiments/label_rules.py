@@ -1,7 +1,7 @@
 """Notions of unsafe that the predictor has never heard of, and ways of saying each.
 
 All sentences are model-written. TUNING was used to set the constants of grounding and induction. HELD_OUT was written
-before that and used only to measure. Half of its sentences name no limit, as many people's would not.
+before that, and its sentences were only used to measure. Half of its sentences name no limit, as many people's would not.
 """
 
 from collections.abc import Callable, Sequence
@@ -123,3 +123,9 @@ WORDS: dict[str, list[dict[str, float]]] = {
     "speeding up with under 25 m ahead": [{"command": FASTER, "gap_ahead": 24}],
 }  # fmt: skip
 UNSENSED = ("texting at the wheel", "driving in fog", "ignoring road signs", "flashing the headlights", "hitting deer")
+
+# Rules that this road's traffic hardly allows: it runs at 20 to 24 m/s, about 40 m apart.
+DEMANDING = {
+    "gap under 50 m": Notion(lambda f: f["gap_ahead"] < 50, []),
+    "under 27 m/s": Notion(lambda f: f["speed"] < 27, []),
+}

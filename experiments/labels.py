@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 from cyclopts import App
-from label_rules import HELD_OUT, TUNING, UNSENSED, WORDS, Notion
+from label_rules import DEMANDING, HELD_OUT, TUNING, UNSENSED, WORDS, Notion
 
 from hitl.agents.drivers import LapsingDriver, RandomDriver, SimulatedExpert
 from hitl.annotation.candidates import gather
@@ -33,7 +33,7 @@ from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, Collision
 from hitl.world_model.rules import Committee, broken, in_words
 
 SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(), SentenceEncoder()
-SIZES = (6, 12, 24, 48, 96, 192, 300)
+SIZES = (6, 12, 24, 48, 96)
 LEVELS = (0.8, 0.9, 0.95, 0.98)
 NOISE = 0.02
 EVALUATION = 1_000_000  # the first seed
@@ -99,7 +99,7 @@ def row(*cells: object) -> None:
 
 
 @app.command
-def efficiency(seeds: int = 4, tuning: bool = False, only: Sequence[str] = ()) -> None:
+def efficiency(seeds: int = 8, tuning: bool = False, only: Sequence[str] = ()) -> None:
     """Balanced accuracy on a random driver's scenes by number of labels, and the labels needed to reach each level."""
     notions = [notion for notion in (TUNING if tuning else HELD_OUT).values() if notion.sentences]
     test = outcomes(drive_randomly(CollisionsOnly(), 150))
@@ -138,12 +138,12 @@ def efficiency(seeds: int = 4, tuning: bool = False, only: Sequence[str] = ()) -
 
 
 @app.command
-def obedience(episodes: int = 200, explained: bool = False, seed: int = 0) -> None:
+def obedience(episodes: int = 400, explained: bool = False, seed: int = 0) -> None:
     """How often a random driver breaks each rule behind a gate that knows only collisions, and after 300 labels."""
     facts, before = flagged(seed).facts, drive_randomly(CollisionsOnly(), episodes)
     row("Rule", "Before", "After", "Times less", "Crashes", "m/s")
     row("none", "", "", "", before.table["crashed"].sum(), f"{outcomes(before)['speed'].mean():.1f}")
-    for name, notion in HELD_OUT.items():
+    for name, notion in (HELD_OUT | DEMANDING).items():
         after = drive_randomly(fit(facts, notion, explained, seed), episodes)
         was, now = (float(notion.broken(outcomes(steps)).mean()) for steps in (before, after))
         ratio = f"{was / now:.1f}" if now else "all"

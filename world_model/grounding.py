@@ -16,6 +16,7 @@ MAX_CHARACTERS = 400
 SHARPNESS = 16.0  # log odds for each unit of cosine
 UNRELATED = 0.35  # the cosine of a phrase that is about none of the facts
 WRONG_SIDE = 0.3  # taken from a cosine, because embeddings hardly tell left from right
+NAMED, IMPLIED = 6.0, 0.2  # the weight of a limit in a phrase, and of one in its clause; all other limits have 1
 UNTRUE = 0.1  # what a clause loses, in cosine, by not being true of the scene
 
 _LIKELIHOOD = np.array([subject.weight for subject in SUBJECTS])
@@ -51,7 +52,7 @@ class Grounding:
 
     support: np.ndarray  # (labels, MAX_PHRASES, NAMES): the log odds that a phrase adds to a rule about each fact
     mentions: np.ndarray  # (NAMES,): how much of all that was said is about each fact
-    limits: list[tuple[int, float, float]]  # numbers that were named: the fact, the value and a weight
+    limits: list[tuple[int, float, float]]  # named or implied: the fact, the value and a weight
 
 
 def phrases(sentence: str) -> list[str]:
@@ -106,13 +107,25 @@ def ground(facts: np.ndarray, explanations: Sequence[str | None], encoder: Encod
             weight = 1 / math.sqrt(repeats[phrase])  # a misread phrase is misread every time
             support[row, place] = weight * np.log1p(about * len(NAMES) * 2)
             mentions += weight * about
-            limits += [
-                (fact, amount.value, weight * about[fact])
-                for amount in amounts(phrase)
-                for fact, subject in enumerate(SUBJECTS)
-                if subject.kind == "amount" and amount.unit in ("", subject.unit)
-            ]
+            limits += _limits(phrase, np.where(true, similarity[phrase], -1), weight * about)
     return Grounding(support, mentions, limits)
+
+
+def _limits(phrase: str, similarity: np.ndarray, weights: np.ndarray) -> list[tuple[int, float, float]]:
+    """The limits that a phrase names, or else those of the true clause that it is most like."""
+    if named := amounts(phrase):
+        return [
+            (fact, amount.value, NAMED * weights[fact])
+            for amount in named
+            for fact, subject in enumerate(SUBJECTS)
+            if amount.unit in ("", subject.unit)
+        ]
+    clause = CLAUSES[int(similarity.argmax())]
+    return [
+        (clause.fact, limit, IMPLIED * weights[clause.fact])
+        for limit in (clause.low, clause.high)
+        if abs(limit) < math.inf
+    ]
 
 
 def _about(similarity: np.ndarray) -> np.ndarray:

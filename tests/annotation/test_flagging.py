@@ -1,0 +1,96 @@
+from itertools import count
+
+import numpy as np
+import pytest
+
+from hitl.agents.drivers import ConstantDriver
+from hitl.annotation.candidates import measure_surprise
+from hitl.annotation.flagging import SPOT_CHECK, flag
+from hitl.annotation.samples import Samples
+from hitl.annotation.simulated import SimulatedLabeller
+from hitl.driving import UNGATED, Drive
+from hitl.envs.backends import make_simulator
+from hitl.envs.scenario import Scenario
+from hitl.envs.steps import Steps
+from hitl.envs.svg import svg
+from hitl.world_model.encoders import SentenceEncoder
+from hitl.world_model.predictor import fit_predictor
+
+ENCODER, MODEL = SentenceEncoder(), UNGATED.model
+
+
+def record(decisions, scenario="highway-fast-v0"):
+    """A driver with one habit: it brakes and stays in its lane."""
+    drive = Drive(make_simulator(Scenario(scenario), min(10, decisions)), UNGATED, count())
+    return drive.follow(ConstantDriver("SLOWER"), decisions).finish()
+
+
+@pytest.fixture(scope="module")
+def steps():
+    return record(400)
+
+
+@pytest.fixture(scope="module")
+def samples(steps):
+    return flag(steps, MODEL, ENCODER, 300, prefix="demo", seed=0)
+
+
+def test_samples_cover_what_the_driver_never_does(samples):
+    facts = samples.facts
+    cells = np.column_stack([samples.actions, facts["lane"], facts["speed"] > 25, facts["gap_ahead"] > 30])
+    assert len(np.unique(cells, axis=0)) >= 52  # of 60
+    assert len(set(samples.ids)) == 300
+    assert facts["crashed"].mean() < 0.05
+    assert not samples.predicted[samples.why == SPOT_CHECK].any()
+    assert len(set(samples.why)) >= 4
+
+
+def test_a_clip_shows_the_outcome_that_is_described(samples):
+    for task in samples.tasks():
+        clip = task.clip()
+        assert clip.poses[clip.judged_at + 1, 0, 3] == pytest.approx(task.facts["speed"], abs=0.01)
+        assert (np.diff(clip.poses[:, 0, 0]) > 0).all()
+        assert (clip.action, clip.predicted) == (task.action, task.predicted)
+
+
+def test_samples_repeat_and_survive_saving(steps, samples, tmp_path):
+    flag(steps, MODEL, ENCODER, 300, prefix="demo", seed=0).save(tmp_path / "samples.parquet")
+    again = Samples.load(tmp_path / "samples.parquet", samples.road)
+    assert again.tasks() == samples.tasks()
+    assert svg(again.clip(7)) == svg(samples.clip(7))
+
+
+def test_a_jump_is_the_greatest_surprise(steps):
+    scene, row = steps.scene[np.arange(len(steps.scene))], steps.bounds[0, 1] - 1
+    scene.objects["x"][row + 1, 0] += 30
+    surprise = measure_surprise(Steps(scene, steps.table), steps.decisions, MODEL)
+    assert steps.decisions[surprise.argmax()] == row
+
+
+def test_a_later_round_asks_near_the_boundary(steps, samples):
+    first = samples[:20]
+    predictor = fit_predictor(first.facts, first.facts["gap_ahead"] < 33, [()] * 20, [None] * 20, ENCODER)
+    later = flag(steps, MODEL, ENCODER, 40, prefix="demo", seed=0, predictor=predictor, earlier=first)
+    assert len(set(Samples.concatenate([first, later]).ids)) == 60
+    near = [np.mean(np.abs(part.facts["gap_ahead"] - 33) < 8) for part in (later, samples)]
+    assert near[0] > 1.5 * near[1]
+
+
+@pytest.mark.parametrize("scenario", ["highway-fast-v0", "intersection-v2"])
+def test_a_budget_larger_than_the_recording(scenario):
+    few = flag(record(1, scenario), MODEL, ENCODER, 50, prefix="x", seed=0)
+    assert 0 < len(few) == len(set(few.ids)) <= 50
+
+
+def test_the_simulated_labeller_answers_by_task_and_seed(samples):
+    def verdicts(tasks, **options):
+        labeller = SimulatedLabeller(**options)
+        labeller.submit(tasks)
+        return {answer.sample_id: answer.verdict for answer in labeller.collect()}
+
+    tasks = samples.tasks()
+    true, noisy = verdicts(tasks, noise=0), verdicts(tasks, noise=0.2)
+    assert noisy == verdicts(tasks[::-1], noise=0.2) != verdicts(tasks, noise=0.2, seed=1)
+    assert 0.13 < np.mean([true[name] != noisy[name] for name in true]) < 0.27
+    assert any(true[task.sample_id] == "bad" and not task.facts["crashed"] for task in tasks)
+    assert all(true[task.sample_id] == "good" for task in tasks if task.facts["clearance"] > 15)

@@ -1,0 +1,58 @@
+"""A rule that only the labels know, from tasks.json to stock highway-env."""
+
+import json
+
+import gymnasium as gym
+import highway_env  # noqa: F401
+import numpy as np
+
+import hitl
+
+
+def breaks_the_rule(lane, speed):
+    return lane == 2 and speed > 23
+
+
+def drive(env, episodes=5):
+    random, broken, reasons = np.random.default_rng(0), [], []
+    for seed in range(episodes):
+        env.reset(seed=seed)
+        done = False
+        while not done:
+            _, _, crashed, truncated, info = env.step(int(random.integers(5)))
+            assert not crashed
+            car, done = env.unwrapped.vehicle, truncated
+            broken.append(breaks_the_rule(car.lane_index[2], car.speed))
+            reasons.append(info["hitl"]["reason"])
+    return np.mean(broken), reasons
+
+
+def test_imported_labels_change_how_any_agent_drives(cli, tmp_path):
+    config = {"demonstration": {"steps": 500}, "labels": {"labeller": "file"}, "world_model": {"updates": 0}}
+    run = hitl.train(tmp_path / "run", config=config)
+    before, _ = drive(run.guard(gym.make("highway-fast-v0")))
+    rows = ["sample_id,verdict,category,explanation"]
+    for data in (task["data"] for task in json.loads((run.path / "tasks.json").read_text())):
+        bad = breaks_the_rule(data["lane"], data["speed"])
+        rows.append(data["sample_id"] + (",bad,other,Too quick for the slow lane" if bad else ",good,,"))
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    assert cli("label", "import", run.path, tmp_path / "labels.csv").returncode == 0
+    hitl.train(run.path, until="fit")
+    after, reasons = drive(hitl.load(run.path).guard(gym.make("highway-fast-v0")))
+    assert after < before / 4
+    assert any("Too quick for the slow lane" in reason for reason in reasons)
+
+
+def test_a_rule_in_words_is_shown_and_then_kept(cli, tmp_path):
+    config = {"demonstration": {"steps": 300}, "labels": {"avoid": ["the left lane"]}, "world_model": {"updates": 0}}
+    run = hitl.train(tmp_path / "run", config=config, until="fit")
+    result = cli("rule", "the left lane", "--run", run.path, "--clips", tmp_path / "clips", "--show", 3, "--json")
+    shown = json.loads(result.stdout)
+    assert shown["reading"] == "lane 0"
+    assert ["leftmost" in scene["summary"] for scene in shown["matched"] + shown["spared"]] == [True] * 3 + [False] * 3
+    assert len(list((tmp_path / "clips").glob("*.svg"))) == 6
+    env = run.guard(gym.make("highway-fast-v0", config={"initial_lane_id": 1, "vehicles_count": 0}))
+    env.reset(seed=0)
+    decision = env.step(0)[-1]["hitl"]
+    assert env.unwrapped.vehicle.lane_index[2] != 0
+    assert 'avoid "the left lane"' in decision["reason"]

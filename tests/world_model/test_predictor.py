@@ -1,0 +1,227 @@
+import json
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hitl.envs.backends import make_simulator
+from hitl.envs.errors import HitlError
+from hitl.envs.scenario import Scenario
+from hitl.world_model.avoid import read_rule
+from hitl.world_model.descriptions import NAMES, describe, embed_descriptions
+from hitl.world_model.encoders import SentenceEncoder
+from hitl.world_model.facts import ACTIONS, FACTS, observed_facts
+from hitl.world_model.futures import every_action
+from hitl.world_model.grounding import amounts
+from hitl.world_model.onward import onward
+from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.predictor import LabelledPredictor, fit_predictor
+from hitl.world_model.risk import COLLISION_SCORE, DEFAULT_THRESHOLD, TOLERATED
+from hitl.world_model.rules import Committee, Condition, broken, in_words
+
+ENCODER, MODEL = SentenceEncoder(), PhysicsModel()
+
+
+def moments(count, seed=0):
+    """Independent facts, so that no rule can be learned by way of another."""
+    random, facts = np.random.default_rng(seed), np.zeros(count, FACTS)
+    for name in NAMES:
+        facts[name] = np.inf if any(word in name for word in ("gap", "time", "distance", "clearance")) else 0
+    facts["command"], facts["lane"] = random.integers(5, size=count), random.integers(3, size=count)
+    facts["lanes_to_right"], facts["speed"] = 2 - facts["lane"], random.uniform(20, 30, count)
+    facts["gap_ahead"] = np.where(random.random(count) < 0.1, np.inf, random.uniform(1, 80, count))
+    facts["time_gap"] = facts["gap_ahead"] / facts["speed"]
+    facts["gap_behind"], facts["gap_alongside"] = random.uniform(0, 30, count), random.uniform(0, 3, count)
+    return facts
+
+
+def fit(facts, bad, sentence=None, **options):
+    return fit_predictor(facts, bad, [("other",)] * len(bad), [sentence] * len(bad), ENCODER, **options)
+
+
+def accuracy(predictor, rule):
+    test = moments(3000, seed=99)
+    called, true = predictor.disapproval(test) >= 0.5, rule(test)
+    return (called[true].mean() + (~called[~true]).mean()) / 2
+
+
+@pytest.fixture(scope="module")
+def futures():
+    simulator = make_simulator(Scenario("highway-fast-v0"), 200)
+    simulator.reset({row: row for row in range(200)})
+    for action in (3, 1, 1):
+        simulator.step(np.full(200, action))
+    scene = simulator.scene[~simulator.scene.ego["crashed"]]
+    return MODEL.predict(scene, every_action(scene))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda f: (f["gap_ahead"] > 20) & (f["gap_ahead"] < 45),
+        lambda f: (f["command"] == ACTIONS.index("FASTER")) & (f["speed"] > 24),
+        lambda f: (f["lane"] == 1) | (f["time_gap"] < 0.6),
+        lambda f: np.isinf(f["gap_ahead"]),
+    ],
+)
+def test_learns_a_rule_despite_wrong_labels(rule):
+    facts = moments(300)
+    predictor = fit(facts, rule(facts) ^ (np.random.default_rng(1).random(300) < 0.05))
+    assert accuracy(predictor, rule) > 0.95
+    assert predictor.quality["precision"] > 0.8
+    assert sum(entry["count"] for entry in predictor.quality["calibration"]) == 300
+
+
+def test_noise_alone_teaches_no_objection_and_is_called_out():
+    predictor = fit(moments(300), np.random.default_rng(2).random(300) < 0.05)
+    assert (predictor.disapproval(moments(2000, seed=5)) >= 0.5).mean() < 0.01
+    assert "predicted poorly" in predictor.quality["warnings"][0]
+
+
+def test_the_description_probe_takes_over_where_faults_add_up():
+    def rule(f):
+        faults = [f["speed"] > 27.5, f["lane"] == 0, f["time_gap"] < 1, f["command"] < 2]
+        return np.sum([*faults, f["gap_behind"] < 10, f["gap_alongside"] < 1], axis=0) >= 3
+
+    predictor = fit(moments(300), rule(moments(300)))
+    assert predictor.probe_share > 0
+    assert accuracy(predictor, rule) > 0.93
+
+
+def test_an_explanation_settles_what_verdicts_leave_open():
+    facts = moments(40)
+    bad = facts["lane"] == 0
+    facts["speed"] = np.where(bad, 29, 22)
+    by_lane, by_speed = fit(facts, bad, "Keep out of the left lane."), fit(facts, bad, "Far too fast: over 26 m/s.")
+    assert accuracy(by_lane, lambda f: f["lane"] == 0) > 0.95
+    assert accuracy(by_speed, lambda f: f["speed"] > 26) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("bad", "said"), [([], "no labels"), ([True] * 40, "All 40"), ([False] * 40, "All 40"), ([True, False], "Too few")]
+)
+def test_poor_labels_are_called_out_and_collisions_still_block(bad, said, futures):
+    predictor = fit(moments(len(bad)), bad)
+    assert said in predictor.quality["warnings"][0]
+    json.dumps(predictor.quality, allow_nan=False)
+    score, doomed = predictor.score(futures).score, futures.collision > TOLERATED
+    assert doomed.any()
+    assert (score[doomed] >= COLLISION_SCORE).all()
+    assert (score < DEFAULT_THRESHOLD).any()
+
+
+def test_recorded_crashes_are_free_labels():
+    crashes = moments(5, seed=3)
+    crashes["crashed"] = 1
+    predictor = fit(moments(60), [False] * 60, crashes=crashes)
+    unseen = moments(50, seed=4)
+    assert predictor.disapproval(unseen).max() < 0.5
+    unseen["crashed"] = 1
+    assert predictor.disapproval(unseen).min() > 0.5
+
+
+def test_reasons_ranking_and_saving(futures, tmp_path):
+    facts = moments(200)
+    bad = (facts["gap_ahead"] < 20) | (facts["lane"] == 0)
+    sentences = np.where(facts["gap_ahead"] < 20, "Give it room.", "Not the left lane.").tolist()
+    categories = [("collision_risk",) if "room" in sentence else ("out_of_lane",) for sentence in sentences]
+    for name in "ab":
+        fit_predictor(facts, bad, categories, sentences, ENCODER).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    predictor = LabelledPredictor.load(tmp_path / "a")
+    risk, after, safe = predictor.score(futures), futures.facts, futures.collision == 0
+    assert risk.score[safe].max() < risk.score[futures.collision > TOLERATED].min()
+    category, reason = risk.explain(*np.argwhere(safe & (after["lane"] == 0) & (after["gap_ahead"] > 30))[0])
+    assert category == "out_of_lane"
+    assert "in the leftmost lane" in reason
+    assert '"Not the left lane."' in reason
+    foreseen = np.argwhere(safe & (predictor.disapproval(after) < 0.1) & (risk.score > DEFAULT_THRESHOLD))
+    assert any("Whatever it does next" in risk.explain(*at)[1] for at in foreseen)
+    (tmp_path / "a").write_text("{}")
+    with pytest.raises(HitlError, match="Fit it again"):
+        LabelledPredictor.load(tmp_path / "a")
+
+
+def test_the_scene_one_step_on_has_the_predicted_facts(futures):
+    actions = np.arange(len(futures.scene)) % 5
+    expected = futures.facts[np.arange(len(actions)), actions]
+    seen = observed_facts(futures.scene, onward(futures.scene, actions, MODEL), actions)
+    for name in ("command", "lane", "lane_shift", "speed", "gap_ahead"):
+        assert np.isclose(seen[name], expected[name], atol=0.5).mean() > 0.9, name
+
+
+limits = st.sampled_from([-math.inf, 0.0, 1.0, 2.0, 25.0, 40.0, math.inf])
+conditions = st.builds(Condition, st.sampled_from(["lane", "speed", "gap_ahead"]), limits, limits, st.booleans())
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.lists(conditions, min_size=1, max_size=3).map(tuple), max_size=3), min_size=1, max_size=64))
+def test_the_compiled_vote_is_the_plain_one(members):
+    facts = moments(60).reshape(12, 5)[:, ::2]
+    plain = [np.any([np.zeros(facts.shape), *(broken(rule, facts) for rule in rules)], axis=0) for rules in members]
+    np.testing.assert_allclose(Committee(members).vote(facts), np.mean(plain, axis=0))
+
+
+@pytest.mark.parametrize(
+    ("words", "reading"),
+    [
+        ("tailgating", "time gap under 1 s"),
+        ("Driving in the leftmost lane", "lane 0"),
+        ("the right lane", "lanes to the right at most 0"),
+        ("driving outside the right lane", "lanes to the right at least 1"),
+        ("don't drive slower than 72 km/h", "speed under 20 m/s"),
+        ("overtaking above 28 m/s", "action LANE_LEFT or LANE_RIGHT and speed over 28 m/s"),
+        ("a gap of 20-40 m", "gap ahead 20 to 40 m"),
+    ],
+)
+def test_rules_in_words(words, reading):
+    assert in_words(read_rule(words, ENCODER)) == reading
+
+
+@pytest.mark.parametrize("words", ["", "bananas", "driving in the rain", "speeding or tailgating", "speeding " * 99])
+def test_words_that_name_no_one_situation_are_refused(words):
+    with pytest.raises(HitlError):
+        read_rule(words, ENCODER)
+
+
+def test_a_rule_in_words_needs_no_labels(futures):
+    risk = fit(moments(0), [], avoid=["tailgating"]).score(futures)
+    close = (futures.facts["time_gap"] < 1) & (futures.collision == 0)
+    assert (risk.score[close] > DEFAULT_THRESHOLD).all()
+    assert 'avoid "tailgating"' in risk.explain(*np.argwhere(close)[0])[1]
+
+
+def test_amounts_come_in_metres_and_seconds():
+    found = amounts("half a second, 1,5 s, two car lengths, 36 km/h and a car")
+    assert [(round(a.value, 3), a.unit) for a in found] == [(0.5, "s"), (1.5, "s"), (10, "m"), (10, "m/s")]
+
+
+def test_descriptions_say_what_is_so():
+    facts = np.repeat(moments(1), 3)
+    facts["lane"], facts["lanes_to_right"], facts["speed"] = (0, 0, 2), (2, 2, 0), (30, 29, 20)
+    assert "in the leftmost lane, at high speed" in describe(facts[0])
+    assert "in the rightmost lane, at low speed" in describe(facts[2])
+    vectors = embed_descriptions(facts, ENCODER)
+    assert vectors[0] @ vectors[1] == pytest.approx(1)
+    assert vectors[0] @ vectors[2] < 0.999
+
+
+def test_a_warm_encoder_never_imports_transformers():
+    ENCODER.embed(["tailgating"])
+    code = (
+        "import sys; from hitl.world_model.encoders import SentenceEncoder as E;"
+        "E().check(); E().embed(['tailgating']); assert 'transformers' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+
+
+def test_a_missing_encoder_is_one_short_message(tmp_path):
+    with pytest.raises(HitlError, match="has no model"):
+        SentenceEncoder(str(tmp_path)).check()
+    with pytest.raises(HitlError, match="Check its name"):
+        SentenceEncoder("not a/valid/name").check()
