@@ -15,6 +15,7 @@ from hitl.annotation.labels import Annotation, Label
 from hitl.envs.errors import HitlError
 
 SIMULATED = "simulated"  # the one source that is not a person
+COCKPIT = "cockpit"  # marks made in passing, on samples of their own
 
 Change = Literal["added", "edited", "deleted"]
 Selector = Callable[[str, Annotation], bool]  # given a standing annotation's source, and the annotation

@@ -73,13 +73,15 @@ class WorldModelSettings(Section):
 class GateSettings(Section):
     mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field("self", description="See gates")
     threshold: float = Field(0.25, ge=0, le=0.5, description="Risk from which an action is blocked")
+    oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
+    person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
     oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
 
 
 class Exploration(Section):
     algorithm: Annotated[Literal["ppo", "dqn"], _AnyCase] = Field("ppo", description="The SB3 learner")
     steps: int = Field(20_000, ge=1, le=10_000_000, description="Real decisions, rounded up to whole rollouts")
-    imagined_steps: int = Field(1_500_000, ge=0, description="Decisions of practice inside the world model")
+    imagined_steps: int = Field(2_400_000, ge=0, description="Decisions of practice inside the world model")
     rounds: int = Field(3, ge=1, le=500, description="Of flagging, fitting, practice and exploration")
     environments: int = Field(32, ge=1, le=4096, description="Real episodes side by side")
     width: int = Field(128, ge=8, le=4096, description="Of the agent's two hidden layers")

@@ -135,6 +135,13 @@ class Folder:
         numbers = range(len(self.rounds()) + 1, 0, -1)
         return next((p for n in numbers for name in names if (p := Round(self.path, n).file(name)).exists()), None)
 
+    def latest_agent(self) -> Path | None:
+        return self.latest(*(f"{stage}.safetensors" for stage in ("agent", "supervised", "practised", "cloned")))
+
+    def supervision_files(self) -> list[Path]:
+        """The episodes that the agent drove in the cockpit."""
+        return sorted((self.path / "supervision").glob("[!.]*.parquet"))
+
     def demonstration_files(self) -> list[Path]:
         return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
 

@@ -1,9 +1,11 @@
 """The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
+from hitl.cockpit.call import Summons
 from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
 from hitl.envs.errors import HitlError
 from hitl.folder import Folder, Round, read_json
@@ -14,6 +16,7 @@ from hitl.scenarios import make_scenario
 from hitl.stages.assess import assess, summarise
 from hitl.stages.demonstrate import demonstrate
 from hitl.stages.label import digest, fit, flag
+from hitl.stages.supervise import TAUGHT, supervise, untaught
 from hitl.world_model.avoid import read_rule
 from hitl.world_model.encoders import SentenceEncoder
 
@@ -63,9 +66,9 @@ def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
     """Do whatever is still to do, up to the next `until` stage, and return the summary."""
     if until not in Stage.__args__:  # type: ignore[attr-defined]
         raise HitlError(f"There is no stage '{until}'.")
-    with run.folder.exclusive():
+    with run.folder.exclusive(), closing(Summons(run.path)) as summons:
         demonstrate(run)
-        if until != "demonstrate" and _play_rounds(run, until) and until == "report":
+        if until != "demonstrate" and _play_rounds(run, until, summons) and until == "report":
             from hitl.report.page import write_report
 
             assess(run)
@@ -75,7 +78,7 @@ def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
         return summarise(run)
 
 
-def _play_rounds(run: Run, until: Stage) -> bool:
+def _play_rounds(run: Run, until: Stage, summons: Summons) -> bool:
     """Whether the last round was finished."""
     while (this := _next_round(run)) is not None:
         flag(run, this)
@@ -90,16 +93,18 @@ def _play_rounds(run: Run, until: Stage) -> bool:
         if until == "clone":
             return False
         learn.practise(run, this)
+        supervise(run, this, summons)
         learn.explore(run, this)
     return True
 
 
 def _next_round(run: Run) -> Round | None:
-    """After the planned rounds there is one more whenever labels or demonstrations have changed."""
+    """After the planned rounds there is one more whenever labels, demonstrations or supervision have changed."""
     finished = run.folder.rounds()
     if len(finished) >= run.config.exploration.rounds:
         last = read_json(finished[-1].file("round.json"))
         shown = [file.name for file in run.folder.demonstration_files()]
-        if last["label_digest"] == digest(run.labels.labels()) and last["demonstrations"] == shown:
+        same = last["label_digest"] == digest(run.labels.labels()) and last["demonstrations"] == shown
+        if same and not untaught(run, finished[-1].file(TAUGHT)):
             return None
     return Round(run.path, len(finished) + 1)

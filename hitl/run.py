@@ -80,7 +80,7 @@ class Run:
     @cached_property
     def agent(self) -> "Agent":
         """The latest agent."""
-        path = self.folder.latest("agent.safetensors", "practised.safetensors", "cloned.safetensors")
+        path = self.folder.latest_agent()
         if path is None:
             raise HitlError(f"{self.path} has no agent yet. Train one with: hitl run {self.path}")
         return self.load_agent(path)
@@ -176,7 +176,9 @@ class Run:
         return self.steps(self.folder.demonstration_files())
 
     def exploration(self) -> Steps | None:
-        return self.steps(finished.file("steps.parquet") for finished in self.folder.rounds())
+        """The agent's real driving: in finished rounds, then in the cockpit."""
+        rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
+        return self.steps(rounds + self.folder.supervision_files())
 
     def samples(self) -> Samples | None:
         """Everything flagged so far."""

@@ -26,6 +26,8 @@ class Settings:
     """A highway-env id, a named scenario, or file.py:Class."""
     mode: Mode | None = None
     """How the gate acts during exploration."""
+    oracle: Literal["simulated", "person"] | None = None
+    """Who takes over. A person supervises part of each round in the cockpit."""
     labeller: Literal["simulated", "studio", "file"] | None = None
     """Who labels the flagged samples."""
     avoid: Annotated[list[str] | None, Parameter(negative="")] = None
@@ -33,14 +35,16 @@ class Settings:
     seed: int | None = None
     """Seed of everything random."""
 
-    def tables(self) -> dict[str, Any]:
+    def tables(self, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
+        """`defaults` lie over the preset, and under the file and the flags."""
         from hitl.config import merged, preset_settings, read_toml
 
-        flags = {"seed": self.seed, "scenario": {"name": self.scenario}, "gate": {"mode": self.mode}}
+        flags = {"seed": self.seed, "scenario": {"name": self.scenario}}
+        flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
         flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid}
         written = read_toml(self.config) if self.config else {}
         given = {name: table for name, table in merged(flags).items() if table != {}}
-        return merged(preset_settings(self.preset), written, given)
+        return merged(preset_settings(self.preset), defaults or {}, written, given)
 
 
 def stage_command(until: Any, description: str) -> Callable[..., None]:

@@ -36,7 +36,8 @@ def summarise(run: Run) -> dict[str, Any]:
     """Write summary.json for the run as far as it has got."""
     finished, config = run.folder.rounds(), run.config
     rounds = [read_json(each.file("round.json")) for each in finished]
-    totals = {name: sum(each[name] for each in rounds) for name in (*counts(None), "imagined_steps")}
+    supervised = counts(run.steps(run.folder.supervision_files()))
+    totals = {name: sum(each.get(name, 0) for each in (*rounds, supervised)) for name in (*counts(None), "imagined_steps")}
     evaluated = finished and finished[-1].file("evaluation.json").exists()
     samples, labels = run.samples(), run.labels.labels()
     summary = {
@@ -53,6 +54,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "predictor": getattr(run.predictor(), "quality", None),
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
+        "supervision": supervised,  # the part of the exploration that people watched
         "rounds": rounds,
         **(read_json(finished[-1].file("evaluation.json")) if evaluated else {"evaluation": []}),
     }

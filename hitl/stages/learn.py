@@ -24,7 +24,7 @@ from hitl.world_model.facts import observed_facts
 from hitl.world_model.imagination import Imagination
 from hitl.world_model.predictor import LabelledPredictor
 
-CLONING_UPDATES = 300
+CLONING_UPDATES = 150
 CORRECTION_UPDATES, CORRECTION_RATE = 20, 1e-4
 PRACTICE_WORLDS, PRACTICE_RATES = 512, (2e-3, 1e-4)  # from the first round's start to the last round's end
 REAL_RATE = 3e-5
@@ -32,7 +32,7 @@ ORACLE_BUDGET = 2000  # in intervention mode
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 70.0, 2.0, 2.0
+CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 50.0, 2.0, 1.0
 REWARD_SCALE = 0.3
 
 
@@ -140,10 +140,12 @@ def learning_reward(run: Run) -> Callable[[Turn], np.ndarray]:
 
 def _queries_left(run: Run) -> float:
     gate = run.config.gate
+    if gate.oracle == "person":  # who answers in the cockpit only, and has no simulated stand-in
+        return 0
     default = ORACLE_BUDGET if gate.mode == "intervention" else math.inf
     asked = sum(read_json(finished.file("round.json"))["oracle_queries"] for finished in run.folder.rounds())
     return max((default if gate.oracle_budget is None else gate.oracle_budget) - asked, 0)
 
 
 def _latest_agent(run: Run) -> Agent:
-    return run.load_agent(run.folder.latest("agent.safetensors", "practised.safetensors", "cloned.safetensors"))
+    return run.load_agent(run.folder.latest_agent())

@@ -1,0 +1,16 @@
+"""The cockpit that `hitl run` opens for its oracle. It ends when standard input closes, however the parent ends."""
+
+import signal
+import sys
+import threading
+
+from hitl.cockpit.server import announce, serving
+from hitl.cockpit.loop import Cockpit
+from hitl.run import load
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
+cockpit = Cockpit(load(sys.argv[1], trust=True))  # the parent has opened the run already
+with serving(cockpit) as url:
+    threading.Thread(target=lambda: (sys.stdin.buffer.read(), cockpit.stop()), daemon=True).start()
+    announce(url, browser=True, stream=sys.stderr)
+    cockpit.run()

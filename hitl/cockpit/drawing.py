@@ -1,0 +1,70 @@
+"""Geometry for the page, as JSON: the road, the motion between two decisions, and predicted paths. Metres and radians."""
+
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.clips import Clip
+from hitl.envs.scenario import Scenario
+from hitl.envs.scene import Scene
+from hitl.envs.shot import DASH, DASH_PERIOD, poses_at
+from hitl.envs.steps import Steps
+from hitl.world_model.futures import WorldModel
+
+SAMPLES_A_SECOND = 8  # the page draws straight lines between them
+PATH_SECONDS = 2.0
+
+
+def road_map(scenario: Scenario) -> dict[str, Any]:
+    road = scenario.road
+    return {
+        "actions": road.actions,
+        "period": road.period,
+        "straight": bool(road.rules["parallel"][0]),
+        "lanes": [_edges(lane) for lane in scenario.template.road.network.lanes_list()],
+        "markings": [{"points": _rounded(line.points), "striped": bool(line.striped)} for line in road.markings],
+        "dash": [DASH, DASH_PERIOD],
+    }
+
+
+def motion(steps: Steps, row: int) -> list[dict[str, Any]]:
+    """Each vehicle's size and path (x, y, heading, speed) from `row` to the next. The ego is first."""
+    period = steps.scene.road.period
+    return _vehicles(_smooth(steps.poses([row, row + 1]), period))
+
+
+def standstill(scene: Scene) -> list[dict[str, Any]]:
+    """As `motion`, for one scene in which nothing has been decided."""
+    return _vehicles(Steps(scene, np.empty(0)).poses([0, 0]))
+
+
+def predicted_paths(model: WorldModel, scene: Scene, proposed: int) -> dict[str, Any]:
+    """Where the ego would go after each action, and the others after `proposed`."""
+    road, count = scene.road, len(scene.road.actions)
+    plans = np.full((count, max(round(PATH_SECONDS / road.period), 1)), road.actions.index("IDLE"))
+    plans[:, 0] = np.arange(count)
+    poses = model.forecast(scene[np.zeros(count, int)], plans)
+    own, others = poses[:, :, 0].swapaxes(0, 1), poses[proposed, :, 1:]
+    paths = [_smooth(part, road.period)[..., :2].swapaxes(0, 1) for part in (own, others)]
+    return {"own": _rounded(np.nan_to_num(paths[0])), "others": _rounded(paths[1][np.isfinite(paths[1]).all((1, 2))])}
+
+
+def _smooth(poses: np.ndarray, period: float) -> np.ndarray:
+    seconds = (len(poses) - 1) * period
+    return poses_at(Clip((), poses, period), np.linspace(0, seconds, 1 + max(round(seconds * SAMPLES_A_SECOND), 1)))
+
+
+def _vehicles(poses: np.ndarray) -> list[dict[str, Any]]:
+    whole = [path for path in poses.swapaxes(0, 1) if np.isfinite(path).all()]
+    return [{"size": _rounded(path[0, 4:]), "path": _rounded(path[:, :4], 3)} for path in whole]
+
+
+def _edges(lane: Any) -> list[Any]:
+    """(stations, 4): x and y of a highway-env lane's left and right edge."""
+    straight = type(lane).__name__ == "StraightLane"
+    stations = np.linspace(0, lane.length, 2 if straight else int(lane.length / 2) + 2)
+    return _rounded([[v for side in (-1, 1) for v in lane.position(s, side * lane.width_at(s) / 2)] for s in stations])
+
+
+def _rounded(values: Any, digits: int = 2) -> list[Any]:
+    return np.asarray(values, float).round(digits).tolist()

@@ -1,0 +1,96 @@
+"""One episode in the cockpit: a `Drive` of one car, saved after every decision."""
+
+import secrets
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from hitl import seeds
+from hitl.agents.drivers import Policy
+from hitl.cockpit import drawing
+from hitl.cockpit.journal import Journal
+from hitl.cockpit.wheel import Mode, Takeover, Wheel
+from hitl.cockpit.words import verdict
+from hitl.driving import UNGATED, Drive
+from hitl.envs.steps import ACTORS, PERSON, Steps
+from hitl.gates import NO_ANSWER, Decision, Oracle
+from hitl.run import Run
+from hitl.seeds import Purpose
+
+ROW = np.zeros(1, int)  # the only car
+
+
+class Episode:
+    """`outlook` describes the coming decision, and `step` makes it. The agent is None in a demonstration."""
+
+    def __init__(self, run: Run, mode: Mode, agent: Policy | None, session: int) -> None:
+        self.wheel, self._agent, self._journal = Wheel(run.scenario.road, mode), agent, Journal(run.path)
+        name = f"person-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.parquet"
+        self.file = f"{'demonstrations' if mode == 'demonstrate' else 'supervision'}/{name}"
+        self.id = self._journal.add("episodes", {"session": session, "mode": mode, "file": self.file})
+        self._path = run.path / self.file
+        shield = UNGATED if mode == "demonstrate" else run.shield(mode, Oracle(self.wheel, actor=PERSON))
+        seed = next(seeds.episodes(run.config.seed, Purpose.COCKPIT, self.id))
+        self._drive = Drive(run.simulator(1), replace(shield, gate=Takeover(shield.gate, self.wheel)), iter([seed]))
+        self.steps: Steps | None = None
+        self.count = 0  # decisions made
+        self.result: str | None = None  # once it is over
+        self.motions = {-1: drawing.standstill(self._drive.scene)}  # the latest few, by decision
+        self.last: dict[str, Any] | None = None
+        self.outlook: dict[str, Any] | None = None
+        self.look_ahead()
+
+    def look_ahead(self) -> None:
+        """Work out what the gate would do with the keys as they stand."""
+        if self._agent is None or self.result:
+            self.outlook = None
+            return
+        scene, shield = self._drive.scene, self._drive.shield
+        proposed = self._agent.act(scene)
+        decision, risks = shield.decide(scene, proposed)
+        self.outlook = self._choices(int(proposed[0]), decision) | {
+            "risks": risks.of_all(ROW)[0].round(3).tolist(),
+            "asked": bool(decision.asked[0]),
+            "why": verdict(self.wheel, int(proposed[0]), decision, risks),
+            "reason": risks.explain(0, int(proposed[0]))[1],
+            "paths": drawing.predicted_paths(shield.model, scene, int(proposed[0])),
+        }
+
+    def step(self) -> None:
+        """Make the decision. `save` must follow."""
+        turn = self._drive.step((self._agent or self.wheel).act(self._drive.scene))
+        proposed, names = int(turn.proposed[0]), self.wheel.road.actions
+        self.last = self._choices(proposed, turn.decision) | {
+            "step": self.count,
+            "pressed": " ".join(names[action] for action in self.wheel.pressed),
+            "why": verdict(self.wheel, proposed, turn.decision, turn.risks),
+        }
+        self.wheel.decided()
+        self.steps = self._drive.finish()
+        self.motions = dict(list(self.motions.items())[-2:]) | {self.count: drawing.motion(self.steps, self.count)}
+        self.count += 1
+        if turn.outcome.ended[0]:
+            self.result = "crashed" if turn.outcome.crashed[0] else "success" if turn.outcome.success[0] else "ended"
+
+    def save(self, speed: float) -> None:
+        """Write the episode so far, and what the person did in its last decision."""
+        assert self.steps is not None and self.last is not None
+        self.steps.save(self._path)
+        self._journal.add("decisions", self.last | {"episode": self.id, "speed": speed})
+
+    def view(self) -> dict[str, Any]:
+        """What the page shows."""
+        wheel, shown = self.wheel, ("id", "file", "count", "result", "motions", "last", "outlook")
+        pending = wheel.road.actions[wheel.pressed[-1]] if wheel.pressed else None
+        return {name: getattr(self, name) for name in shown} | {"pending": pending, "held_for": wheel.held_for}
+
+    def _choices(self, proposed: int, decision: Decision) -> dict[str, Any]:
+        names, answer = self.wheel.road.actions, self.wheel.answer
+        return {
+            "person": None if answer == NO_ANSWER else names[answer],
+            "agent": None if self._agent is None else names[proposed],
+            "executed": names[decision.executed[0]],
+            "actor": ACTORS[decision.actor[0]],
+        }

@@ -1,0 +1,66 @@
+"""What the page may say to the server."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from hitl.cockpit.trust import QUESTIONS, SCALE
+from hitl.cockpit.wheel import Mode
+
+MAX_BYTES = 8192  # of one message
+MAX_EXPLANATION = 1000  # characters
+SPEEDS = (0.25, 0.5, 1, 2, 4)
+# A name starts with a letter or a digit, so that no spreadsheet takes it for a formula.
+PARTICIPANT = r"^\w[\w .'-]{0,39}$"
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Press(_Message):
+    type: Literal["press"]
+    action: Literal["LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER"]
+
+
+class Button(_Message):
+    type: Literal["pause", "resume", "hand_back", "train", "end_session", "claim"]
+
+
+class SetSpeed(_Message):
+    type: Literal["speed"]
+    speed: Annotated[float, Field(ge=min(SPEEDS), le=max(SPEEDS))]
+
+
+class SetMode(_Message):
+    type: Literal["mode"]
+    mode: Mode
+
+
+class SetParticipant(_Message):
+    type: Literal["participant"]
+    name: Annotated[str, Field(pattern=PARTICIPANT)]
+
+
+class Mark(_Message):
+    """Label the decision in `row` of a recording as bad. A second mark of the same one edits the first."""
+
+    type: Literal["mark"]
+    file: str
+    row: Annotated[int, Field(ge=0)]
+    category: str | None = None
+    explanation: Annotated[str, Field(max_length=MAX_EXPLANATION)] | None = None
+
+
+class Answers(_Message):
+    """One score for each question, None where it was skipped."""
+
+    type: Literal["answers"]
+    scores: Annotated[
+        list[Annotated[int, Field(ge=1, le=len(SCALE))] | None],
+        Field(min_length=len(QUESTIONS), max_length=len(QUESTIONS)),
+    ]
+
+
+Message = Press | Button | SetSpeed | SetMode | SetParticipant | Mark | Answers
+MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

@@ -1,0 +1,66 @@
+"""One person's session: the requests made of them, their takeovers and reaction times, and their answers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hitl.cockpit.episode import Episode
+from hitl.cockpit.journal import Journal
+from hitl.cockpit.messages import PARTICIPANT
+from hitl.cockpit.trust import QUESTIONS
+from hitl.envs.errors import HitlError
+
+COUNTDOWN = 5.0  # s that a request stays open, by the wall clock and whatever the playback speed
+
+
+def check_participant(name: str) -> None:
+    if not re.fullmatch(PARTICIPANT, name):
+        raise HitlError(f"A participant's name is up to 40 letters, digits, spaces or . ' - _, not {name!r}.")
+
+
+@dataclass
+class Request:
+    id: int
+    reason: str
+    waited: float = 0.0  # s
+    interrupted: bool = False  # by a pause, which spoils the reaction time
+
+
+class Session:
+    def __init__(self, journal: Journal, participant: str) -> None:
+        self.participant, self._journal = participant, journal
+        self.request: Request | None = None
+        self.reaction: float | None = None  # s, the latest
+        self.tally = dict.fromkeys(("decisions", "crashes", "requests", "unasked"), 0)
+
+    @cached_property
+    def id(self) -> int:
+        """Reading it enters the session in the journal."""
+        return self._journal.add("sessions", {"participant": self.participant})
+
+    def ask(self, episode: Episode, reason: str) -> None:
+        self.request = Request(self._journal.add("requests", self._place(episode)), reason)
+        self.tally["requests"] += 1
+
+    def wait(self, seconds: float) -> None:
+        if self.request is not None:
+            self.request.waited += seconds
+            if self.request.waited >= COUNTDOWN:
+                self.request = None
+
+    def take_over(self, episode: Episode, speed: float) -> None:
+        request, self.request = self.request, None
+        seconds = None if request is None or request.interrupted else request.waited
+        self._journal.add("takeovers", self._place(episode) | {"asked": request is not None, "seconds": seconds})
+        self.tally["unasked"] += request is None
+        if seconds is not None:
+            self._journal.add_reaction_time(seconds, self.participant, speed)
+            self.reaction = seconds
+
+    def answer(self, scores: Sequence[int | None]) -> None:
+        given = [(question, score) for question, score in zip(QUESTIONS, scores, strict=True) if score is not None]
+        self._journal.add("answers", *({"session": self.id, "question": text, "score": score} for text, score in given))
+
+    def _place(self, episode: Episode) -> dict[str, int]:
+        return {"session": self.id, "episode": episode.id, "step": episode.count}

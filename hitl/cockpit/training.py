@@ -1,0 +1,55 @@
+"""Training from the cockpit: `hitl run` in a process of its own, and what the agent learns between episodes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hitl.envs.errors import HitlError
+from hitl.run import Run
+
+if TYPE_CHECKING:
+    from hitl.agents.agent import Agent
+
+NICENESS = 10  # so that the drive never waits for the training
+
+
+class Training:
+    """Starts `hitl run` on request. Its output goes to `training.log` in the run."""
+
+    def __init__(self, run_path: Path) -> None:
+        self._run_path, self._log = run_path, run_path / "training.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        if self._process is not None and self._process.poll() is None:
+            return
+        # The run's code is trusted already, or the cockpit could not have opened it.
+        command = [sys.executable, "-P", "-m", "hitl", "run", str(self._run_path.resolve()), "--trust", "--json"]
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log)
+        if hasattr(os, "setpriority"):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, max(NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
+
+    def status(self) -> dict[str, Any] | None:
+        if self._process is None:
+            return None
+        code, said = self._process.poll(), self._log.read_text(encoding="utf-8", errors="replace").strip()
+        state = "running" if code is None else "failed" if code else "done"
+        return {"state": state, "line": said.rpartition("\n")[2]}
+
+    def stop(self) -> None:
+        """A stopped run carries on from its last finished stage."""
+        if self._process is not None:
+            self._process.terminate()
+            self._process.wait()
+
+
+def taught_agent(run: Run) -> "Agent":
+    """The run's latest agent, taught the corrections that no round has taken in yet."""
+    from hitl.stages.supervise import catch_up
+
+    if run.folder.latest_agent() is None:
+        raise HitlError("There is no agent to supervise yet. Demonstrate for a while, then press Train.")
+    return catch_up(run)

@@ -1,0 +1,32 @@
+"""Who won a decision and why, in words for the person who watches."""
+
+from hitl.cockpit.wheel import Wheel
+from hitl.envs.steps import GATE, PERSON
+from hitl.gates import NO_ANSWER, Assessment, Decision
+
+SPOKEN = {"LANE_LEFT": "Lane left", "IDLE": "Hold", "LANE_RIGHT": "Lane right", "FASTER": "Faster", "SLOWER": "Slower"}
+
+
+def verdict(wheel: Wheel, proposed: int, decision: Decision, risks: Assessment) -> str:
+    """Call it before the wheel is told that the decision has been made."""
+
+    def named(action: int) -> str:
+        return f"“{SPOKEN[wheel.road.actions[action]]}” (risk {risks.known[0, action]:.2f})"
+
+    answer, executed, actor = wheel.answer, decision.executed[0], decision.actor[0]
+    if wheel.mode == "demonstrate":
+        return "Your key." if wheel.pressed else "No key, so the car holds its lane and target speed."
+    if wheel.holding:
+        return f"You have the wheel: {named(executed)}. The agent proposes {named(proposed)}."
+    if actor == GATE:
+        blocked = f"The agent's {named(proposed)}" + (
+            " is" if answer == NO_ANSWER else f" and your {named(answer)} are"
+        )
+        return f"{blocked} too risky, so the gate picks {named(executed)}."
+    if actor == PERSON:
+        return f"Your {named(answer)} is safer than the agent's {named(proposed)}."
+    if answer == NO_ANSWER:
+        return f"No key from you, so the agent's {named(proposed)} stands."
+    if answer == proposed:
+        return f"You and the agent agree on {named(proposed)}."
+    return f"Your {named(answer)} is no safer than the agent's {named(proposed)}. Ties go to the agent."
