@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import gymnasium as gym
 import numpy as np
 
-from hitl.envs.episodes import TASKS
+from hitl.envs.episodes import TASKS as STOCK_TASKS
 from hitl.envs.episodes.task import TRAFFIC, Task
 from hitl.envs.errors import HitlError
+from hitl.envs.hazards.task import HazardHighway
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world
 from hitl.envs.kernel.state import VEHICLE, WORLD
@@ -19,6 +20,7 @@ from hitl.envs.scene import Scene
 from hitl.envs.sensor import Sensor
 from hitl.envs.simulator import WAIT, Outcome
 
+TASKS = STOCK_TASKS | {"hitl.envs.hazards.stock.HazardEnv": HazardHighway}
 MAX_BATCH_VEHICLES = 20_000_000  # about 5 GB
 
 
@@ -103,13 +105,20 @@ class CompiledSimulator:
         for row, seed in seeds.items():
             seed_world(state.worlds, row, seed)
         state.task.spawn(state.worlds, state.cars, chosen)
-        self.sensor.read(state.worlds, state.cars, chosen)
+        self._sense(chosen)
 
     def step(self, actions: np.ndarray) -> Outcome:
         state = self.state
         actions = state.checked(actions)
         spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
+        state.task.stage(state.worlds, state.cars, actions != WAIT)
         outcome = state.task.judge(state.worlds, state.cars, actions)
         state.task.turn_over(state.worlds, state.cars, actions != WAIT)
-        self.sensor.read(state.worlds, state.cars, actions != WAIT)
+        self._sense(actions != WAIT)
         return outcome.cut_off(state.worlds["time"] >= self._time_limit)
+
+    def _sense(self, moved: np.ndarray) -> None:
+        state = self.state
+        if state.task.dims_sight:
+            self.sensor.sight = state.task.sights(state.worlds)[0]
+        self.sensor.read(state.worlds, state.cars, moved)

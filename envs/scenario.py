@@ -74,7 +74,7 @@ class Scenario:
 def _check(env_id: str, config: Mapping[str, Any]) -> None:
     """highway-env ignores what it does not know, so its settings are checked here."""
     if env_id not in gym.registry:
-        ours = [name for name, spec in gym.registry.items() if "highway_env" in str(spec.entry_point)]
+        ours = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(("highway", "hitl"))]
         raise unknown("scenario", env_id, ours)
     entry = gym.spec(env_id).entry_point
     creator = entry if callable(entry) else gym.envs.registration.load_env_creator(str(entry))

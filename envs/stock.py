@@ -9,7 +9,7 @@ from hitl.envs.goals import has_succeeded
 from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
 from hitl.envs.road import Road
 from hitl.envs.scenario import Scenario
-from hitl.envs.scene import Scene
+from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
 
@@ -35,6 +35,8 @@ class StockReader:
         world = self._world[0]
         world["time"], world["ticks"] = env.time, env.steps
         world["count"], world["ego"] = len(things), things.index(env.vehicle)
+        world["seed"] = getattr(env, "hazard_key", world["seed"])
+        self.sensor.sight[0] = min(env.PERCEPTION_DISTANCE, SIGHT)
         _read_own_plan(env.vehicle, self.sensor.scene.road, cars[0, world["ego"]])
         self.sensor.read(self._world, cars, np.ones(1, bool))
         return self.sensor.scene

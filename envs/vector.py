@@ -29,7 +29,7 @@ def make_vec(env_id: str, num_envs: int = 1, config: Mapping[str, Any] | None = 
     not reproduce run on stock highway-env, with a message.
     """
     scenario = Scenario(env_id, config or {})
-    if reason := why_not_compiled(scenario) or _uncompiled_space(scenario.template.config):
+    if reason := why_not_compiled(scenario) or _uncompiled_space(scenario.template.config) or _in_fog(scenario):
         say_stock(reason)
         return SyncVectorEnv([scenario.make_stock] * num_envs)
     return CompiledVectorEnv(scenario, num_envs)
@@ -40,6 +40,10 @@ def _uncompiled_space(config: Mapping[str, Any]) -> str | None:
     if observation not in OBSERVATIONS:
         return f"the observation {observation}"
     return None if action == "DiscreteMetaAction" else f"the action type {action}"
+
+
+def _in_fog(scenario: Scenario) -> str | None:
+    return "highway-env's observation in fog" if make_task(scenario).dims_sight else None
 
 
 class CompiledVectorEnv(VectorEnv):
@@ -86,6 +90,7 @@ class CompiledVectorEnv(VectorEnv):
         def work(rows: slice) -> None:
             state.task.spawn(state.worlds[rows], state.cars[rows], restarting[rows])
             state.play(actions, rows)
+            state.task.stage(state.worlds[rows], state.cars[rows], actions[rows] != WAIT)
             self._observe(state.worlds[rows], state.cars[rows], observations[rows])
             state.task.turn_over(state.worlds[rows], state.cars[rows], actions[rows] != WAIT)
 

@@ -2,4 +2,7 @@
 
 import lazy_loader
 
+from hitl.envs.hazards import catalogue as _hazards
+
+_hazards.register()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

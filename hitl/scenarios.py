@@ -4,6 +4,7 @@ import gymnasium as gym
 
 from hitl.config import ScenarioSettings, built_in, merged
 from hitl.envs.errors import unknown
+from hitl.envs.hazards import catalogue
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
@@ -17,7 +18,7 @@ def make_scenario(settings: ScenarioSettings) -> Scenario:
         base = named[given["name"]]
         given = merged(base, given, {"name": base["name"]})
     settings = ScenarioSettings.model_validate(given)
-    env_id = settings.name
+    env_id = catalogue.env_id(settings.name) if settings.name in catalogue.MIXES else settings.name
     if is_plugin(env_id):
         kind = load_class(env_id)
         env_id = f"{kind.__module__}/{kind.__name__}-v0"
@@ -27,7 +28,7 @@ def make_scenario(settings: ScenarioSettings) -> Scenario:
         roads = [
             name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(("highway_env", "hitl"))
         ]
-        raise unknown("scenario", env_id, [*named, *roads])
+        raise unknown("scenario", env_id, [*named, *catalogue.MIXES, *roads])
     driver = Driver(**settings.traffic.model_dump()) if settings.traffic else None
     scenario = Scenario(env_id, settings.config, driver, Noise(**settings.noise.model_dump()))
     _ = scenario.road

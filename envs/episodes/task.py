@@ -13,6 +13,7 @@ from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.random import uniform
 from hitl.envs.kernel.state import COMMANDED, DIRECT, IDM, LINEAR, record
 from hitl.envs.road import Driver, Road
+from hitl.envs.scene import SIGHT
 from hitl.envs.simulator import Outcome
 
 _BEHAVIOUR = "highway_env.vehicle.behavior."
@@ -32,6 +33,7 @@ class Task(ABC):
 
     takes_controls = False  # whether it is reproduced with ContinuousAction too
     step_limit = math.inf  # decisions, where Gymnasium's registry wraps the class in a TimeLimit
+    dims_sight = False  # whether it has fog or the like
 
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         self.config, self.road = config, road
@@ -49,6 +51,13 @@ class Task(ABC):
     @abstractmethod
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
         """The reward and end flags after a decision."""
+
+    def stage(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:  # noqa: B027
+        """Start and end hazards in the worlds that played, before they are observed."""
+
+    def sights(self, worlds: np.ndarray) -> np.ndarray:
+        """(2, worlds): how far the car sees, and how far a person does, in m."""
+        return np.full((2, len(worlds)), SIGHT)
 
     def turn_over(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:  # noqa: B027
         """Let vehicles leave and join the worlds that played. highway-env does so after it has observed."""

@@ -1,0 +1,72 @@
+"""The kinds of hazard, their named mixes, and the Gymnasium ids. `import hitl` reads this, so it imports little."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from hitl.envs.errors import HitlError, unknown
+
+KINDS = ("stalled_car", "wrong_way", "debris", "lane_closure", "cut_in", "hard_braking", "fog", "sensor_dropout")
+HELD_OUT = ("wrong_way", "lane_closure", "sensor_dropout")  # never in the training mix
+MAX_RATE = 30.0  # all rates are onsets a minute
+
+DEFAULT_MIX = dict.fromkeys(KINDS, 0.15) | {"fog": 0.075, "sensor_dropout": 0.075}
+MIXES = {
+    "hazards": DEFAULT_MIX,
+    "hazards-training": {kind: rate for kind, rate in DEFAULT_MIX.items() if kind not in HELD_OUT},
+    **{kind.replace("_", "-"): {kind: 4.0} for kind in KINDS},
+}
+
+
+def env_id(mix: str) -> str:
+    return f"hitl/{mix}-v0"
+
+
+def checked_rates(rates: Any) -> dict[str, float]:
+    """The rate of every kind, in the order of KINDS. Kinds that are not named do not occur."""
+    if not isinstance(rates, Mapping):
+        raise HitlError(f"hazards must be a table of onsets a minute, such as {{debris = 0.5}}, not {rates!r}.")
+    checked: dict[str, float] = {}
+    for name, rate in rates.items():
+        kind = str(name).strip().lower().replace("-", "_").replace(" ", "_")
+        if kind not in KINDS:
+            raise unknown("hazard", str(name), KINDS)
+        if kind in checked:
+            raise HitlError(f"The hazard {kind} is named twice. Keep one rate.")
+        if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= MAX_RATE:
+            raise HitlError(f"The rate of {kind} must be from 0 to {MAX_RATE:g} onsets a minute, not {rate!r}.")
+        checked[kind] = float(rate)
+    return dict.fromkeys(KINDS, 0.0) | checked
+
+
+def _register(gymnasium: ModuleType) -> None:
+    for mix, rates in MIXES.items():
+        if env_id(mix) not in gymnasium.registry:
+            gymnasium.register(env_id(mix), "hitl.envs.hazards.stock:HazardEnv", kwargs={"hazards": rates})
+
+
+class _WhenGymnasiumLoads:
+    """An import hook. Gymnasium has no plug-in entry points, and importing it would slow every command."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name == "gymnasium" else None
+        if spec is not None:
+            load = spec.loader.exec_module
+
+            def load_and_register(module: ModuleType) -> None:
+                load(module)
+                _register(module)
+
+            spec.loader.exec_module = load_and_register
+        return spec
+
+
+def register() -> None:
+    """Register the mixes with Gymnasium: now if it is loaded, and otherwise as soon as it is."""
+    if "gymnasium" in sys.modules:
+        _register(sys.modules["gymnasium"])
+    else:
+        sys.meta_path.insert(0, _WhenGymnasiumLoads)
