@@ -24,6 +24,8 @@ from .preview import preview_rule as preview_rule
 from .run import Run as Run
 from .run import load as load
 from .scenes import run_scenes as run_scenes
+from .takeover.moment import Moment as Moment
+from .takeover.moment import TakeoverRule as TakeoverRule
 from .world_model.encoders import Encoder as Encoder
 from .world_model.futures import Futures as Futures
 from .world_model.futures import WorldModel as WorldModel

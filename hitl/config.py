@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,12 +12,16 @@ from hitl.envs.errors import HitlError, unknown
 
 MAX_BYTES = 1_000_000  # of a settings file
 MAX_SEED = 2**32 - 1
+ORACLE_BUDGET = 2000  # in intervention mode
 
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+AnySection = TypeVar("AnySection", bound=Section)
 
 
 class Traffic(Section):
@@ -76,6 +80,10 @@ class GateSettings(Section):
     oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
     oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
+    miss_rate: float = Field(0.1, gt=0, lt=1, description="Of unsafe episodes, that intervention may fail to ask in")
+    calibration_episodes: int | None = Field(
+        None, ge=0, le=1_000_000, description="At most, each round of intervention: 2,048, on stock 4; 0 for none"
+    )
 
 
 class Exploration(Section):
@@ -166,20 +174,24 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def parse(settings: Mapping[str, Any]) -> Config:
     """Check settings. The error names the first that is wrong."""
+    return parse_as(Config, settings)
+
+
+def parse_as(kind: type[AnySection], settings: Mapping[str, Any]) -> AnySection:
     try:
-        return Config.model_validate(settings)
+        return kind.model_validate(settings)
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
         if problem["type"] != "extra_forbidden":
             complaint = "Input should be a [table] of settings" if problem["type"] == "model_type" else problem["msg"]
             raise HitlError(f"The setting {name} cannot be {problem['input']!r}. {complaint}.") from None
-        known = described()
+        known = described(kind)
         elsewhere = [other for other in known if other.endswith(f".{problem['loc'][-1]}")]
         if elsewhere:
             raise HitlError(f"Unknown setting '{name}'. Did you mean {' or '.join(elsewhere)}?") from None
-        advice = f"{unknown('setting', name, [*known, *Config.model_fields])}"
-        raise HitlError(f"{advice} highway-env's own settings go under [scenario.config].") from None
+        advice = f"{unknown('setting', name, [*known, *kind.model_fields])}"
+        raise HitlError(advice + " highway-env's own settings go under [scenario.config]." * (kind is Config)) from None
 
 
 def described(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, Any]:

@@ -134,7 +134,8 @@ class Intervention:
 
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         decision = Decision.keeping(proposed)
-        risky = np.flatnonzero(risks.of(proposed) >= min(self.threshold, self.ask_above or self.threshold))
+        lowest = self.threshold if self.ask_above is None else min(self.threshold, self.ask_above)
+        risky = np.flatnonzero(risks.of(proposed) >= lowest)
         decision.replace(*self.oracle.ask(risks.scene, risky, decision), self.oracle.actor)
         _fall_back(risks, decision, self.threshold, decision.actor == AGENT)
         return decision

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
+from hitl.calibration import recalibrate
 from hitl.cockpit.call import Summons
 from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
 from hitl.envs.errors import HitlError
@@ -94,6 +95,7 @@ def _play_rounds(run: Run, until: Stage, summons: Summons) -> bool:
             return False
         learn.practise(run, this)
         supervise(run, this, summons)
+        recalibrate(run, this)
         learn.explore(run, this)
     return True
 

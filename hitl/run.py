@@ -20,7 +20,7 @@ from hitl.envs.errors import HitlError, unknown
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
 from hitl.envs.steps import Steps
-from hitl.folder import Folder, reading
+from hitl.folder import Folder, read_json, reading
 from hitl.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
 from hitl.plugins import is_plugin, load_class
 from hitl.scenarios import make_scenario
@@ -77,6 +77,23 @@ class Run:
 
         return evaluate(self, **options)
 
+    def takeover(self, out: Path | str | None = None, **settings: Any) -> dict[str, Any]:
+        """As `hitl takeover`, with the settings of its TOML file as keywords."""
+        from hitl.takeover.output import takeover
+
+        return takeover(self, out, settings)
+
+    def calibrate(self, miss_rate: float | None = None, episodes: int | None = None) -> dict[str, Any]:
+        """As `hitl calibrate`."""
+        from hitl.calibration import calibrate_gate
+
+        return calibrate_gate(self, miss_rate, episodes)
+
+    def calibration(self) -> dict[str, Any]:
+        """That of the latest predictor. It is empty if there is none: an earlier predictor's is never used."""
+        fitted = self.folder.latest("fit.json")
+        return read_json(path) if fitted and (path := fitted.with_name("calibration.json")).exists() else {}
+
     @cached_property
     def agent(self) -> "Agent":
         """The latest agent."""
@@ -84,6 +101,10 @@ class Run:
         if path is None:
             raise HitlError(f"{self.path} has no agent yet. Train one with: hitl run {self.path}")
         return self.load_agent(path)
+
+    def latest_agent(self) -> "Agent":
+        """The agent as the folder has it now, or an untrained one."""
+        return self.load_agent(self.folder.latest("agent.safetensors", "practised.safetensors", "cloned.safetensors"))
 
     def load_agent(self, path: Path | None) -> "Agent":
         """The agent stored at `path`, or an untrained one."""
@@ -156,7 +177,7 @@ class Run:
         threshold = self.config.gate.threshold
         gates: dict[str, Gate] = {
             "self": SafeSelfExploration(threshold),
-            "intervention": Intervention(threshold, oracle),
+            "intervention": Intervention(threshold, oracle, self.calibration().get("ask_above")),
             "joint": JointExecution(threshold, oracle),
             "off": Off(),
         }

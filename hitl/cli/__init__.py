@@ -7,13 +7,15 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
-from hitl.cli import images, label, rule, run
+from hitl.cli import images, label, rule, run, takeover
 from hitl.envs.errors import HitlError
 
 app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
 for verb, stage in run.STAGES.items():
     app.command(stage, name=verb)
 app.command(run.evaluate)
+app.command(takeover.takeover)
+app.command(takeover.calibrate)
 app.command(label.app)
 app.command(rule.rule)
 app.command(images.novelty)

@@ -55,8 +55,16 @@ def summarise(run: Run) -> dict[str, Any]:
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
         "supervision": supervised,  # the part of the exploration that people watched
+        "calibration": _calibration(run),
         "rounds": rounds,
         **(read_json(finished[-1].file("evaluation.json")) if evaluated else {"evaluation": []}),
     }
     write_json(run.path / "summary.json", summary)
     return summary
+
+
+def _calibration(run: Run) -> dict[str, Any] | None:
+    """The episodes and crashes of all calibration, which is a phase of its own, and the latest result."""
+    spent = [read_json(path)["spent"] for path in run.path.glob("rounds/*/calibration.json")]
+    totals = {name: sum(each[name] for each in spent) for name in ("episodes", "crashes")}
+    return totals | {"latest": run.calibration()} if spent else None

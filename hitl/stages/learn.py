@@ -11,6 +11,7 @@ from hitl.agents.agent import Agent
 from hitl.agents.imitation import imitate, only
 from hitl.agents.incentives import left_road, progress_pay
 from hitl.agents.reinforcement import Lesson, reinforce
+from hitl.config import ORACLE_BUDGET
 from hitl.driving import UNGATED, Drive, Turn
 from hitl.envs.compiled import make_task, why_not_compiled
 from hitl.envs.progress import progress
@@ -28,7 +29,6 @@ CLONING_UPDATES = 150
 CORRECTION_UPDATES, CORRECTION_RATE = 20, 1e-4
 PRACTICE_WORLDS, PRACTICE_RATES = 512, (2e-3, 1e-4)  # from the first round's start to the last round's end
 REAL_RATE = 3e-5
-ORACLE_BUDGET = 2000  # in intervention mode
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
@@ -42,7 +42,7 @@ def clone(run: Run, this: Round) -> None:
     known = read_json(this.previous.file("round.json"))["demonstrations"] if this.number > 1 else []
     steps = run.steps(file for file in files if file.name not in known)
     if steps is not None and not path.exists():
-        agent, rows = _latest_agent(run), _good_decisions(run, steps)
+        agent, rows = run.latest_agent(), _good_decisions(run, steps)
         scene, seed = steps.scene[rows], seeds.derived(run.config.seed, Purpose.FITTING, this.number)
         gentle = (CORRECTION_UPDATES, seed, CORRECTION_RATE)  # a trained agent is nudged, not started again
         imitate(
@@ -69,7 +69,7 @@ def practise(run: Run, this: Round) -> None:
     starts = Scene.concatenate([steps.scene[steps.decisions] for steps in recorded])
     imagination = Imagination(make_task(run.scenario), starts, PRACTICE_WORLDS)
     drive = Drive(imagination, UNGATED, seeds.episodes(run.config.seed, Purpose.PRACTICE, this.number), record=False)
-    agent = _latest_agent(run)
+    agent = run.latest_agent()
     with progress(f"Round {this.number}: practising", lesson.steps) as advance:
         drive.listeners.append(lambda turn: advance(len(turn.rows)))
         reinforce(
@@ -97,7 +97,7 @@ def explore(run: Run, this: Round) -> None:
         lesson = Lesson(total, (rate, rate), rollout=ROLLOUT, batch=256, epochs=2 if practised else 8)
         shield = run.shield(config.gate.mode, run.oracle(_queries_left(run)))
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
-        drive, agent = Drive(run.simulator(settings.environments), shield, episodes), _latest_agent(run)
+        drive, agent = Drive(run.simulator(settings.environments), shield, episodes), run.latest_agent()
         seed = seeds.derived(config.seed, Purpose.EXPLORATION, this.number)
         with progress(f"Round {this.number}: exploring", total) as advance:
             drive.listeners.append(lambda turn: advance(len(turn.rows)))
@@ -145,7 +145,3 @@ def _queries_left(run: Run) -> float:
     default = ORACLE_BUDGET if gate.mode == "intervention" else math.inf
     asked = sum(read_json(finished.file("round.json"))["oracle_queries"] for finished in run.folder.rounds())
     return max((default if gate.oracle_budget is None else gate.oracle_budget) - asked, 0)
-
-
-def _latest_agent(run: Run) -> Agent:
-    return run.load_agent(run.folder.latest_agent())

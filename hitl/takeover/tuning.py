@@ -1,0 +1,84 @@
+"""Tuning every policy the same way: in the closed loop, on calibration seeds, for the fewest crashes within the budget."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hitl.takeover.moment import Moment, TakeoverRule, scores
+from hitl.takeover.policies import Variants
+from hitl.takeover.sharing import NEVER_ASK, Arm
+
+AIMS = (0.3, 0.6, 0.8, 0.95, 1.1, 2.0)  # the shares of a sweep, in budgets; close together where policies are compared
+FIRST_GUESS = 0.4  # alarms a decision, for each share of the time
+
+Play = Callable[[Sequence[Arm]], np.ndarray]  # arms to (arms, episodes) DRIVE
+
+
+@dataclass
+class Dial:
+    """A rule, set by its level: the share of the agent's usual decisions at which it raises the alarm."""
+
+    words: str
+    rule: TakeoverRule
+    usual: np.ndarray  # its scores at those decisions
+    margin: float
+    tried: list[tuple[float, float, float]] = field(default_factory=list)  # level, human share, crash rate
+
+    def arm(self, level: float) -> Arm:
+        return self.arm_at(self._score_at(level))
+
+    def arm_at(self, threshold: float) -> Arm:
+        level = float((self.usual > threshold).mean())
+        return Arm(self.rule, threshold, min(self._score_at(self.margin * level), threshold))
+
+    def level_for(self, share: float) -> float:
+        """The level expected to give `share`, by a power law through the last two tries."""
+        if not self.tried:
+            return FIRST_GUESS * share
+        levels, shares = np.log(np.maximum(np.array(self.tried)[-2:, :2], 1e-3)).T
+        apart = levels[-1] - levels[0]
+        slope = np.clip((shares[-1] - shares[0]) / apart, 0.6, 1.2) if abs(apart) > 0.3 else 0.9
+        return float(min(np.exp(levels[-1] + (np.log(share) - shares[-1]) / slope), 0.9))
+
+    def _score_at(self, level: float) -> float:
+        return float(np.quantile(self.usual, max(1 - level, 0), method="lower"))
+
+
+def crash_rate_at(budget: float, points: Sequence[tuple[float, float]]) -> float:
+    """Interpolated between (human share, crash rate) points, as if a policy drew lots between two of its settings."""
+    shares, rates = np.array(sorted(points)).T
+    return float(np.interp(budget, shares, rates))
+
+
+def tune(
+    policies: dict[str, Variants], usual: Moment, budget: float, margin: float, play: Callable[[int], Play]
+) -> tuple[dict[str, Dial], list[dict[str, object]]]:
+    """The best variant of each policy, and what each variant achieved. `play(n)` plays the n-th set of episodes.
+
+    Every variant gets two tries to find the budget. The winners get a third, on new episodes, to place their sweeps.
+    """
+    dials = {
+        name: [Dial(words, rule, scores(rule, usual), margin) for words, rule in variants.items()]
+        for name, variants in policies.items()
+    }
+    every = [dial for own in dials.values() for dial in own]
+    _try(every, budget, play(0))
+    alone = _try(every, budget, play(0))
+    rates = {id(dial): crash_rate_at(budget, [(0, alone), *(point[1:] for point in dial.tried)]) for dial in every}
+    best = {name: min(own, key=lambda dial: rates[id(dial)]) for name, own in dials.items()}
+    _try(list(best.values()), budget, play(1))
+    return best, [
+        {"policy": name, "variant": dial.words, "crash_rate": rates[id(dial)], "chosen": dial is best[name]}
+        for name, own in dials.items()
+        for dial in own
+    ]
+
+
+def _try(dials: list[Dial], budget: float, play: Play) -> float:
+    """Play each dial at its best guess for the budget. Returns the crash rate of the agent alone."""
+    levels = [dial.level_for(budget) for dial in dials]
+    *logs, alone = play([*(dial.arm(level) for dial, level in zip(dials, levels, strict=True)), NEVER_ASK])
+    for dial, level, log in zip(dials, levels, logs, strict=True):
+        dial.tried.append((level, log["person_seconds"].sum() / log["seconds"].sum(), log["crashed"].mean()))
+    return float(alone["crashed"].mean())

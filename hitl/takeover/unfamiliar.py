@@ -1,0 +1,144 @@
+"""Learned signals: embedding novelty, ensemble disagreement, and ThriftyDAgger (Hoque et al., arXiv:2109.08273)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from hitl.agents.observation import observe
+from hitl.envs.steps import Steps
+from hitl.takeover.moment import Moment
+from hitl.world_model.descriptions import embed_clauses, said_clauses
+from hitl.world_model.encoders import Encoder
+from hitl.world_model.ensemble import one_thread
+from hitl.world_model.facts import observed_facts
+
+REMEMBERED = 2000  # recorded moments that a new one is compared with
+MEMBERS, WIDTH, BATCH = 5, 64, 256
+CLONING_UPDATES, CRITIC_UPDATES = 150, 1000
+DISCOUNT = 0.7  # a second, of a crash to come
+
+Measure = Callable[[Moment], np.ndarray]
+
+
+class EmbeddingNovelty:
+    """The cosine distance from a moment's description to the nearest in the run's recorded driving."""
+
+    def __init__(self, recorded: Steps, encoder: Encoder, neighbours: int) -> None:
+        scene = recorded.scene[recorded.decisions[:: len(recorded.decisions) // REMEMBERED + 1]]
+        clauses = embed_clauses(encoder)
+        self._gram = clauses @ clauses.T  # a description is a sum of clauses, so this is all that matters of them
+        self._known = self._gram @ self._unit(said_clauses(observed_facts(scene, scene))).T
+        self._rank = min(neighbours, len(scene))
+
+    def _unit(self, said: np.ndarray) -> np.ndarray:
+        return said / np.sqrt(((said @ self._gram) * said).sum(axis=1, keepdims=True))
+
+    def __call__(self, moment: Moment) -> np.ndarray:
+        said = said_clauses(moment.facts)
+        packed = np.packbits(said, axis=1)
+        _, first, kind = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        likeness = np.partition(self._unit(said[first]) @ self._known, -self._rank, axis=1)[:, -self._rank]
+        return np.maximum(1 - likeness, 0).round(4)[kind]  # rounded, or the size of a batch would break ties
+
+
+class PolicyEnsemble:
+    """The variance among networks that each imitate a bootstrap sample of the run's recorded driving."""
+
+    def __init__(self, recorded: Steps, seed: int) -> None:
+        seen = observe(recorded.scene[recorded.decisions])
+        taken = torch.from_numpy(recorded.table["executed"][recorded.decisions].astype(np.int64))
+        actions, random = len(recorded.scene.road.actions), np.random.default_rng(seed)
+
+        def loss(logits: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
+            return functional.cross_entropy(logits, taken[rows])
+
+        samples = random.integers(len(seen), size=(MEMBERS, len(seen)))
+        self._members = [_fit(seen, rows, actions, loss, CLONING_UPDATES, random) for rows in samples]
+
+    def __call__(self, moment: Moment) -> np.ndarray:
+        seen = torch.from_numpy(observe(moment.scene))
+        with one_thread():
+            return torch.stack([member(seen).softmax(1) for member in self._members]).var(0).sum(1).numpy()
+
+
+class Critic:
+    """ThriftyDAgger's risk: the discounted chance that the agent fails after its action, learned from its own driving."""
+
+    def __init__(self, alone: Steps, seed: int) -> None:
+        rows, table, road = alone.decisions, alone.table, alone.scene.road
+        last = alone.bounds[np.searchsorted(alone.bounds[:, 1], rows), 1] - 1
+        doom = torch.from_numpy(table["crashed"][last] * DISCOUNT ** ((last - rows) * road.period)).float()
+        taken = table["executed"][rows].astype(np.int64)
+
+        def loss(logits: torch.Tensor, batch: np.ndarray) -> torch.Tensor:
+            return functional.binary_cross_entropy_with_logits(logits[np.arange(BATCH), taken[batch]], doom[batch])
+
+        seen, random = observe(alone.scene[rows]), np.random.default_rng(seed)
+        self._network = _fit(seen, np.arange(len(rows)), len(road.actions), loss, CRITIC_UPDATES, random)
+
+    def __call__(self, moment: Moment) -> np.ndarray:
+        with one_thread():
+            chances = self._network(torch.from_numpy(observe(moment.scene))).sigmoid().numpy()
+        return chances[np.arange(len(chances)), moment.proposed]
+
+
+def _fit(seen: np.ndarray, rows: np.ndarray, outputs: int, loss: Any, updates: int, random: Any) -> nn.Module:
+    """A small perceptron, trained to lower `loss(outputs, rows)` on batches of `rows`."""
+    with one_thread(), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.manual_seed(int(random.integers(2**32)))
+        hidden = nn.Linear(seen.shape[1], WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
+        network = nn.Sequential(*hidden, nn.Linear(WIDTH, outputs))
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+        for update in range(updates):
+            batch = random.choice(rows, BATCH)
+            optimiser.param_groups[0]["lr"] = 5e-3 * (1 - update / updates)
+            optimiser.zero_grad()
+            loss(network(torch.from_numpy(seen[batch])), batch).backward()
+            optimiser.step()
+    return network.requires_grad_(False)
+
+
+class Rarity:
+    """A measure on a common scale: 1 over the share of the moments in `usual` that reach it."""
+
+    def __init__(self, measure: Measure, usual: Moment) -> None:
+        self._measure, self._usual = measure, np.sort(usual.once(measure))
+
+    def __call__(self, moment: Moment) -> np.ndarray:
+        reaching = len(self._usual) - np.searchsorted(self._usual, moment.once(self._measure))
+        return (len(self._usual) + 1) / (reaching + 1)
+
+
+@dataclass(frozen=True)
+class Alone:
+    """One measure as a rule."""
+
+    measure: Measure
+    words: str
+
+    def score(self, moment: Moment) -> np.ndarray:
+        return moment.once(self.measure)
+
+    def reason(self, moment: Moment) -> str:
+        return f"{self.words} ({self.score(moment)[0]:.2g})."
+
+
+@dataclass(frozen=True)
+class Thrifty:
+    """Asks when a moment is novel or risky. As in the paper, each threshold is a quantile of its own measure."""
+
+    novelty: Rarity
+    risk: Rarity
+    novelty_weight: float  # alarms for novelty to each alarm for risk
+
+    def score(self, moment: Moment) -> np.ndarray:
+        return np.maximum(self.novelty_weight * self.novelty(moment), self.risk(moment))
+
+    def reason(self, moment: Moment) -> str:
+        risky = self.risk(moment)[0] >= self.score(moment)[0]
+        return "The critic expects the agent to fail." if risky else "The ensemble is unsure what to do."
