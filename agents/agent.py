@@ -23,7 +23,8 @@ class Agent:
 
     def __init__(self, road: Road, algorithm: Algorithm = "ppo", width: int = 128, seed: int = 0) -> None:
         self.algorithm, self._controls = algorithm, road.controls
-        self.options: dict[str, Any] = {"net_arch": [width, width], "activation_fn": torch.nn.ReLU}
+        layers = {"pi": [width, width], "vf": [width // 2, width // 2]} if algorithm == "ppo" else [width, width]
+        self.options: dict[str, Any] = {"net_arch": layers, "activation_fn": torch.nn.ReLU}
         kind = ActorCriticPolicy if algorithm == "ppo" else DQNPolicy
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)

@@ -6,10 +6,12 @@ import torch
 from hitl.agents.agent import Agent
 from hitl.agents.observation import observe
 from hitl.envs.scene import Scene
+from hitl.world_model.ensemble import one_thread
 
 BATCH = 256
 
 
+@one_thread()
 def imitate(agent: Agent, scene: Scene, wanted: np.ndarray, updates: int, seed: int, rate: float = 1e-3) -> None:
     """Raise the agent's chance of choosing one of the `wanted` actions, a (moments, actions) mask, in each moment."""
     if len(scene) == 0:

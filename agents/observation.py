@@ -15,7 +15,8 @@ from hitl.envs.scene import Scene
 SIDE_LANES = 2  # on each side of the ego's target lane
 PLACES = 3  # in a lane: the nearest behind, the nearest ahead, the next ahead
 OWN, PER_VEHICLE = 6, 5
-PER_LANE = 1 + PLACES * PER_VEHICLE
+URGES = 3  # of the nearest vehicle ahead: to brake, to move left, to move right
+PER_LANE = 1 + PLACES * PER_VEHICLE + URGES
 SIZE = OWN + (2 * SIDE_LANES + 1) * PER_LANE
 REACH = 110.0  # m
 LIMIT = 5.0  # no feature is larger
@@ -28,10 +29,33 @@ def _describe_ego(rules: Record, lane: Record, ego: Record, out: Records) -> flo
     out[0] = 2 * (ego.speed - slowest) / (fastest - slowest) - 1
     out[1] = 2 * (ego.target_speed - slowest) / (fastest - slowest) - 1
     out[2], out[3] = across, 5 * wrap(ego.heading - heading_at(lane, along))
-    out[4], out[5] = 2 * lane.number / max(lane.count - 1, 1) - 1, 1 - 2 * min(ego.objects, 12) / 12
+    out[4], out[5] = 2 * lane.number / max(lane.count - 1, 1) - 1, (ego.target_speed - ego.speed) / 2
     for side in range(-SIDE_LANES, SIDE_LANES + 1):
         out[OWN + (side + SIDE_LANES) * PER_LANE] = not 0 <= lane.number + side < lane.count
     return along
+
+
+@part
+def _crowding(objects: Records, count: int, me: Record, lane: Record, side: int) -> float:
+    """How hard what is ahead of `me`, `side` lanes to its right, would press on it: about 1 at a two-second gap."""
+    across, most = me.y + side * lane.width, 0.0
+    for slot in range(count):
+        other = objects[slot]
+        if other.x > me.x and abs(other.y - across) < 0.75 * lane.width:
+            wanted = me.speed * (2 + (me.speed - other.speed) / 8)
+            most = max(most, (wanted / (other.x - me.x)) ** 2)
+    return most
+
+
+@part
+def _describe_urges(lane: Record, ego: Record, objects: Records, slot: int, number: int, out: Records) -> None:
+    """Most crashes come from a vehicle ahead that brakes or pulls out because of what is ahead of it in turn."""
+    here = _crowding(objects, ego.objects, objects[slot], lane, 0)
+    out[0] = 2 * here / (1 + here)
+    for k, side in enumerate((-1, 1)):
+        if 0 <= number + side < lane.count:
+            gain = max(here - _crowding(objects, ego.objects, objects[slot], lane, side), 0.0)
+            out[1 + k] = 2 * gain / (0.07 + gain) * min(2 * math.exp(-(objects[slot].x - ego.x) / 40), 1.0)
 
 
 @part
@@ -51,6 +75,8 @@ def _describe_traffic(lane: Record, ego: Record, objects: Records, mine: float, 
                 continue
             at = OWN + (side + SIDE_LANES) * PER_LANE + 1
             if distance >= 0:
+                if out[at + PER_VEHICLE] == 0:
+                    _describe_urges(lane, ego, objects, slot, lane.number + side, out[at + PLACES * PER_VEHICLE :])
                 at += PER_VEHICLE * (1 if out[at + PER_VEHICLE] == 0 else 2)
             if out[at] == 0:
                 out[at], out[at + 1] = 2 - 2 * abs(distance) / REACH, 4 * math.exp(-abs(distance) / 12)

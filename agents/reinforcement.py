@@ -13,6 +13,7 @@ from hitl.agents.agent import Agent
 from hitl.agents.observation import observe
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Outcome
+from hitl.world_model.ensemble import one_thread
 
 DISCOUNT = 0.9
 
@@ -111,4 +112,5 @@ def reinforce(agent: Agent, course: Course, reward: Callable[[Any], np.ndarray],
     env = _Adapter(course, agent, reward)
     model = make_model(agent, env, lesson, seed)
     agent.network = model.policy
-    model.learn(lesson.steps)
+    with one_thread():
+        model.learn(lesson.steps)

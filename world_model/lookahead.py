@@ -40,6 +40,7 @@ def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: R
     lanes, rules = road
     world, cars = stack[0][0, draw[1]], stack[1][0, draw[1]]
     place(lanes, rules, moment, horizon, world, cars)
+    cars[0].crashed = False  # the search starts from a whole car, whatever it is asked
     if len(tracks) == 0:
         guess_intentions(lanes, rules, moment, draw, world, cars)
     for index in range(world.count if len(tracks) else 0):

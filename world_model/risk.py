@@ -10,7 +10,7 @@ from hitl.world_model.futures import Futures
 
 COLLISION_SCORE = 0.5  # scores from here up mean a predicted collision; no preference reaches it
 DEFAULT_THRESHOLD = 0.25  # even odds of a bad label
-TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, less than any one sampled crash
+TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 
 
 @dataclass(frozen=True)

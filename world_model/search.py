@@ -31,8 +31,9 @@ from hitl.envs.scene import MAX_OBJECTS
 # The margins allow for the model's own error. What else is too close is for the labels to say.
 LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_width="f8", allowed="5i1")
 ESCAPES = (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER)  # in the order they are tried
-GRAZE = 0.3  # the danger of using up the whole margin
-LAST_CRASH = 0.5  # the danger of a crash at the horizon; one right now is 1
+GRAZE = 0.3  # the danger of using up the whole margin, where a crash is 1
+HALF_LIFE = 1.2  # s: danger after the first second fades, since the car will have looked again by then
+UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
 TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go
 
@@ -63,6 +64,12 @@ def _put_on_tracks(rules: Record, tracks: Records, world: Record, cars: Records,
 
 
 @part
+def _urgency(rules: Record, world: Record) -> float:
+    seconds = world.ticks * rules.dt
+    return 1 - 0.1 * seconds if seconds < 1 else 0.9 * 0.5 ** ((seconds - 1) / HALF_LIFE)
+
+
+@part
 def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Records, ticks: int) -> float:
     """Run a world on, and return the worst danger on the way. Empty `tracks` leave drivers to the physics."""
     lanes, rules = road
@@ -73,13 +80,15 @@ def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Re
         edge = room_to_edge(lanes, me) if rules.continuous else math.inf  # meta-actions cannot leave the road
         danger = max(danger, GRAZE * (1 - max(edge, 0.0) / limits.margin_width))
         if me.crashed or me.impact_from != NONE or edge < 0:
-            danger = max(danger, 1 - (1 - LAST_CRASH) * world.ticks / (limits.depth * limits.hold))
+            me.crashed = True
+            danger = max(danger, _urgency(rules, world))
         for index in range(1, world.count):
             other = cars[index]
             if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length:
                 lengthways, sideways = clearance(me, other)
                 room = max(lengthways / limits.margin_length, sideways / limits.margin_width, 0.0)
-                danger = max(danger, GRAZE * (1 - room))
+                if room < 1:
+                    danger = max(danger, GRAZE * (1 - room) * _urgency(rules, world))
     return danger
 
 
@@ -95,7 +104,7 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     if closing <= 0:
         return 0.0
     cannot_match = me.speed - closing < rules.target_speeds[0]
-    return GRAZE * max(1 - gap / (closing * (TRAPPED_SECONDS if cannot_match else TERMINAL_SECONDS)), 0.0)
+    return UNRESOLVED * max(1 - gap / (closing * (TRAPPED_SECONDS if cannot_match else TERMINAL_SECONDS)), 0.0)
 
 
 @part
@@ -107,7 +116,9 @@ def descend(road: Records, limits: Record, tracks: Records, stack: Records, move
         total += dangers[level, sample]
     for sample in range(samples):
         danger = dangers[level, sample]
-        if danger < LAST_CRASH:
+        if cars[level, sample, 0].crashed:
+            cars[level + 1, sample, 0].crashed = True
+        else:
             worlds[level + 1, sample] = worlds[level, sample]
             world, own = worlds[level + 1, sample], cars[level + 1, sample]
             for index in range(world.count):
@@ -126,7 +137,7 @@ def descend(road: Records, limits: Record, tracks: Records, stack: Records, move
 @part
 def _survivor(stack: Records, level: int) -> int:
     for sample in range(stack[2].shape[1]):
-        if stack[2][level, sample] < LAST_CRASH:
+        if not stack[1][level, sample, 0].crashed:
             return sample
     return NONE
 
