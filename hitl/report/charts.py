@@ -81,4 +81,5 @@ def _traces(series: Series, colour: str) -> list[dict[str, Any]]:
         whiskers = {"array": (high - y).tolist(), "arrayminus": (y - low).tolist(), "thickness": 1.2}
         return [trace | {"error_y": whiskers | {"color": colour if series.style == "points" else GREY}}]
     band = {"x": [*x, *x[::-1]], "y": np.r_[high, low[::-1]].tolist(), "fill": "toself", "fillcolor": f"{colour}2a"}
+    band["line"] = trace["line"]
     return [band | {"mode": "none", "legendgroup": name, "showlegend": False, "hoverinfo": "skip"}, trace]

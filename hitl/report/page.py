@@ -1,15 +1,78 @@
-"""A run's report."""
+"""A run's report: the safe-exploration paper's five families of metrics, as far as the run has data."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Template
+import tomli_w
+from markupsafe import Markup
 
-from hitl.envs.files import write_text
+from hitl.annotation.store import SIMULATED
+from hitl.cockpit.trust import trust_by_participant
+from hitl.envs.compiled import why_not_compiled
+from hitl.envs.svg import svg
+from hitl.report import figures
+from hitl.report.board import write_board
+from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
+from hitl.report.history import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
+from hitl.report.overrides import explained_overrides
+from hitl.report.pages import write_page
 from hitl.run import Run
 
+CLIPS = 6
 
-def write_report(run: Run, summary: dict[str, Any]) -> Path:
-    path = run.path / "report.html"
-    write_text(path, Template("<pre>{{ summary | tojson(2) }}</pre>", autoescape=True).render(summary=summary))
-    return path
+
+def write_report(run: Run, summary: dict[str, Any], path: Path | None = None) -> Path:
+    """Write the page, by default to RUN/report.html, and the TensorBoard logs."""
+    phases = read_phases(run)
+    write_board(run, phases)
+    return write_page(
+        path or run.path / "report.html",
+        "report/run.html",
+        name=run.path.resolve().name,
+        summary=summary,
+        config=run.config,
+        settings=tomli_w.dumps(run.config.settings()),
+        versions=run.folder.manifest.get("versions", {}),
+        not_compiled=why_not_compiled(run.scenario),
+        has_goal=run.scenario.road.has_goal,
+        people=_people(run, summary, phases),
+        phases=phases,
+        curves=learning_curves(phases),
+        figures=figures,
+        limits={"close_call": CLOSE_CALL, "tailgating": TAILGATING},
+        labelling=_labelling(run),
+        bad_against_good=bad_against_good(run),
+        interventions=interventions_against_the_rest(phases),
+        overrides=explained_overrides(run, phases, CLIPS),
+        svg=lambda clip: Markup(svg(clip)),
+        trust=trust_by_participant(run.path),
+    )
+
+
+def _people(run: Run, summary: dict[str, Any], phases: list[Phase]) -> list[tuple[str, bool]]:
+    """Who played each human part, and whether they were simulated."""
+    plugins = run.config.plugins
+    driver = f"plug-in {plugins.demonstrator}" if plugins.demonstrator else "simulated driver"
+    shown = [driver if p.source.startswith(SIMULATED) else p.source for p in of_kind(phases, "demonstration")]
+    labellers = {SIMULATED: "simulated labeller", "plugin": "plug-in labeller"}
+    labelled = [f"{labellers.get(key, f'people, by {key}')} ({n:,})" for key, n in summary["label_sources"].items()]
+    parts = [("Demonstrations", who) for who in shown] + [("Labels", who) for who in labelled]
+    parts.append(("Oracle", f"plug-in {plugins.oracle}" if plugins.oracle else "simulated expert"))
+    parts += [("Supervision", "people")] * bool(of_kind(phases, "supervision"))
+    return [(f"{part}: {who}", who.startswith(SIMULATED)) for part, who in parts]
+
+
+def _labelling(run: Run) -> dict[str, Any]:
+    labels, samples = run.labels.labels(), run.samples()
+    timed = [answer.seconds for answer in run.labels.annotations() if answer.seconds]
+    return {
+        "by_people": len(run.labels.labelled_by_people()),
+        "seconds": run.labels.seconds_spent(),
+        "timed": len(timed),
+        "agreement": run.labels.agreement(),
+        "conflicts": run.labels.conflicts(),
+        "explained": sum(bool(label.explanation) for label in labels if label.verdict == "bad"),
+        "categories": Counter(category for label in labels for category in label.categories).most_common(),
+        "predicted": 0 if samples is None else int(samples.predicted.sum()),
+    }

@@ -1,0 +1,172 @@
+"""`report_runs`: one run's own report, or a page that compares runs, with bootstrap intervals over seeds."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from hitl.config import flattened
+from hitl.envs.errors import HitlError
+from hitl.folder import Folder
+from hitl.metrics import wilson
+from hitl.report.charts import COLOURS, Series, chart
+from hitl.report.contrasts import Contrast, Scenes, contrast, moments
+from hitl.report.figures import EXPLORED, count_axis
+from hitl.report.history import Curve, learning_curves, of_kind, read_phases
+from hitl.report.page import write_report
+from hitl.report.pages import write_page
+from hitl.run import Run, load
+from hitl.stages.assess import summarise
+
+RESAMPLES = 4000
+CONTRASTS = 8
+GATED = ("crash_rate", "mean_return", "mean_speed", "success_rate", "completion_time", "override_rate")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a comparison keeps of one run, which is little, so that hundreds fit in memory."""
+
+    path: Path
+    settings: dict[str, Any]  # by dotted name
+    summary: dict[str, Any]
+    curves: dict[str, Curve]
+    scenes: Scenes  # of its last round
+
+    def evaluated(self, gate: str) -> dict[str, Any]:
+        """The agent's row with the gate 'off', or 'on' in the mode it explored in."""
+        mode = "off" if gate == "off" else self.summary["mode"].replace("off", "self")
+        return next(row for row in self.summary["evaluation"] if (row["policy"], row["gate"]) == ("agent", mode))
+
+    def measures(self) -> dict[str, float | None]:
+        spent = {f"exploration_{key}": self.summary["exploration"][key] for key in ("steps", "crashes")}
+        spent |= {"labels": self.summary["labels"], "oracle_queries": self.summary["exploration"]["oracle_queries"]}
+        return spent | {f"gate_{gate}_{key}": self.evaluated(gate)[key] for gate in ("on", "off") for key in GATED}
+
+
+def report_runs(*paths: Path | str, out: Path | str | None = None, trust: bool = False) -> dict[str, Any]:
+    """As `hitl report`. A folder of runs, such as a sweep's, stands for the runs in it."""
+    folders = list({folder.resolve(): folder for path in paths for folder in _runs_in(Path(path))}.values())
+    if not folders:
+        raise HitlError("Name at least one run to report on.")
+    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+        raise HitlError(f"The page needs a name that ends in .html, not {out}.")
+    if len(folders) == 1:
+        run = load(folders[0], trust=trust)
+        summary = summarise(run)
+        return {"page": str(write_report(run, summary, Path(out) if out else None)), **summary}
+    usual = Path(paths[0] if len(paths) == 1 else ".") / "comparison.html"
+    return compare([load(folder, trust=trust) for folder in folders], Path(out or usual))
+
+
+def _runs_in(path: Path) -> list[Path]:
+    inside = [] if Folder.is_run(path) else sorted(file.parent for file in path.glob("[!.]*/run.json"))
+    return inside or [path]
+
+
+def compare(runs: Sequence[Run], page: Path) -> dict[str, Any]:
+    """Group finished runs whose settings differ only in the seed, write the page, and return its figures."""
+    read = [_read(run) for run in runs]
+    entries = [entry for entry in read if entry is not None]
+    unfinished = [str(run.path) for run, entry in zip(runs, read, strict=True) if entry is None]
+    if not entries:
+        raise HitlError(f"None of these runs is finished. Continue one with: hitl run {unfinished[0]}")
+    groups = _grouped(entries)
+    figures = [_figures(name, members) for name, members in groups.items()]
+    contrasts = _contrasts(groups)
+    charts = {name: _curves(groups, name) for name in ("return", "crashes", "override_rate", "oracle_queries")}
+    charts |= {gate: _safety_against_speed(figures, gate) for gate in ("on", "off")}
+    values = {"groups": figures, "entries": entries, "unfinished": unfinished, "contrasts": contrasts}
+    write_page(page, "report/comparison.html", charts=charts, colours=COLOURS, **values)
+    differences = [asdict(each) for each in contrasts]
+    return {"page": str(page), "groups": figures, "differences": differences, "unfinished": unfinished}
+
+
+def bootstrap(values: np.ndarray) -> np.ndarray | None:
+    """(2, ...): the 95% percentile interval of the mean of `values`, (seeds, ...). One seed gives none."""
+    if len(values) < 2:
+        return None
+    weights = np.random.default_rng(0).multinomial(len(values), np.full(len(values), 1 / len(values)), RESAMPLES)
+    return np.quantile(weights @ values / len(values), [0.025, 0.975], axis=0)
+
+
+def _read(run: Run) -> Entry | None:
+    summary = summarise(run)
+    if summary["status"] != "finished":
+        return None
+    phases = read_phases(run)
+    last = of_kind(phases, "exploration")[-1]
+    curves, scenes = learning_curves(phases), moments(last.steps, last.rows)
+    return Entry(run.path, flattened(run.config.settings()), summary, curves, scenes)
+
+
+def _grouped(entries: list[Entry]) -> dict[str, list[Entry]]:
+    """By the settings that differ. A run that repeats another's settings and seed is no new seed, so it stands alone."""
+    names = dict.fromkeys(name for entry in entries for name in entry.settings if name != "seed")
+    varied = [name for name in names if len({repr(entry.settings.get(name)) for entry in entries}) > 1]
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        name = ", ".join(f"{key} = {entry.settings.get(key, 'default')}" for key in varied) or entry.summary["scenario"]
+        if any(other.settings["seed"] == entry.settings["seed"] for other in groups.get(name, [])):
+            name = str(entry.path)
+        groups.setdefault(name, []).append(entry)
+    return groups
+
+
+def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
+    members = sorted(members, key=lambda entry: entry.settings["seed"])
+    measured, measures = [entry.measures() for entry in members], {}
+    for key in measured[0]:
+        values = np.array([each[key] for each in measured if each[key] is not None], float)
+        interval = bootstrap(values)
+        mean = float(values.mean()) if len(values) else None
+        measures[key] = {"mean": mean, "interval": None if interval is None else interval.tolist()}
+    # Seeds that never crashed have a bootstrap interval of no width, so what the episodes allow is given too.
+    # Every run is evaluated on the same episodes, which therefore count once.
+    episodes = members[0].evaluated("on")["episodes"]
+    for rate in (measures["gate_on_crash_rate"], measures["gate_off_crash_rate"]):
+        rate["episode_interval"] = wilson((rate["mean"] or 0) * episodes, episodes)  # type: ignore[operator]
+    return {
+        "name": name,
+        "runs": [str(entry.path) for entry in members],
+        "seeds": [entry.settings["seed"] for entry in members],
+        "episodes": episodes,
+        "measures": measures,
+    }
+
+
+def _contrasts(groups: dict[str, list[Entry]]) -> list[Contrast]:
+    """Each group against the first or, with one group, each of its runs against the first."""
+    if len(groups) == 1:
+        groups = {f"seed {entry.settings['seed']}": [entry] for entry in next(iter(groups.values()))}
+    first, *others = (Scenes.joined(name, [entry.scenes for entry in each]) for name, each in groups.items())
+    return [found for other in others[:CONTRASTS] if (found := contrast(other, first, len(others[:CONTRASTS])))]
+
+
+def _curves(groups: dict[str, list[Entry]], name: str) -> Markup:
+    counted, series = name in ("crashes", "oracle_queries"), []
+    for at, (title, members) in enumerate(groups.items()):
+        if curves := [entry.curves[name] for entry in members if len(entry.curves[name][0])]:
+            x = reduce(np.union1d, (steps for steps, _ in curves))
+            x = np.union1d(x[:: max(len(x) // 300, 1)], x[-1:])
+            y = np.array([v[np.searchsorted(s, x, "right") - 1] if counted else np.interp(x, s, v) for s, v in curves])
+            band, colour = bootstrap(y), COLOURS[at % len(COLOURS)]
+            style: Any = "steps" if counted else "marked"
+            series.append(Series(title, x, y.mean(axis=0), style, None if band is None else band.T, colour))
+    titles = {"return": "Return", "override_rate": "Share of decisions"}
+    highest = max((np.max(each.y if each.interval is None else each.interval) for each in series), default=0)
+    options: dict[str, Any] = {"yaxis": count_axis(highest) if counted else {}, "percent": "y" * ("rate" in name)}
+    return chart(series, EXPLORED, titles.get(name, "Total so far"), showlegend=False, **options)
+
+
+def _safety_against_speed(figures: list[dict[str, Any]], gate: str) -> Markup:
+    series = []
+    for group in figures:
+        speed, rate = (group["measures"][f"gate_{gate}_{key}"] for key in ("mean_speed", "crash_rate"))
+        ends = [*rate["episode_interval"], *(rate["interval"] or [])]
+        series.append(Series(group["name"], [speed["mean"]], [rate["mean"]], "points", [[min(ends), max(ends)]]))
+    return chart(series, "Mean speed (m/s)", "Crash rate", percent="y", showlegend=False)

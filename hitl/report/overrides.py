@@ -1,0 +1,92 @@
+"""Decisions in which the agent's proposal was replaced, with the reason and with clips of both outcomes."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hitl.annotation.candidates import CANDIDATE, Candidates
+from hitl.driving import Shield
+from hitl.envs.clips import Clip
+from hitl.envs.steps import ACTORS
+from hitl.folder import Round, reading
+from hitl.gates import Assessment
+from hitl.report.history import Phase, of_kind
+from hitl.run import Run
+from hitl.world_model.facts import FACTS
+from hitl.world_model.predictor import LabelledPredictor
+
+
+@dataclass(frozen=True)
+class Override:
+    round: int
+    row: int  # of that round's steps
+    proposed: str
+    executed: str
+    actor: str
+    risk: float  # of the proposal, as recorded
+    executed_risk: float | None
+    category: str
+    reason: str
+    predicted: Clip  # what the proposal would have led to
+    happened: Clip
+
+
+def explained_overrides(run: Run, phases: list[Phase], count: int) -> list[Override]:
+    """Up to `count` overrides in exploration, each explained by the models that gated its round."""
+    chosen = _varied(of_kind(phases, "exploration"), count)
+    shields = {phase: _shield_of(run, phase.round) for phase in {phase for phase, _ in chosen} if phase.round}
+    return [_explain(shields[phase], phase, row) for phase, row in chosen]
+
+
+def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
+    """The riskiest of each kind of swap comes before the second of any, and an episode is shown once."""
+    found = {}
+    for phase in rounds:
+        replaced = phase.table["executed"] != phase.table["proposed"]
+        for row, step in zip(phase.rows[replaced].tolist(), phase.table[replaced], strict=True):
+            found[phase, row] = step
+    seen, kinds, ranked = set(), Counter[tuple](), []
+    for (phase, row), step in sorted(found.items(), key=lambda item: -np.nan_to_num(item[1]["risk"])):
+        if step["episode"] not in seen:
+            kind = step["proposed"], step["executed"], step["actor"]
+            seen.add(step["episode"])
+            ranked.append((kinds[kind], kinds[kind[:1]], len(ranked), phase, row))
+            kinds.update([kind, kind[:1]])
+    return [(phase, row) for *_, phase, row in sorted(ranked)[:count]]
+
+
+def _shield_of(run: Run, this: Round) -> Shield:
+    shield, predictor, model = run.shield("self"), this.file("predictor.json"), this.file("world_model.safetensors")
+    if predictor.exists() and not run.part("predictor"):
+        with reading(predictor):
+            shield = replace(shield, predictor=LabelledPredictor.load(predictor))
+    if model.exists() and run.gates_on_learned_model and not run.part("world_model"):
+        from hitl.world_model.learned import LearnedModel
+
+        with reading(model):
+            shield = replace(shield, model=LearnedModel.load(model, run.physics.effort))
+    return shield
+
+
+def _explain(shield: Shield, phase: Phase, row: int) -> Override:
+    assert phase.round is not None
+    step, scene, names = phase.steps.table[row], phase.steps.scene[row], phase.steps.scene.road.actions
+    category, reason = Assessment(scene, shield.model, shield.predictor).explain(0, int(step["proposed"]))
+    both = np.zeros(2, CANDIDATE)
+    both["row"], both["action"], both["taken"] = row, (step["proposed"], step["executed"]), (False, True)
+    candidates = Candidates(phase.steps, scene, np.zeros(1, int), both, np.zeros(2, FACTS))
+    samples = candidates.samples(np.arange(2), ["", ""], "", shield.model)
+    return Override(
+        round=phase.round.number,
+        row=row,
+        proposed=names[step["proposed"]],
+        executed=names[step["executed"]],
+        actor=ACTORS[step["actor"]],
+        risk=float(step["risk"]),
+        executed_risk=None if np.isnan(step["executed_risk"]) else float(step["executed_risk"]),
+        category=category,
+        reason=reason,
+        predicted=samples.clip(0),
+        happened=samples.clip(1),
+    )
