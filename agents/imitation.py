@@ -13,14 +13,19 @@ BATCH = 256
 
 @one_thread()
 def imitate(agent: Agent, scene: Scene, wanted: np.ndarray, updates: int, seed: int, rate: float = 1e-3) -> None:
-    """Raise the agent's chance of choosing one of the `wanted` actions, a (moments, actions) mask, in each moment."""
+    """Teach the agent to choose among the `wanted` actions, a (moments, actions) mask, as it now ranks them.
+
+    A moment in which every action is wanted holds the agent to what it does now, so that corrections elsewhere do not
+    make it timid everywhere.
+    """
     if len(scene) == 0:
         return
     observations, unwanted = torch.from_numpy(observe(scene)), torch.from_numpy(~wanted)
+    with torch.no_grad():
+        targets = agent.preferences(observations).masked_fill(unwanted, -torch.inf).softmax(dim=1)
     optimiser = torch.optim.Adam(agent.network.parameters(), lr=rate, fused=True)
     for rows in np.random.default_rng(seed).integers(len(scene), size=(updates, min(BATCH, len(scene)))):
-        chances = agent.preferences(observations[rows]).log_softmax(dim=1)
-        loss = -chances.masked_fill(unwanted[rows], -torch.inf).logsumexp(dim=1).mean()
+        loss = torch.nn.functional.cross_entropy(agent.preferences(observations[rows]), targets[rows])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

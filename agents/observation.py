@@ -18,7 +18,7 @@ OWN, PER_VEHICLE = 6, 5
 URGES = 3  # of the nearest vehicle ahead: to brake, to move left, to move right
 PER_LANE = 1 + PLACES * PER_VEHICLE + URGES
 SIZE = OWN + (2 * SIDE_LANES + 1) * PER_LANE
-REACH = 110.0  # m
+REACH, REAR_REACH = 110.0, 50.0  # m
 LIMIT = 5.0  # no feature is larger
 
 
@@ -65,7 +65,7 @@ def _describe_traffic(lane: Record, ego: Record, objects: Records, mine: float, 
         seen = objects[slot]
         along, across = coordinates(lane, seen.x * 1.0, seen.y * 1.0)
         distance, angle = along - mine, wrap(seen.heading - heading_at(lane, along))
-        if abs(distance) >= REACH:
+        if not -REAR_REACH < distance < REACH:
             continue
         drift = seen.speed * math.sin(angle) * LATERAL_LAG
         closing = ego.speed - seen.speed * math.cos(angle)

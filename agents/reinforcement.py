@@ -1,6 +1,8 @@
 """Reinforcement learning with Stable-Baselines3, in anything that takes proposals: gated, real or imagined."""
 
+import copy
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from hitl.agents.agent import Agent
+from hitl.agents.muon import Muon
 from hitl.agents.observation import observe
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Outcome
@@ -48,6 +51,7 @@ class Lesson:
     rollout: int = 16  # decisions in each environment between updates
     batch: int = 1024
     epochs: int = 2
+    hurried: bool = False  # PPO with Muon, updating on a second core while it drives
 
 
 class _Adapter(VecEnv):
@@ -87,6 +91,34 @@ class _Adapter(VecEnv):
         return [False] * self.num_envs
 
 
+class _OverlappedPPO(PPO):
+    """A twin learns from each rollout while the next is driven, with weights one update old.
+
+    Driving draws from torch's generator and learning from NumPy's, so the result does not depend on their timing.
+    """
+
+    def learn(self, *arguments: Any, **options: Any) -> Any:
+        self._twin = copy.copy(self)
+        self._twin.policy, self._twin.rollout_buffer = copy.deepcopy((self.policy, self.rollout_buffer))
+        self._twin.policy.optimizer = Muon(self._twin.policy.parameters(), lr=0.0)
+        self._update: Future[None] | None = None
+        with ThreadPoolExecutor(1) as self._worker:
+            super().learn(*arguments, **options)
+            self._catch_up()
+        return self
+
+    def train(self) -> None:
+        self._catch_up()
+        self._twin.rollout_buffer, self.rollout_buffer = self.rollout_buffer, self._twin.rollout_buffer
+        self._twin._current_progress_remaining = self._current_progress_remaining
+        self._update = self._worker.submit(one_thread()(PPO.train), self._twin)
+
+    def _catch_up(self) -> None:
+        if self._update is not None:
+            self._update.result()
+        self.policy.load_state_dict(self._twin.policy.state_dict())
+
+
 def make_model(agent: Agent, env: Any, lesson: Lesson, seed: int) -> PPO | DQN:
     """An SB3 model that trains the agent's own network."""
     first, last = lesson.rates
@@ -96,7 +128,8 @@ def make_model(agent: Agent, env: Any, lesson: Lesson, seed: int) -> PPO | DQN:
     model: PPO | DQN
     if agent.algorithm == "ppo":
         rollouts = {"n_steps": lesson.rollout, "batch_size": batch, "n_epochs": lesson.epochs}
-        model = PPO("MlpPolicy", env, gae_lambda=0.8, ent_coef=lesson.entropy, vf_coef=0.25, **rollouts, **common)
+        kind = _OverlappedPPO if lesson.hurried else PPO
+        model = kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=lesson.entropy, vf_coef=0.25, **rollouts, **common)
     else:
         replay = {"buffer_size": min(lesson.steps, 200_000), "learning_starts": 0, "batch_size": batch // 4}
         pace = {"train_freq": 1, "gradient_steps": 2, "target_update_interval": 50 * getattr(env, "num_envs", 1)}

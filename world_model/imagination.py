@@ -27,7 +27,7 @@ def _begin(road: Records, scene: Records, rows: Records, seeds: Records, worlds:
         key, world, own = mix(seeds[k], 0), worlds[rows[k]], cars[rows[k]]
         start = int(keyed_uniform(key, 0) * len(scene[0]))
         moment = (scene[0][start], scene[1][start])
-        place(lanes, rules, moment, math.inf, world, own)
+        place(lanes, rules, moment, SECONDS + 6, world, own)
         guess_intentions(lanes, rules, moment, (key, int(keyed_uniform(key, 1) < VARIED), 2), world, own)
 
 

@@ -27,12 +27,12 @@ from hitl.world_model.predictor import LabelledPredictor
 
 CLONING_UPDATES = 150
 CORRECTION_UPDATES, CORRECTION_RATE = 20, 1e-4
-PRACTICE_WORLDS, PRACTICE_RATES = 512, (2e-3, 1e-4)  # from the first round's start to the last round's end
+PRACTICE_WORLDS, PRACTICE_RATES = 1024, (3e-3, 1e-4)  # from the first round's start to the last round's end
 REAL_RATE = 3e-5
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 50.0, 2.0, 1.0
+CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 45.0, 2.0, 0.5
 REWARD_SCALE = 0.3
 
 
@@ -84,7 +84,7 @@ def _practice_lesson(run: Run, this: Round) -> Lesson:
     steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout * possible
     number = min(this.number, settings.rounds)
     start, end = np.interp((number - 1, number), (0, settings.rounds), PRACTICE_RATES).tolist()
-    return Lesson(steps, (start, end), rollout=ROLLOUT)
+    return Lesson(steps, (start, end), rollout=ROLLOUT, batch=2048, hurried=True)
 
 
 def explore(run: Run, this: Round) -> None:
@@ -93,7 +93,7 @@ def explore(run: Run, this: Round) -> None:
     if not this.file("agent.safetensors").exists():
         rollout, practised = settings.environments * ROLLOUT, _practice_lesson(run, this).steps > 0
         total = math.ceil(settings.steps / settings.rounds / rollout) * rollout
-        rate = REAL_RATE if practised else PRACTICE_RATES[0] / 4
+        rate = REAL_RATE if practised else PRACTICE_RATES[0] / 6
         lesson = Lesson(total, (rate, rate), rollout=ROLLOUT, batch=256, epochs=2 if practised else 8)
         shield = run.shield(config.gate.mode, run.oracle(_queries_left(run)))
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
@@ -112,11 +112,9 @@ def explore(run: Run, this: Round) -> None:
 
 def teach_corrections(agent: Agent, steps: Steps, seed: int) -> None:
     """Teach the oracle's action where it drove, and anything but the blocked action where the gate stepped in."""
-    rows = np.flatnonzero((steps.table["executed"] != steps.table["proposed"]) | (steps.table["actor"] > GATE))
-    scene, table = steps.scene[rows], steps.table[rows]
-    wanted = np.where(
-        (table["actor"] == GATE)[:, None], ~only(table["proposed"], scene), only(table["executed"], scene)
-    )
+    scene, table = steps.scene[steps.decisions], steps.table[steps.decisions]
+    wanted = np.where((table["actor"] > GATE)[:, None], only(table["executed"], scene), True)
+    wanted &= ~only(table["proposed"], scene) | (table["executed"] == table["proposed"])[:, None]
     imitate(agent, scene, wanted, CORRECTION_UPDATES, seed, CORRECTION_RATE)
 
 
