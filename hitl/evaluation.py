@@ -1,6 +1,6 @@
 """Driving a policy through unseen episodes, with the gate on or off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +49,20 @@ def evaluate(
     driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else policy
     name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
     setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
-    return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance)
+    return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance, run.imported_seeds())
 
 
 def measure(
-    simulator: Simulator, shield: Shield, policy: Policy, episodes: int, seed: int, advance: Callable[[float], None]
+    simulator: Simulator,
+    shield: Shield,
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    advance: Callable[[float], None],
+    seen: Container[int] = (),
 ) -> dict[str, Any]:
     """The figures of `Tally`. `advance` is told of each finished episode."""
-    drive = Drive(simulator, shield, seeds.evaluation_episodes(seed, episodes), record=False)
+    drive = Drive(simulator, shield, seeds.evaluation_episodes(seed, episodes, seen), record=False)
     tally = Tally(len(drive.episodes))
     drive.listeners += [tally, lambda turn: advance(turn.outcome.ended.sum())]
     drive.follow(policy)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +40,19 @@ def reading(path: Path) -> Iterator[None]:
             fix = "Restore it from a copy"
         cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
         raise HitlError(f"{path} is missing or damaged ({cause[0]}). {fix}. Labels are not affected.") from error
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise HitlError(f"Another command is working on {folder}. Wait for it, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @dataclass(frozen=True)
@@ -110,18 +123,9 @@ class Folder:
                     "Leave them as they were to continue it, or name a new folder."
                 )
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusive(self) -> AbstractContextManager[None]:
         """Keep other training commands out. Labelling and evaluation need no lock."""
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise HitlError(f"Another command is working on {self.path}. Wait for it, or stop it.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return exclusive(self.path)
 
     def rounds(self) -> list[Round]:
         """The finished rounds."""

@@ -196,6 +196,11 @@ class Run:
     def demonstrations(self) -> Steps | None:
         return self.steps(self.folder.demonstration_files())
 
+    def imported_seeds(self) -> set[int]:
+        """Imported demonstrations bring their own seeds, which evaluation must then leave out."""
+        steps = self.steps(file for file in self.folder.demonstration_files() if file.name.startswith("imported-"))
+        return set() if steps is None else set(steps.table["episode"].tolist())
+
     def exploration(self) -> Steps | None:
         """The agent's real driving: in finished rounds, then in the cockpit."""
         rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]

@@ -1,7 +1,8 @@
 """Seeds, split so that training, calibration and evaluation never share an episode."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum
+from itertools import islice
 
 import numpy as np
 
@@ -30,9 +31,10 @@ def episodes(seed: int, purpose: Purpose, part: int = 0) -> Iterator[int]:
     return iter(range(first, (purpose + 1) * EVALUATION_SEEDS))
 
 
-def evaluation_episodes(first: int, count: int) -> Iterator[int]:
+def evaluation_episodes(first: int, count: int, seen: Container[int] = ()) -> Iterator[int]:
+    """`count` seeds from `first` on, passing over those that were `seen` in training."""
     if count < 1:
         raise HitlError(f"The number of episodes must be at least 1, not {count}.")
     if not 0 <= first <= EVALUATION_SEEDS - count:
         raise HitlError(f"Evaluation seeds run from 0 to {EVALUATION_SEEDS - 1}; higher ones are kept for training.")
-    return iter(range(first, first + count))
+    return islice((seed for seed in range(first, EVALUATION_SEEDS) if seed not in seen), count)

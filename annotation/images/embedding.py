@@ -10,7 +10,8 @@ import numpy as np
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.encoder import DEFAULT_MODEL, ImageEncoder, OpenClip, load_encoder
 from hitl.annotation.images.pictures import Images, Picture, Unreadable, gather
-from hitl.envs.errors import HitlError, missing_extra
+from hitl.envs.cluster import dask_client
+from hitl.envs.errors import HitlError
 from hitl.envs.progress import progress
 
 BATCH = 16
@@ -116,16 +117,10 @@ def _encode(model: str | ImageEncoder, batch: Batch) -> Outcomes:
 
 
 def _encode_on(scheduler: str, encoder: ImageEncoder, batches: Iterator[Batch]) -> Iterator[Outcomes]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise missing_extra("cluster") from None
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
-        raise HitlError(f"No Dask scheduler answers at '{scheduler}'. Start one, or leave --scheduler out.") from None
     model = encoder.model if isinstance(encoder, OpenClip) else encoder  # by name, a worker loads it once
-    with client:
+    with dask_client(scheduler) as client:
+        from distributed import as_completed
+
         sent = ([(key, replace(picture, source=picture.content())) for key, picture in batch] for batch in batches)
         futures = (client.submit(_encode, model, batch, pure=False) for batch in sent)
         # A few batches wait for each thread, so that the whole folder is never in memory.

@@ -7,13 +7,17 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
-from hitl.cli import images, label, rule, run, takeover
+from hitl.cli import images, label, results, rule, run, takeover
 from hitl.envs.errors import HitlError
 
 app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
 for verb, stage in run.STAGES.items():
     app.command(stage, name=verb)
 app.command(run.evaluate)
+app.command(results.report)
+app.command(results.sweep)
+app.command(results.export)
+app.command(results.import_, name="import")
 app.command(takeover.takeover)
 app.command(takeover.calibrate)
 app.command(label.app)

@@ -119,7 +119,8 @@ def _grouped(entries: list[Entry]) -> dict[str, list[Entry]]:
 
 def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
     members = sorted(members, key=lambda entry: entry.settings["seed"])
-    measured, measures = [entry.measures() for entry in members], {}
+    measured = [entry.measures() for entry in members]
+    measures: dict[str, dict[str, Any]] = {}
     for key in measured[0]:
         values = np.array([each[key] for each in measured if each[key] is not None], float)
         interval = bootstrap(values)
@@ -129,7 +130,9 @@ def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
     # Every run is evaluated on the same episodes, which therefore count once.
     episodes = members[0].evaluated("on")["episodes"]
     for rate in (measures["gate_on_crash_rate"], measures["gate_off_crash_rate"]):
-        rate["episode_interval"] = wilson((rate["mean"] or 0) * episodes, episodes)  # type: ignore[operator]
+        rate["episode_interval"] = wilson(rate["mean"] * episodes, episodes)
+        ends = [*rate["episode_interval"], *(rate["interval"] or [])]
+        rate["widest_interval"] = [min(ends), max(ends)]
     return {
         "name": name,
         "runs": [str(entry.path) for entry in members],
@@ -167,6 +170,5 @@ def _safety_against_speed(figures: list[dict[str, Any]], gate: str) -> Markup:
     series = []
     for group in figures:
         speed, rate = (group["measures"][f"gate_{gate}_{key}"] for key in ("mean_speed", "crash_rate"))
-        ends = [*rate["episode_interval"], *(rate["interval"] or [])]
-        series.append(Series(group["name"], [speed["mean"]], [rate["mean"]], "points", [[min(ends), max(ends)]]))
+        series.append(Series(group["name"], [speed["mean"]], [rate["mean"]], "points", [rate["widest_interval"]]))
     return chart(series, "Mean speed (m/s)", "Crash rate", percent="y", showlegend=False)

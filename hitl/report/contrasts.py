@@ -51,6 +51,15 @@ class Contrast:
     hypotheses: int
     findings: list[Finding]  # significant ones first, then by the size of the difference
 
+    def in_words(self) -> str:
+        sentences = []
+        for opening, sign in (("More often", 1), ("Less often", -1)):
+            texts = [
+                each.text for each in self.findings if each.significant and sign * (each.target - each.reference) > 0
+            ]
+            sentences += [f"{opening}: {'; '.join(texts[:3])}."] * bool(texts)
+        return " ".join(sentences) or "No difference is significant."
+
 
 def contrast(target: Scenes, reference: Scenes, comparisons: int = 1) -> Contrast | None:
     """Test every clause in both directions, allowing for `comparisons` such contrasts. None if a group is empty."""

@@ -61,11 +61,14 @@ def count_axis(highest: float) -> dict[str, Any]:
 
 
 def safety_against_speed(evaluation: Sequence[Mapping[str, Any]]) -> Markup:
+    drivers: dict[str, list[Mapping[str, Any]]] = {}
+    for row in (row for row in evaluation if row["backend"] == evaluation[0]["backend"]):
+        name = DRIVERS.get(row["policy"], row["policy"]) + ", gated" * (row["gate"] != "off")
+        drivers.setdefault(name, []).append(row)
     series = []
-    for (policy, name), colour in zip(DRIVERS.items(), (*COLOURS[:3], GREY), strict=True):
-        rows = [row for row in evaluation if row["policy"] == policy and row["backend"] == evaluation[0]["backend"]]
+    for name, rows in drivers.items():
         x, y, interval = ([row[key] for row in rows] for key in ("mean_speed", "crash_rate", "crash_interval"))
-        series.append(Series(name, x, y, "points", interval, colour, [f"gate {row['gate']}" for row in rows]))
+        series.append(Series(name, x, y, "points", interval, notes=[f"gate {row['gate']}" for row in rows]))
     return chart(series, "Mean speed (m/s)", "Crash rate", percent="y")
 
 

@@ -40,20 +40,24 @@ def explained_overrides(run: Run, phases: list[Phase], count: int) -> list[Overr
 
 
 def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
-    """The riskiest of each kind of swap comes before the second of any, and an episode is shown once."""
+    """By the risk averted. The best of each kind of swap comes before the second of any; an episode is shown once."""
     found = {}
     for phase in rounds:
         replaced = phase.table["executed"] != phase.table["proposed"]
         for row, step in zip(phase.rows[replaced].tolist(), phase.table[replaced], strict=True):
             found[phase, row] = step
     seen, kinds, ranked = set(), Counter[tuple](), []
-    for (phase, row), step in sorted(found.items(), key=lambda item: -np.nan_to_num(item[1]["risk"])):
+    for (phase, row), step in sorted(found.items(), key=lambda item: -_averted(item[1])):
         if step["episode"] not in seen:
             kind = step["proposed"], step["executed"], step["actor"]
             seen.add(step["episode"])
             ranked.append((kinds[kind], kinds[kind[:1]], len(ranked), phase, row))
             kinds.update([kind, kind[:1]])
     return [(phase, row) for *_, phase, row in sorted(ranked)[:count]]
+
+
+def _averted(step: np.void) -> float:
+    return float(np.nan_to_num(step["risk"] - step["executed_risk"]))
 
 
 def _shield_of(run: Run, this: Round) -> Shield:

@@ -1,0 +1,136 @@
+"""`run_sweep`: hand a grid's runs to Dask workers, keep each as it comes back, and compare them."""
+
+import io
+import logging
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tomli_w
+
+from hitl.config import Config
+from hitl.envs.cluster import dask_client, room_for
+from hitl.envs.errors import HitlError
+from hitl.envs.files import write_text
+from hitl.envs.progress import progress
+from hitl.folder import Folder, exclusive, write_json
+from hitl.plugins import is_plugin
+from hitl.report.comparison import compare
+from hitl.run import code_named_by, load
+from hitl.scenarios import make_scenario
+from hitl.sweep.grid import Cell, read_grid
+from hitl.sweep.work import Job, Result, play
+
+log = logging.getLogger(__name__)
+
+RUN_MEMORY = 3 * 10**9  # bytes
+MAX_WORKERS = 256
+MAX_CODE = 10**7  # bytes of plug-in files sent with a run
+
+
+def run_sweep(
+    path: Path | str, *, out: Path | str | None = None, workers: int | None = None, scheduler: str | None = None
+) -> dict[str, Any]:
+    """As `hitl sweep`. Runs already in `out`, by default runs/<the file's name>, are kept; the others are made."""
+    if workers is not None and scheduler is not None:
+        raise HitlError("--workers starts local processes and --scheduler uses a cluster's. Give one of them.")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise HitlError(f"The number of workers must be from 1 to {MAX_WORKERS}, not {workers}.")
+    cells, folder = read_grid(Path(path)), Path(out or Path("runs", Path(path).stem))
+    if Folder.is_run(folder):
+        raise HitlError(f"{folder} is a run, and a sweep needs a folder of its own. Name one with --out.")
+    for scenario in {cell.config.scenario.model_dump_json(): cell.config.scenario for cell in cells}.values():
+        make_scenario(scenario)
+    with exclusive(folder):
+        jobs = [_job(cell) for cell in cells if not _is_kept(cell, folder)]
+        log.info("%d runs, of which %d are already in %s", len(cells), len(cells) - len(jobs), folder)
+        started = time.perf_counter()
+        errors = dict(_play_all(jobs, folder, workers, scheduler)) if jobs else {}
+        result = {"folder": str(folder), "made": len(jobs) - len(errors), "seconds": time.perf_counter() - started}
+        result |= {"runs": [_outcome(cell, folder, errors.get(cell.name)) for cell in cells], "failed": len(errors)}
+        # The sweep file named the same code as these runs do, or `_is_kept` would have refused them.
+        runs = [load(folder / cell.name, trust=True) for cell in cells if cell.name not in errors]
+        result["comparison"] = compare(runs, folder / "comparison.html") if runs else None
+        write_json(folder / "sweep.json", result)
+    return result
+
+
+def _is_kept(cell: Cell, folder: Path) -> bool:
+    """A run arrives whole or not at all, so its folder's presence means that it is done."""
+    if not (folder / cell.name).exists():
+        return False
+    kept = Folder(folder / cell.name)
+    kept.require_same(cell.config.settings())
+    if kept.config != cell.config:
+        raise HitlError(f"{kept.path} has settings that the sweep file no longer gives. Name a new folder with --out.")
+    return True
+
+
+def _job(cell: Cell) -> Job:
+    encoder = Path(cell.config.labels.encoder)
+    if encoder.is_dir() and not encoder.is_absolute():
+        raise HitlError(f"Workers cannot see the encoder in {encoder}. Give the absolute path at which they have it.")
+    return Job(cell.name, tomli_w.dumps(cell.config.settings()), _plugin_files(cell.config))
+
+
+def _plugin_files(config: Config) -> dict[str, bytes]:
+    """Each plug-in named by a relative path, with the Python files beside it, which it may import."""
+    files: set[Path] = set()
+    for file in (Path(spec.rpartition(":")[0]) for spec in code_named_by(config) if is_plugin(spec)):
+        if file.is_absolute():
+            continue
+        if ".." in file.parts or not file.is_file():
+            raise HitlError(f"There is no file {file} under {Path.cwd()}. Name one that is, or an absolute path.")
+        files.update(file.parent.glob("*.py"))
+    if sum(file.stat().st_size for file in files) > MAX_CODE:
+        raise HitlError(f"The plug-ins' folders hold over {MAX_CODE:,} bytes of Python. Give them one of their own.")
+    return {file.as_posix(): file.read_bytes() for file in files}
+
+
+def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: str | None) -> Iterator[tuple[str, str]]:
+    """Store each finished run, and yield the name and the error of each that failed."""
+    with (
+        dask_client(scheduler, min(workers or room_for(RUN_MEMORY), len(jobs))) as client,
+        progress("Sweep", len(jobs)) as advance,
+    ):
+        from distributed import as_completed
+
+        if not client.nthreads():
+            log.warning("The cluster has no workers yet. Waiting for them.")
+        names = {client.submit(play, job, pure=False): job.name for job in jobs}
+        for future in as_completed(list(names), loop=client.loop):
+            name, result = names.pop(future), _fetched(future)
+            record = folder / "failures" / f"{name}.log"
+            advance(1)
+            if result.archive is not None:
+                _unpack(result.archive, folder / name)
+                record.unlink(missing_ok=True)
+                log.info("Finished %s", name)
+            else:
+                write_text(record, result.log)
+                error = (result.log.strip().splitlines() or ["It stopped without a word."])[-1].removeprefix("Error: ")
+                log.warning("Failed %s: %s", name, error)
+                yield name, error
+
+
+def _fetched(future: Any) -> Result:
+    try:
+        return future.result()
+    except Exception as error:  # the run killed every worker that tried it, or the cluster went away
+        return Result(None, f"The cluster did not return it: {error!r}")
+    finally:
+        future.release()
+
+
+def _unpack(archive: bytes, path: Path) -> None:
+    with TemporaryDirectory(prefix=".", dir=path.parent) as partial, zipfile.ZipFile(io.BytesIO(archive)) as packed:
+        packed.extractall(Path(partial, "run"))
+        Path(partial, "run").rename(path)
+
+
+def _outcome(cell: Cell, folder: Path, error: str | None) -> dict[str, Any]:
+    status = "finished" if error is None else "failed"
+    return {"name": cell.name, "path": str(folder / cell.name), "values": cell.values, "status": status, "error": error}

@@ -1,0 +1,86 @@
+"""What a worker does: one run, in a folder and a process of its own, sent back as an archive.
+
+The process keeps runs from sharing random generators or highway-env's class constants, and keeps a crash away from
+the worker. It has one thread wherever it runs, so results do not depend on the shape of the cluster.
+"""
+
+import io
+import os
+import subprocess
+import sys
+import threading
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ONE_THREAD = dict.fromkeys(("HITL_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+LOG_TAIL = 20_000  # bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    settings: str  # TOML
+    files: dict[str, bytes]  # plug-ins, by relative path
+
+
+@dataclass(frozen=True)
+class Result:
+    archive: bytes | None  # the finished run folder, zipped
+    log: str  # the end of what the run printed
+
+
+def play(job: Job) -> Result:
+    from distributed import get_worker
+
+    # Dask clears a dead worker's folder, and with it whatever a killed run left behind.
+    with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
+        home, run, log = Path(scratch, "home"), Path(scratch, "runs", job.name), Path(scratch, "log")
+        for name, content in (job.files | {".settings.toml": job.settings.encode()}).items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(content)
+        status = _run(run, home, log)
+        if status < 0:  # killed from outside, perhaps for memory: let it carry on once
+            status = _run(run, home, log)
+        printed = log.read_bytes()[-LOG_TAIL:].decode(errors="replace")
+        if status < 0:
+            printed += f"\nThe run was ended twice by a signal ({-status}). It may need more memory."
+        return Result(_zipped(run) if status == 0 and (run / "report.html").exists() else None, printed)
+
+
+def _run(run: Path, home: Path, log: Path) -> int:
+    command = [sys.executable, "-P", "-m", __name__, "run", str(run), "--config", ".settings.toml", "--json"]
+    with (
+        log.open("ab") as errors,
+        subprocess.Popen(
+            command,
+            cwd=home,
+            env=os.environ | ONE_THREAD,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+        ) as process,
+    ):
+        return process.wait()
+
+
+def _zipped(folder: Path) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for path in sorted(folder.rglob("[!.]*")):
+            archive.write(path, path.relative_to(folder))
+    return packed.getvalue()
+
+
+def _end_with_the_worker() -> None:
+    """The worker holds our standard input open and never writes to it, so it closes only when the worker dies."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    from hitl.cli import main
+
+    main()
