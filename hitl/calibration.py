@@ -106,7 +106,7 @@ def recalibrate(run: Run, this: Round) -> None:
 
 
 def calibrate_gate(run: Run, miss_rate: float | None = None, episodes: int | None = None) -> dict[str, Any]:
-    """Find the risk from which intervention mode asks, in at most `episodes`, and store it beside the latest predictor."""
+    """Find the risk from which intervention mode asks, in at most `episodes`, and store it with the predictor."""
     asked_for = {"miss_rate": miss_rate, "episodes": episodes}
     miss_rate = run.config.gate.miss_rate if miss_rate is None else miss_rate
     if not 0 < miss_rate < 1:

@@ -7,18 +7,25 @@ under the k-th lowest of them with a chance of at most k / (n + 1).
 import math
 
 import numpy as np
+from scipy.special import betainc
 
-_ROUNDING = 1e-9
+CONFIDENCE = 0.8
 
 
 def unsafe_episodes_needed(miss_rate: float) -> int:
-    return max(math.ceil(1 / miss_rate - _ROUNDING) - 1, 1)
+    return max(math.ceil(1 / miss_rate - 1e-9) - 1, 1)
 
 
 def conformal_threshold(scores: np.ndarray, miss_rate: float) -> float | None:
-    """The highest threshold that a new unsafe episode's score reaches with a chance of 1 - `miss_rate` or more.
+    """A threshold that a new unsafe episode's score reaches with a chance of 1 - `miss_rate` or more.
 
     `scores` are those of the unsafe calibration episodes. None if they are too few.
     """
-    rank = min(math.floor(miss_rate * (len(scores) + 1) + _ROUNDING), len(scores))
-    return float(np.sort(scores)[rank - 1]) if rank else None
+    count = len(scores)
+    if count < unsafe_episodes_needed(miss_rate):
+        return None
+    # The highest valid rank keeps the rate only on average: about half of all calibrations would exceed it. One
+    # calibration's own miss rate follows Beta(k, n + 1 - k), so a lower rank is taken where there is one to take.
+    ranks = np.arange(1, min(math.floor(miss_rate * (count + 1)), count) + 1)
+    sure = betainc(ranks, count + 1 - ranks, miss_rate) >= CONFIDENCE
+    return float(np.sort(scores)[max(int(sure.sum()), 1) - 1])

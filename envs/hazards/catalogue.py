@@ -12,7 +12,7 @@ KINDS = ("stalled_car", "wrong_way", "debris", "lane_closure", "cut_in", "hard_b
 HELD_OUT = ("wrong_way", "lane_closure", "sensor_dropout")  # never in the training mix
 MAX_RATE = 30.0  # all rates are onsets a minute
 
-DEFAULT_MIX = dict.fromkeys(KINDS, 0.15) | {"fog": 0.075, "sensor_dropout": 0.075}
+DEFAULT_MIX = dict.fromkeys(KINDS, 0.4) | {"fog": 0.2, "sensor_dropout": 0.2}
 MIXES = {
     "hazards": DEFAULT_MIX,
     "hazards-training": {kind: rate for kind, rate in DEFAULT_MIX.items() if kind not in HELD_OUT},

@@ -10,7 +10,6 @@ from itertools import islice
 import numpy as np
 
 from hitl import seeds
-from hitl.agents.drivers import SimulatedExpert
 from hitl.calibration import Calibration, calibrate, drive_alone
 from hitl.envs.compiled import CompiledSimulator
 from hitl.envs.hazards.catalogue import HELD_OUT
@@ -21,7 +20,7 @@ from hitl.run import Run
 from hitl.seeds import Purpose
 from hitl.takeover.course import AtHome, with_hazards
 from hitl.takeover.moment import Moment, scores
-from hitl.takeover.person import Person, reaction_times
+from hitl.takeover.person import CarefulDriver, Person, reaction_times
 from hitl.takeover.policies import GATE_ALONE, OURS, SWEPT, Builder, chosen_policies, own_rules
 from hitl.takeover.settings import MAX_EPISODES, TakeoverSettings
 from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover, Joint
@@ -119,7 +118,7 @@ class Comparison:
 
 def make_setup(run: Run, settings: TakeoverSettings) -> Setup:
     times, scenario = reaction_times(settings.person.reaction, run.path), with_hazards(run.scenario, settings.hazards)
-    driver = run.part("oracle") or SimulatedExpert(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
+    driver = run.part("oracle") or CarefulDriver(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
     person = Person(driver, times, settings.person.error_rate, settings.person.no_answer_rate)
     agent = AtHome(run.agent, run.scenario.road)
     return Setup(scenario, agent, run.world_model(), run.predictor(), run.config.gate.threshold, person)

@@ -12,6 +12,11 @@ from hitl.gates import Assessment
 from hitl.world_model.facts import observed_facts
 
 ALARMING = 1e9  # the highest score
+BLIND = 2.0  # s; a car that sees less of the road than it drives in these is blind
+
+
+def is_blind(scene: Scene) -> np.ndarray:
+    return scene.ego["sight"] < BLIND * scene.ego["speed"]
 
 
 class Moment:

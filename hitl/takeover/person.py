@@ -14,12 +14,16 @@ from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.scene import Scene
 from hitl.gates import checked_actions
+from hitl.world_model.facts import pace
+from hitl.world_model.futures import WorldModel, every_action
 
 MEAN_SECONDS = {"instant": 0.0, "alert": 0.83, "distracted": 2.7}
 SPREAD = 0.45  # of the logarithm; the lognormal shape is an assumption
 MAX_SECONDS = 60.0
 NEVER = 1 << 40  # ticks
 REACTION, ANSWERS, ERRS, SLIP, CHANCE = range(100, 105)  # what a draw is for
+CRUISING = 25.0  # m/s
+TIME_GAP, UNEASY, SEEN_AHEAD = 1.5, 5.0, 4.0  # s: wanted behind a car, before a collision, and of visible road
 
 _PER_SECOND = {"seconds": 1, "milliseconds": 1000}
 _COLUMNS = dict.fromkeys(("s", "sec", "secs", "value", "reaction", "reaction_time", "reaction_time_s"), "seconds")
@@ -69,6 +73,28 @@ def _read_times(path: Path) -> np.ndarray:
     if not times:
         raise HitlError(f"{path} holds no reaction times. Give one a row, in a column named seconds.")
     return np.sort(times)
+
+
+@dataclass(frozen=True)
+class CarefulDriver:
+    """Drives as someone does who has been called to the wheel: of the least risky actions, the one that keeps its
+    distance and a moderate speed. The run's simulated expert races, and crashes among hazards as often as the agent."""
+
+    model: WorldModel
+
+    def act(self, scene: Scene) -> np.ndarray:
+        futures = self.model.predict(scene, every_action(scene))
+        facts, wanted = futures.facts, np.minimum(scene.ego["sight"][:, None] / SEEN_AHEAD, CRUISING)
+        appeal = (  # in m/s
+            np.minimum(facts["speed"], wanted)
+            + np.minimum(pace(facts), wanted)
+            - 0.1 * facts["speed"]
+            - 30 * np.maximum(1 - facts["time_gap"] / TIME_GAP, 0)
+            - 30 * np.maximum(1 - facts["time_to_collision"] / UNEASY, 0)
+            - 1.5 * np.abs(facts["lane_shift"])
+            + 1e-3 * (futures.actions == scene.road.actions.index("IDLE"))
+        )
+        return np.argmax(appeal - 3e4 * futures.collision.astype(float), axis=1)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ MAX_EPISODES = 100_000
 
 class PersonSettings(Section):
     reaction: str = Field("alert", description="instant, alert, distracted, measured, or a file of seconds")
-    error_rate: float = Field(0.01, ge=0, le=1, description="Share of decisions that are a random action")
+    error_rate: float = Field(0.005, ge=0, le=1, description="Share of decisions that are a random action")
     no_answer_rate: float = Field(0.05, ge=0, le=1, description="Share of requests that are never answered")
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.gates import SafeSelfExploration
-from hitl.takeover.moment import TakeoverRule, scores
+from hitl.gates import Assessment, SafeSelfExploration
+from hitl.takeover.moment import TakeoverRule, is_blind, scores
 from hitl.takeover.person import NEVER
 from hitl.takeover.settings import HandBack
 from hitl.takeover.traffic import Traffic
@@ -25,6 +25,13 @@ class Arm:
 
 
 NEVER_ASK, ALWAYS_DRIVE = Arm(), Arm(starts_with=PERSON)
+
+
+def fall_back(risks: Assessment, rows: np.ndarray) -> np.ndarray:
+    """The least risky action. A blind car finds no risk in what it cannot see, so of equal actions it brakes."""
+    risk, slower = risks.of_all(rows), risks.scene.road.actions.index("SLOWER")
+    braking = is_blind(risks.scene)[rows] & (risk[:, slower] <= risk.min(axis=1))
+    return np.where(braking, slower, risks.least_risky(rows))
 
 
 class Handover:
@@ -58,7 +65,7 @@ class Handover:
 
         wheel, actions = self._wheel[drives], now.moment.proposed[now.rows]
         rows, place = np.unique(now.rows[wheel == FALLBACK], return_inverse=True)
-        actions[wheel == FALLBACK] = now.risks.least_risky(rows, setup.threshold)[place]
+        actions[wheel == FALLBACK] = fall_back(now.risks, rows)[place]
         rows, place = np.unique(now.rows[wheel == PERSON], return_inverse=True)
         actions[wheel == PERSON] = setup.person.act(now.traffic.persons_scene[rows], now.traffic.worlds[rows])[place]
         return Choice(actions, wheel, requested, wait * ((wheel == FALLBACK) & (wait < rules["ticks"])))

@@ -1,4 +1,4 @@
-"""The rivals that judge distances: time to collision, time headway and RSS (Shalev-Shwartz et al., arXiv:1708.06374)."""
+"""Rivals that judge distances: time to collision, time headway and RSS (Shalev-Shwartz et al., arXiv:1708.06374)."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -177,7 +177,7 @@ def _account(setup: Setup, log: np.ndarray, now: Now, choice: Choice, after: Tra
 
 
 def _seconds_to_crash_alone(setup: Setup, traffic: Traffic, rows: np.ndarray) -> np.ndarray:
-    """How soon the agent would crash in `rows` if nobody stepped in, or inf. This judges a request; no policy sees it."""
+    """How soon the agent would crash in `rows` if nobody stepped in, or inf. No policy is told."""
     road, began = traffic.task.road, traffic.worlds["time"][0]
     running, place = np.unique(rows, return_inverse=True)
     seconds, whole = np.full(len(running), np.inf), np.arange(len(running))

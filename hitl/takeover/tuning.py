@@ -1,4 +1,4 @@
-"""Tuning every policy the same way: in the closed loop, on calibration seeds, for the fewest crashes within the budget."""
+"""Tuning every policy alike: in the closed loop, on calibration seeds, for the fewest crashes within the budget."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from hitl.takeover.policies import Variants
 from hitl.takeover.sharing import NEVER_ASK, Arm
 
 AIMS = (0.3, 0.6, 0.8, 0.95, 1.1, 2.0)  # the shares of a sweep, in budgets; close together where policies are compared
-FIRST_GUESS = 0.4  # alarms a decision, for each share of the time
+FIRST_GUESS = 0.7  # alarms a decision, for each share of the time
 
 Play = Callable[[Sequence[Arm]], np.ndarray]  # arms to (arms, episodes) DRIVE
 
@@ -42,7 +42,9 @@ class Dial:
         return float(min(np.exp(levels[-1] + (np.log(share) - shares[-1]) / slope), 0.9))
 
     def _score_at(self, level: float) -> float:
-        return float(np.quantile(self.usual, max(1 - level, 0), method="lower"))
+        """Under the highest score, so that a rule that says only yes or no is heard however often it says yes."""
+        score, lower = np.quantile(self.usual, max(1 - level, 0), method="lower"), self.usual < self.usual.max()
+        return float(min(score, self.usual[lower].max()) if lower.any() else score)
 
 
 def crash_rate_at(budget: float, points: Sequence[tuple[float, float]]) -> float:

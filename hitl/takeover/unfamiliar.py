@@ -67,7 +67,7 @@ class PolicyEnsemble:
 
 
 class Critic:
-    """ThriftyDAgger's risk: the discounted chance that the agent fails after its action, learned from its own driving."""
+    """ThriftyDAgger's risk: the discounted chance that the agent fails after an action, learned by its driving."""
 
     def __init__(self, alone: Steps, seed: int) -> None:
         rows, table, road = alone.decisions, alone.table, alone.scene.road
