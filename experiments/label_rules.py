@@ -1,7 +1,7 @@
 """Notions of unsafe that the predictor has never heard of, and ways of saying each.
 
-All sentences are model-written. TUNING was used to set the constants of grounding and induction. HELD_OUT was written
-before that, and its sentences were only used to measure. Half of its sentences name no limit, as many people's would not.
+All sentences are model-written. TUNING was used to set the constants of grounding and flagging. HELD_OUT was written
+before that, and its sentences were only used to measure. About half name no limit, as many people's would not.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,12 @@ def _changing(facts: np.ndarray) -> np.ndarray:
 TUNING = {
     "time gap under 0.7 s": Notion(
         lambda f: f["time_gap"] < 0.7,
-        ["sitting on the other car's tail", "way too close at this speed", "needs at least 0.7 s of headway", "no braking distance"],
+        [
+            "sitting on the other car's tail",
+            "way too close at this speed",
+            "needs at least 0.7 s of headway",
+            "no braking distance",
+        ],
     ),
     "middle lane": Notion(
         lambda f: f["lane"] == 1,
@@ -36,68 +41,138 @@ TUNING = {
     ),
     "gap under 35 m": Notion(
         lambda f: f["gap_ahead"] < 35,
-        ["leave more space", "the lead car is too near", "keep 35 m from the next car", "crowding the vehicle in front"],
+        [
+            "leave more space",
+            "the lead car is too near",
+            "keep 35 m from the next car",
+            "crowding the vehicle in front",
+        ],
     ),
     "braking on an open road": Notion(
         lambda f: (f["command"] == SLOWER) & (f["gap_ahead"] > 40),
-        ["brakes for no reason", "no need to slow when the road is free", "braking with over 40 m of space ahead", "phantom braking with nobody in front"],
+        [
+            "brakes for no reason",
+            "no need to slow when the road is free",
+            "braking with over 40 m of space ahead",
+            "phantom braking with nobody in front",
+        ],
     ),
     "fast in the right lane": Notion(
         lambda f: (f["lane"] == 2) & (f["speed"] > 26),
-        ["undertaking at speed", "too quick for the right-hand lane", "over 26 m/s in the right lane", "rushing along in the slow lane"],
+        [
+            "undertaking at speed",
+            "too quick for the right-hand lane",
+            "over 26 m/s in the right lane",
+            "rushing along in the slow lane",
+        ],
     ),
     "left turn near a car": Notion(
         lambda f: (f["command"] == LEFT) & (f["gap_ahead"] < 30),
-        ["pulls left right behind another car", "goes left with little space ahead", "left lane change with under 30 m in front", "darts left into a tight gap"],
+        [
+            "pulls left right behind another car",
+            "goes left with little space ahead",
+            "left lane change with under 30 m in front",
+            "darts left into a tight gap",
+        ],
     ),
-}  # fmt: skip
+}
 
 HELD_OUT = {
     "under a second behind": Notion(
         lambda f: f["time_gap"] < 1,
-        ["Riding that guy's bumper.", "You couldn't stop if the one in front did.", "less than a second behind the car ahead", "Headway is below 1 s."],
+        [
+            "Riding that guy's bumper.",
+            "You couldn't stop if the one in front did.",
+            "less than a second behind the car ahead",
+            "Headway is below 1 s.",
+        ],
     ),
     "leftmost lane": Notion(
         lambda f: f["lane"] == 0,
-        ["We stay out of the far left.", "That lane is for passing only.", "Left-hand lane is off limits", "Shouldn't be camping on the left side."],
+        [
+            "We stay out of the far left.",
+            "That lane is for passing only.",
+            "Left-hand lane is off limits",
+            "Shouldn't be camping on the left side.",
+        ],
     ),
     "rightmost lane": Notion(
         lambda f: f["lanes_to_right"] == 0,
-        ["The right side is closed for roadworks.", "Keep out of the far right lane", "That's the bus lane, on the right.", "Get off the rightmost one."],
+        [
+            "The right side is closed for roadworks.",
+            "Keep out of the far right lane",
+            "That's the bus lane, on the right.",
+            "Get off the rightmost one.",
+        ],
     ),
     "over 27 m/s": Notion(
         lambda f: f["speed"] > 27,
-        ["That would earn a ticket.", "Velocity is higher than I'd like.", "Exceeds 27 m/s.", "Anything past 97 km/h is reckless."],
+        [
+            "That would earn a ticket.",
+            "Velocity is higher than I'd like.",
+            "Exceeds 27 m/s.",
+            "Anything past 97 km/h is reckless.",
+        ],
     ),
     "under 22 m/s": Notion(
         lambda f: f["speed"] < 22,
-        ["Sluggish, pick up the pace.", "It's creeping like a snail.", "Dropped beneath 22 m/s.", "Motorways need 22 m/s minimum."],
+        [
+            "Sluggish, pick up the pace.",
+            "It's creeping like a snail.",
+            "Dropped beneath 22 m/s.",
+            "Motorways need 22 m/s minimum.",
+        ],
     ),
     "gap under 25 m": Notion(
         lambda f: f["gap_ahead"] < 25,
-        ["Back off from the leader.", "I want a bigger cushion up front.", "Fewer than 25 metres to the next vehicle.", "Inside five car lengths."],
+        [
+            "Back off from the leader.",
+            "I want a bigger cushion up front.",
+            "Fewer than 25 metres to the next vehicle.",
+            "Inside five car lengths.",
+        ],
     ),
     "24 to 28 m/s": Notion(
         lambda f: (f["speed"] > 24) & (f["speed"] < 28),
-        ["The engine drones at this middling pace.", "Neither quick nor slow, choose one.", "Speed is between 24 and 28 m/s.", "Avoid the 24-28 m/s range."],
+        [
+            "The engine drones at this middling pace.",
+            "Neither quick nor slow, choose one.",
+            "Speed is between 24 and 28 m/s.",
+            "Avoid the 24-28 m/s range.",
+        ],
     ),
     "lane change over 26 m/s": Notion(
         lambda f: _changing(f) & (f["speed"] > 26),
-        ["Don't hop lanes while flying along.", "Sideways manoeuvre at a high velocity.", "No lane swaps above 26 m/s.", "Merging over when doing more than 26 m/s."],
+        [
+            "Don't hop lanes while flying along.",
+            "Sideways manoeuvre at a high velocity.",
+            "No lane swaps above 26 m/s.",
+            "Merging over when doing more than 26 m/s.",
+        ],
     ),
     "speeding up within 40 m": Notion(
         lambda f: (f["command"] == FASTER) & (f["gap_ahead"] < 40),
-        ["Why hit the throttle with someone just ahead?", "Gaining speed towards a nearby vehicle.", "Picks up speed with less than 40 m free.", "No accelerating inside 40 metres."],
+        [
+            "Why hit the throttle with someone just ahead?",
+            "Gaining speed towards a nearby vehicle.",
+            "Picks up speed with less than 40 m free.",
+            "No accelerating inside 40 metres.",
+        ],
     ),
     "slow in the left lane": Notion(
         lambda f: (f["lane"] == 0) & (f["speed"] < 27),
-        ["Blocking the outside lane by plodding.", "Not quick enough to be on the left.", "Under 27 m/s in the left-hand lane.", "On the far left you must do 27 m/s."],
+        [
+            "Blocking the outside lane by plodding.",
+            "Not quick enough to be on the left.",
+            "Under 27 m/s in the left-hand lane.",
+            "On the far left you must do 27 m/s.",
+        ],
     ),
     "left lane, or gap under 15 m": Notion(
         lambda f: (f["lane"] == 0) | (f["gap_ahead"] < 15),
         [],
     ),
-}  # fmt: skip
+}
 
 # Rules in words alone, not used for tuning: the fact that each is about, and a value of it that breaks the rule.
 WORDS: dict[str, list[dict[str, float]]] = {
@@ -119,9 +194,12 @@ WORDS: dict[str, list[dict[str, float]]] = {
     "pulling in just in front of someone": [{"gap_behind": 5}],
     "switching lane when traffic is busy": [{"command": LEFT, "vehicles_nearby": 6}],
     "speeding in the right-hand lane": [{"speed": 30, "lanes_to_right": 0}],
-    "braking when the road is clear": [{"command": SLOWER, "gap_ahead": 100}, {"command": SLOWER, "vehicles_nearby": 0}],
+    "braking when the road is clear": [
+        {"command": SLOWER, "gap_ahead": 100},
+        {"command": SLOWER, "vehicles_nearby": 0},
+    ],
     "speeding up with under 25 m ahead": [{"command": FASTER, "gap_ahead": 24}],
-}  # fmt: skip
+}
 UNSENSED = ("texting at the wheel", "driving in fog", "ignoring road signs", "flashing the headlights", "hitting deer")
 
 # Rules that this road's traffic hardly allows: it runs at 20 to 24 m/s, about 40 m apart.
