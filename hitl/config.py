@@ -89,7 +89,7 @@ class GateSettings(Section):
 class Exploration(Section):
     algorithm: Annotated[Literal["ppo", "dqn"], _AnyCase] = Field("ppo", description="The SB3 learner")
     steps: int = Field(20_000, ge=1, le=10_000_000, description="Real decisions, rounded up to whole rollouts")
-    imagined_steps: int = Field(3_600_000, ge=0, description="Decisions of practice inside the world model")
+    imagined_steps: int = Field(5_400_000, ge=0, description="Decisions of practice inside the world model")
     rounds: int = Field(3, ge=1, le=500, description="Of flagging, fitting, practice and exploration")
     environments: int = Field(32, ge=1, le=4096, description="Real episodes side by side")
     width: int = Field(128, ge=8, le=4096, description="Of the agent's two hidden layers")

@@ -15,7 +15,9 @@ from hitl.world_model.junctions import guess_way
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
-BOLDEST, MEEKEST = 0.5, 1.35  # the gaps that a driver wants, against the typical driver's
+BOLDEST, MEEKEST = 0.35, 1.35  # the gaps that a strange driver wants, against the typical driver's
+CRUISING = (0.6, 0.88)  # of the speed limit: target speeds that the typical driver may well have
+FAMILIAR, UNKNOWN = 0.2, 0.4  # the strangeness of traffic that the typical driver explains, and of traffic never seen
 POSITION_DOUBT, MOTION_DOUBT = 0.3, 0.3  # m and m/s, about what the sensor reports
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over [0, 1)
 EMERGENCY = 2.0  # m/s^2 of braking that traffic does not explain, past which a driver may be stopping
@@ -99,25 +101,37 @@ def _unexplained_acceleration(
 
 
 @part
-def _vary(car: Record, key: int, meekness: float) -> None:
+def strangeness(lanes: Records, objects: Records, world: Record, cars: Records) -> float:
+    """From FAMILIAR to 1: how many of the best guesses in `cars` need an odd target speed to explain what they did."""
+    odd, known = 0, 0
+    for index in range(1, world.count):
+        car = cars[index]
+        if car.kind == IDM and not math.isnan(objects[car.id].past[0, SPEED]):
+            known += 1
+            odd += not CRUISING[0] < car.target_speed / lanes[car.lane].speed_limit < CRUISING[1]
+    return clamp(4 * odd / known - 0.4, FAMILIAR, 1.0) if known else UNKNOWN
+
+
+@part
+def _vary(car: Record, key: int, meekness: float, strange: float) -> None:
     """Neither the sensor nor the model of drivers is exact. `meekness` is in [0, 1)."""
     car.x += POSITION_DOUBT * keyed_normal(key, 6) * car.cos
     car.y += POSITION_DOUBT * keyed_normal(key, 6) * car.sin
     car.speed += MOTION_DOUBT * keyed_normal(key, 7)
-    wanted = BOLDEST + (MEEKEST - BOLDEST) * meekness
+    wanted = 1 + strange * (BOLDEST + (MEEKEST - BOLDEST) * meekness - 1)
     car.time_gap *= wanted
     car.jam_distance *= math.sqrt(wanted)
     car.comfort_braking *= min(wanted + 0.1, 1.0)
-    car.change_gain *= 2 * keyed_uniform(key, 2) - 0.5
+    car.change_gain *= 1 + strange * (2 * keyed_uniform(key, 2) - 1.5)
 
 
 @part
-def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record, world: Record, cars: Records) -> None:
+def guess_intentions(road: Records, moment: Record, draw: Record, strange: float, world: Record, cars: Records) -> None:
     """Give each placed driver a target lane, target speed, timer and route.
 
-    `draw` is (key, sample, samples). Sample 0 is the best guess.
+    `draw` is (key, sample, samples). Sample 0 is the best guess; the others vary more the `strange`r the traffic.
     """
-    key, sample, samples = draw
+    (lanes, rules), (key, sample, samples) = road, draw
     doubt = 1.0 if sample else 0.0
     for me in range(1, world.count):
         car, own = cars[me], mix(mix(key, cars[me].id), sample)
@@ -131,7 +145,7 @@ def guess_intentions(lanes: Records, rules: Record, moment: Record, draw: Record
         phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
         car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
         if sample:
-            _vary(car, own, (keyed_uniform(key, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1)
+            _vary(car, own, (keyed_uniform(key, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1, strange)
         free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
         if not math.isnan(free):
             # IDM's free acceleration is a (1 - (v / v0)^4); solve it for v0.

@@ -14,7 +14,7 @@ from hitl.envs.kernel.state import VEHICLE, WORLD
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
-from hitl.world_model.belief import guess_intentions, place
+from hitl.world_model.belief import UNKNOWN, guess_intentions, place
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
@@ -28,7 +28,7 @@ def _begin(road: Records, scene: Records, rows: Records, seeds: Records, worlds:
         start = int(keyed_uniform(key, 0) * len(scene[0]))
         moment = (scene[0][start], scene[1][start])
         place(lanes, rules, moment, SECONDS + 6, world, own)
-        guess_intentions(lanes, rules, moment, (key, int(keyed_uniform(key, 1) < VARIED), 2), world, own)
+        guess_intentions((lanes, rules), moment, (key, int(keyed_uniform(key, 1) < VARIED), 2), UNKNOWN, world, own)
 
 
 @kernel

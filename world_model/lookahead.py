@@ -10,7 +10,7 @@ from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, DIRECT, IDM
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
-from hitl.world_model.belief import guess_intentions, place, scene_key
+from hitl.world_model.belief import guess_intentions, place, scene_key, strangeness
 from hitl.world_model.facts import FACTS, measure
 from hitl.world_model.search import LIMITS, descend, least_danger, play, workspace
 
@@ -22,8 +22,8 @@ class Lookahead:
     samples: int = 8  # worlds a decision; the first is the likeliest
     horizon: float = 6.0  # s
     budget: int = 60  # moves that one search may try
-    margin_length: float = 1.5  # m
-    margin_width: float = 0.5  # m
+    margin_length: float = 1.0  # m
+    margin_width: float = 0.35  # m
     seed: int = 0
 
     def limits(self, road: Road) -> np.ndarray:
@@ -42,7 +42,8 @@ def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: R
     place(lanes, rules, moment, horizon, world, cars)
     cars[0].crashed = False  # the search starts from a whole car, whatever it is asked
     if len(tracks) == 0:
-        guess_intentions(lanes, rules, moment, draw, world, cars)
+        strange = strangeness(lanes, moment[1], stack[0][0, 0], stack[1][0, 0]) if draw[1] else 0.0
+        guess_intentions(road, moment, draw, strange, world, cars)
     for index in range(world.count if len(tracks) else 0):
         if cars[index].kind == IDM:
             cars[index].kind = DIRECT

@@ -26,13 +26,13 @@ from hitl.world_model.imagination import Imagination
 from hitl.world_model.predictor import LabelledPredictor
 
 CLONING_UPDATES = 150
-CORRECTION_UPDATES, CORRECTION_RATE = 20, 1e-4
+CORRECTION_UPDATES, CORRECTION_RATE = 20, 5e-5
 PRACTICE_WORLDS, PRACTICE_RATES = 1024, (3e-3, 1e-4)  # from the first round's start to the last round's end
-REAL_RATE = 3e-5
+REAL_RATE = 1e-5
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 45.0, 2.0, 0.5
+CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 40.0, 1.0, 1.0
 REWARD_SCALE = 0.3
 
 
