@@ -5,17 +5,19 @@ import numpy as np
 from hitl.envs.goals import has_arrived, is_on_road
 from hitl.envs.scene import Scene
 
-GOAL, LANE_TOWARDS_GOAL = 15.0, 3.0  # where 1 is the difference between the demonstrator's worst and best step
+# Here 1 is the difference between the demonstrator's worst and best step.
+GOAL, LANE_TOWARDS_GOAL, STANDING_STILL = 25.0, 3.0, 2.0
 
 
 def progress_pay(before: Scene, after: Scene) -> np.ndarray | float:
-    """(batch,): pay for reaching the goal, or a lane nearer to it. Turning back costs as much."""
+    """(batch,): pay for reaching the goal, and for getting nearer to it. Turning back costs as much."""
     road = before.road
     if not road.has_goal:
         return 0.0
-    arrived = has_arrived(road.lanes, after.ego).astype(float) - has_arrived(road.lanes, before.ego)
+    was_there, is_there = (has_arrived(road.lanes, scene.ego).astype(float) for scene in (before, after))
+    dawdling = (1 - after.ego["speed"] / road.target_speeds[-1]) * (1 - is_there) * (not road.lanes_from_goal.any())
     were, are = (np.abs(road.lanes_from_goal[scene.ego["target_lane"]]) for scene in (before, after))
-    return GOAL * arrived + LANE_TOWARDS_GOAL * np.nan_to_num(were - are)
+    return GOAL * (is_there - was_there) + LANE_TOWARDS_GOAL * np.nan_to_num(were - are) - STANDING_STILL * dawdling
 
 
 def left_road(scene: Scene) -> np.ndarray | bool:

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from highway_env.envs.exit_env import ExitEnv
 from highway_env.envs.intersection_env import IntersectionEnv
+from highway_env.envs.two_way_env import TwoWayEnv
 from highway_env.road.regulation import RegulatedRoad
 
 from hitl.envs.clips import Marking
@@ -139,7 +141,12 @@ def read_road(env: Any) -> Road:
 
 
 def local_driver(env: Any, driver: Driver) -> Driver:
-    """`driver` as an environment changes it: traffic at an intersection is brisker and queues closer."""
+    """`driver` as an environment changes it: traffic at an intersection is brisker and queues closer.
+
+    At the exit and on the two-way road, it keeps to its lanes.
+    """
+    if isinstance(env, ExitEnv | TwoWayEnv):
+        return replace(driver, change_gain=math.inf)
     if isinstance(env, IntersectionEnv):
         return replace(driver, jam_distance=7.0, comfort_acceleration=6.0, comfort_braking=3.0)
     return driver

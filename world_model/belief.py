@@ -11,7 +11,7 @@ from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_SPEED
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.scene import MAX_OBJECTS, SPEED
 from hitl.envs.sensor import copy_own_state
-from hitl.world_model.junctions import guess_way
+from hitl.world_model.junctions import guess_way, is_clear_of_junction
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
@@ -53,11 +53,13 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
             parked = rules.parallel and abs(seen.speed) < STANDING and not abs(seen.past[0, SPEED]) > STANDING
             if (parked or seen.length < CAR_LENGTH / 2) != obstacles:
                 continue
-            if horizon == math.inf or not rules.parallel or _matters(ego, seen, horizon):
+            if horizon == math.inf or _matters(ego, seen, horizon):
                 speed = 0.0 if obstacles else seen.speed * 1.0
                 pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
                 car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
                 car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
+                if rules.right_of_way and horizon < math.inf and is_clear_of_junction(lanes, ego, car, horizon):
+                    world.count -= 1
     rerank(cars, world.count)
 
 
@@ -156,5 +158,5 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
                 car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
         if not rules.parallel:
-            guess_way((lanes, rules), draw, world, cars, me, free)
+            guess_way((lanes, rules), draw, world, cars, me, (moment[1][car.id], free))
     rerank(cars, world.count)

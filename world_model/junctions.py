@@ -1,14 +1,35 @@
 """Guessing at drivers where roads meet: the turns that they could take, and whether they are waiting or wrecked."""
 
+import math
+
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import MAX_ROUTE, NONE
+from hitl.envs.scene import SPEED
 
 UNDECIDED = 9.0  # m past a fork within which the nearest lane may not be the one that a driver is taking
 CREEPING = 3.0  # m/s
 HARD_BRAKING = 3.0  # m/s^2
+
+
+@part
+def is_clear_of_junction(lanes: Records, ego: Record, car: Record, horizon: float) -> bool:
+    """Whether a car has left a junction by another road than the ego's, or cannot get to it in `horizon` seconds."""
+    lane = lanes[car.lane]
+    along = coordinates(lane, car.x, car.y)[0]
+    if lane.exits > 1:
+        return car.lane != ego.lane and lane.length - along > horizon * lane.speed_limit
+    return lane.goal < math.inf and along > UNDECIDED and lane.first != ego.route[max(ego.route_end - 1, 0)]
+
+
+@part
+def stands_in_junction(lanes: Records, car: Record) -> bool:
+    """Whether a car has all but stopped with its nose in the crossing traffic."""
+    lane = lanes[car.lane]
+    inside = lane.exits == 1 and lane.goal == math.inf
+    return inside and car.speed < CREEPING / 2 and coordinates(lane, car.x, car.y)[0] > car.length / 2
 
 
 @part
@@ -49,26 +70,31 @@ def _choose_turns(lanes: Records, car: Record, key: int, sample: int) -> None:
 
 
 @part
-def _is_wrecked(cars: Records, count: int, me: int) -> bool:
-    for other in range(1, count):  # noqa: SIM110 (numba has no generators)
-        if other != me and max(clearance(cars[me], cars[other])) < 0.3:
-            return True
-    return False
+def _is_wrecked(cars: Records, count: int, me: int, seen: Record, period: float) -> bool:
+    """A wreck touches another car, or slides on with its speed falling by a factor e each second."""
+    wrecked = abs(seen.speed / seen.past[0, SPEED] / math.exp(-period) - 0.97) < 0.03 * period
+    for other in range(1, count):
+        wrecked |= other != me and max(clearance(cars[me], cars[other])) < 0.3
+    return wrecked
 
 
 @part
-def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int, acceleration: float) -> None:
-    """Add a route to a driver's other intentions. `acceleration` is what traffic does not explain, or NaN."""
-    (lanes, rules), (key, sample, _), car = road, draw, cars[me]
+def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int, history: Record) -> None:
+    """Add a route to a driver's other intentions.
+
+    `history` is its OBJECT, and the acceleration that traffic does not explain, or NaN.
+    """
+    (lanes, rules), (key, sample, _), car, (seen, acceleration) = road, draw, cars[me], history
     shared, limit = mix(key, -1 - car.id), lanes[car.lane].speed_limit
     own = mix(shared, sample)
     if sample:
         _reconsider_fork(lanes, car, own)
     _choose_turns(lanes, car, shared, sample)
-    # On such roads some drivers never change lanes unless they must.
-    car.changes_lanes = keyed_uniform(own, -1) < 0.5 * min(sample, 1) or lanes[car.lane].forbidden
-    car.crashed = _is_wrecked(cars, world.count, me)
+    # A route may hold a driver to a lane.
+    car.changes_lanes = rules.change_gain < math.inf and (sample == 0 or keyed_uniform(own, -1) < 0.7)
     if rules.right_of_way:
+        car.checks_collisions = True  # here others do hit each other, and slide into the ego's way
+        car.crashed = _is_wrecked(cars, world.count, me, seen, rules.dt * rules.ticks)
         # Nobody wants to crawl here. Whoever does is giving way, and may pull out at the next moment.
         car.target_speed = max(car.target_speed, 0.7 * limit)
         car.yielding = car.speed < CREEPING or abs(acceleration) > HARD_BRAKING

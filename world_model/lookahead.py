@@ -32,7 +32,8 @@ class Lookahead:
         depth = max(2, round(self.horizon / (decisions * road.period)))
         allowed = [command in road.meanings for command in COMMANDS]
         hold = decisions * road.rules["ticks"][0]
-        return np.array([(depth, self.budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
+        budget = self.budget // 3 if road.rules["right_of_way"][0] else self.budget  # few moves, and each is costly
+        return np.array([(depth, budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
 
 
 @part

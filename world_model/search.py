@@ -27,12 +27,14 @@ from hitl.envs.kernel.state import (
 )
 from hitl.envs.kernel.traffic import tick
 from hitl.envs.scene import MAX_OBJECTS
+from hitl.world_model.junctions import stands_in_junction
 
 # The margins allow for the model's own error. What else is too close is for the labels to say.
 LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_width="f8", allowed="5i1")
 ESCAPES = (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER)  # in the order they are tried
 GRAZE = 0.3  # the danger of using up the whole margin, where a crash is 1
 HALF_LIFE = 1.2  # s: danger after the first second fades, since the car will have looked again by then
+STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
 UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
 TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go
@@ -89,6 +91,8 @@ def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Re
                 room = max(lengthways / limits.margin_length, sideways / limits.margin_width, 0.0)
                 if room < 1:
                     danger = max(danger, GRAZE * (1 - room) * _urgency(rules, world))
+    if rules.right_of_way and stands_in_junction(lanes, me):
+        danger = max(danger, STRANDED)
     return danger
 
 
@@ -97,7 +101,7 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     lanes, rules = road
     me = cars[0]
     front = neighbour(lanes, rules, cars, world.count, 0, me.target_lane, AHEAD)
-    if front == NONE:
+    if front == NONE or rules.right_of_way:  # at a junction, what is ahead is mostly crossing
         return 0.0
     other = cars[front]
     gap, closing = spacing(rules, me, other, AHEAD)
