@@ -6,6 +6,7 @@ are made here from its labels and by altering images; they served as a check on 
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -130,13 +131,13 @@ class Pack:
 
 
 @app.command
-def novelty(data: Path = DATA, tiles: bool = False) -> None:
+def novelty(data: Path = DATA, tiles: bool = False, only: str = "") -> None:
     """Plant one image at a time: its median rank, and how often it is flagged and rightly explained."""
     pack, vocabulary = Pack(data), Vocabulary(load_encoder(DEFAULT_MODEL))
     print(
         "pool | rank | flagged | others flagged | explained | Algorithm 1: rank | flagged | others flagged | tiled rank"
     )
-    for pool in pack.pools() + pack.further_pools():
+    for pool in (pool for pool in pack.pools() + pack.further_pools() if re.search(only, pool.name)):
         base, trials = gather(pool.base), []
         for planted in gather(pool.planted):
             result = hitl.find_novel([*base, planted])
@@ -146,7 +147,7 @@ def novelty(data: Path = DATA, tiles: bool = False) -> None:
             paper = scoring.algorithm_1(result.embedded.meaning)
             alone = paper.values > paper.threshold
             tiled = np.full(len(flags), np.nan)
-            if tiles and pool.name.startswith(("nocyclist", "pedestrian")):
+            if tiles:
                 tiled = _surprise(result.embedded, None, vocabulary, 2, None)
             # Algorithm 1's rank is the size of its novel set at the threshold tuned on the answer.
             ranks = [(values >= values[rank]).sum() for values in (paper.values, tiled)]
@@ -233,7 +234,8 @@ def scale(data: Path = DATA, count: int = 100_000) -> None:
     """Time `hitl novelty` on small files whose cached vectors are noisy blends of real ones, one of them planted."""
     pack, rng, encoder = Pack(data), np.random.default_rng(0), load_encoder(DEFAULT_MODEL)
     real, planted = hitl.embed_images(pack.having(source="camvid")), hitl.embed_images(pack.having(kind="light")[:1])
-    texts = [phrase.text for phrase in Vocabulary(encoder).about(real.meaning)]
+    subsets = np.array_split(real.meaning, 8)  # the blends may show other subjects than the whole
+    texts = list({phrase.text for subset in (real.meaning, *subsets) for phrase in Vocabulary(encoder).about(subset)})
     phrases = [(text.encode(), _pack(v)) for text, v in zip(texts, embed_phrases(texts, encoder), strict=True)]
 
     def packed(index: int) -> bytes:

@@ -196,16 +196,17 @@ def _check_novelty(method: str, threshold: float | None, tiles: int, alone: bool
 def _surprise(
     pool: Embedded, known: Embedded | None, vocabulary: Vocabulary, tiles: int, scheduler: str | None
 ) -> np.ndarray:
-    """With tiles, the mean of the whole image's score and its most surprising tile's."""
+    """With tiles, half the score is theirs. Each is compared with the tiles at the same place in the other images."""
 
-    def parts(images: Embedded) -> Embedded:
-        return embed_images([tile for p in images.pictures for tile in p.tiles(tiles)], vocabulary.encoder, scheduler)
+    def at(place: int, images: Embedded) -> Embedded:
+        return embed_images([p.tiles(tiles)[place] for p in images.pictures], vocabulary.encoder, scheduler)
 
     whole = novelty.surprise(pool, known, vocabulary.concepts)
     if tiles == 1:
         return whole
-    by_tile = novelty.surprise(parts(pool), parts(known) if known else None, vocabulary.concepts)
-    return (whole + by_tile.reshape(len(pool), -1).max(axis=1)) / 2
+    places = range(tiles**2)
+    parts = [novelty.surprise(at(k, pool), at(k, known) if known else None, vocabulary.concepts) for k in places]
+    return (whole + np.mean(parts, axis=0)) / 2
 
 
 def _with_algorithm_2(

@@ -14,6 +14,7 @@ from hitl.envs.errors import HitlError, missing_extra
 
 DEFAULT_MODEL = "timm/ViT-B-16-SigLIP2"
 _WEIGHTS = "open_clip_model.safetensors"
+_CPU_BATCH = 2  # a larger one's activations fall out of the processor's cache
 
 log = logging.getLogger(__name__)
 
@@ -50,11 +51,13 @@ class OpenClip:
 
         from hitl.annotation.images.precision import device, quickly
 
+        pixels, meanings, looks = torch.stack([preprocess(image) for image in images]).to(device()), [], []
         with quickly(network.visual):
-            batch = torch.stack([preprocess(image) for image in images]).to(device())
-            output = network.visual.forward_intermediates(batch, indices=[-2])
-            look = output["image_intermediates"][0].float().mean(dim=(2, 3))
-            return output["image_features"].float().cpu().numpy(), look.cpu().numpy()
+            for batch in pixels.split(_CPU_BATCH if device() == "cpu" else len(pixels)):
+                output = network.visual.forward_intermediates(batch, indices=[-2])
+                meanings.append(output["image_features"].float())
+                looks.append(output["image_intermediates"][0].float().mean(dim=(2, 3)))
+        return torch.cat(meanings).cpu().numpy(), torch.cat(looks).cpu().numpy()
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         network, _ = self._network

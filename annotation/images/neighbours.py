@@ -7,7 +7,7 @@ import numpy as np
 EXACT_PAIRS = 4 * 10**8
 _COMPONENTS = 64
 _BLOCKS = 32
-_ROWS = 512
+_ROWS = 256
 
 
 def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.ndarray:
@@ -23,10 +23,11 @@ def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.nda
     found = []
     for start in range(0, len(queries), _ROWS):
         rows = np.arange(start, min(start + _ROWS, len(queries)))
-        closeness = left[rows] @ right.T
-        if known is None:
-            closeness[rows - start, rows] = -np.inf
-        candidates = np.argpartition(-closeness, count - 1, axis=1)[:, :count] if exact else _block_winners(closeness)
+        themselves = rows if known is None else np.full(len(rows), -1)
+        if exact:
+            candidates = np.argpartition(-_closeness(left[rows], right, themselves), count - 1, axis=1)[:, :count]
+        else:
+            candidates = _block_winners(left[rows], right, themselves)
         order = np.argsort(-np.einsum("qd,qkd->qk", queries[rows], pool[candidates]), axis=1)
         found.append(np.take_along_axis(candidates, order[:, :count], axis=1))
     return np.concatenate(found)
@@ -36,8 +37,8 @@ def residuals(queries: np.ndarray, known: np.ndarray | None, count: int = 5) -> 
     """(queries, d): what each query has that its nearest neighbours lack."""
     pool, neighbours = queries if known is None else known, nearest(queries, known, count)
     residual = queries.copy()
-    for column in neighbours.T:
-        residual -= pool[column] / neighbours.shape[1]
+    for start in range(0, len(queries), _ROWS):
+        residual[start : start + _ROWS] -= pool[neighbours[start : start + _ROWS]].mean(axis=1)
     return residual
 
 
@@ -55,6 +56,14 @@ def _compressed(queries: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.n
     return np.c_[left, np.ones_like(left[:, 0])], np.c_[right, -(right**2).sum(axis=1) / 2]
 
 
-def _block_winners(closeness: np.ndarray) -> np.ndarray:
-    edges = np.linspace(0, closeness.shape[1], _BLOCKS + 1, dtype=int)
-    return np.stack([start + closeness[:, start:stop].argmax(axis=1) for start, stop in pairwise(edges)], axis=1)
+def _closeness(left: np.ndarray, right: np.ndarray, themselves: np.ndarray) -> np.ndarray:
+    """Every product, except of a row of `left` with the row of `right` that it is, where there is one."""
+    closeness, inside = left @ right.T, (themselves >= 0) & (themselves < len(right))
+    closeness[inside, themselves[inside]] = -np.inf
+    return closeness
+
+
+def _block_winners(left: np.ndarray, right: np.ndarray, themselves: np.ndarray) -> np.ndarray:
+    blocks = pairwise(np.linspace(0, len(right), _BLOCKS + 1, dtype=int))
+    winners = [start + _closeness(left, right[start:stop], themselves - start).argmax(axis=1) for start, stop in blocks]
+    return np.stack(winners, axis=1)

@@ -21,7 +21,7 @@ class CentredLinear(nn.Linear):
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         mean = tokens.mean(dim=-2, keepdim=True) if tokens.ndim > 2 else tokens
         deviations = nn.functional.linear((tokens - mean).bfloat16(), self.rounded)
-        return nn.functional.linear(mean, self.weight, self.bias) + deviations
+        return deviations.float().add_(nn.functional.linear(mean, self.weight, self.bias))
 
 
 def device() -> str:

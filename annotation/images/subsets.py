@@ -3,6 +3,7 @@
 import logging
 import operator
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
@@ -64,6 +65,8 @@ def select(pictures: Sequence[Picture], conditions: Sequence[str], metadata: Pat
 def _by_table(pictures: Sequence[Picture], table: Table, column: str, relation: str, value: str) -> list[bool]:
     if column not in table.columns:
         raise HitlError(f"{table.path}: {unknown('column', column, table.columns)}")
+    if not any(row.cells[column] for row in table.rows):
+        raise HitlError(f"{table.path}: the column '{column}' is empty.")
     if relation in _ORDERINGS:
         try:
             limit = float(value)
@@ -97,7 +100,7 @@ def _equal(cells: Sequence[str], relation: str, value: str, kind: str) -> list[b
 
 
 def _spelling(value: str) -> str:
-    return " ".join(value.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().replace("_", " ").split())
 
 
 def _parts(path: str) -> list[str]:
