@@ -146,6 +146,11 @@ class Recorder:
         """Record the last scene of `episodes`."""
         self.add(scene, {"episode": episodes, "proposed": WAIT, "executed": WAIT})
 
+    def copy(self) -> "Recorder":
+        twin = Recorder()
+        twin._scenes, twin._tables, twin.count = self._scenes.copy(), self._tables.copy(), self.count
+        return twin
+
     def steps(self) -> Steps:
         """What has been recorded. Close every episode first."""
         table = np.concatenate(self._tables, dtype=STEP)

@@ -81,11 +81,11 @@ class Drive:
         return self
 
     def finish(self) -> Steps:
-        """Stop, and return what was recorded."""
+        """What has been recorded, as if the drive stopped here. It may still go on."""
         assert self.recorder is not None
-        begun = self.scene.ego["time"] > 0
-        self.recorder.close(self.scene[begun], self.episodes[self.rows][begun])
-        return self.recorder.steps()
+        recorder, begun = self.recorder.copy(), self.scene.ego["time"] > 0
+        recorder.close(self.scene[begun], self.episodes[self.rows][begun])
+        return recorder.steps()
 
     def _restart(self, rows: np.ndarray) -> None:
         seeds = dict(zip(rows.tolist(), self._seeds, strict=False))

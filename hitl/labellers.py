@@ -6,7 +6,7 @@ from hitl.annotation.file_labeller import FileLabeller
 from hitl.annotation.labels import CATEGORIES, Task
 from hitl.annotation.samples import Samples
 from hitl.annotation.simulated import SimulatedLabeller
-from hitl.annotation.store import SIMULATED
+from hitl.annotation.store import COCKPIT, SIMULATED
 from hitl.annotation.tables import keyword
 from hitl.envs.errors import HitlError
 from hitl.run import Run
@@ -37,7 +37,8 @@ def gather_labels(run: Run) -> bool:
     else:
         _wait_for_studio(run, tasks)
         advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
-    newest = Samples.load(run.folder.sample_files()[-1], run.scenario.road).ids
+    flagged = [path for path in run.folder.sample_files() if not path.name.startswith(COCKPIT)]
+    newest = Samples.load(flagged[-1], run.scenario.road).ids if flagged else ()
     if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest):
         log.warning(advice)
         return False

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
-from hitl.cli import images, label, results, rule, run, takeover
+from hitl.cli import drive, images, label, results, rule, run, takeover
 from hitl.envs.errors import HitlError
 
 app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
@@ -20,6 +20,7 @@ app.command(results.export)
 app.command(results.import_, name="import")
 app.command(takeover.takeover)
 app.command(takeover.calibrate)
+app.command(drive.drive)
 app.command(label.app)
 app.command(rule.rule)
 app.command(images.novelty)

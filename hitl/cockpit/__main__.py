@@ -4,8 +4,8 @@ import signal
 import sys
 import threading
 
-from hitl.cockpit.server import announce, serving
 from hitl.cockpit.loop import Cockpit
+from hitl.cockpit.server import announce, serving
 from hitl.run import load
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer

@@ -1,4 +1,4 @@
-"""Geometry for the page, as JSON: the road, the motion between two decisions, and predicted paths. Metres and radians."""
+"""Geometry for the page, in metres and radians: the road, the motion between decisions, and predicted paths."""
 
 from typing import Any
 

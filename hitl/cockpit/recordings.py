@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from hitl.annotation.candidates import CANDIDATE, Candidates
-from hitl.annotation.labels import CATEGORIES, Annotation
+from hitl.annotation.labels import Annotation
 from hitl.annotation.store import COCKPIT
 from hitl.cockpit import drawing
 from hitl.cockpit.journal import Journal
 from hitl.cockpit.messages import Mark
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.steps import ACTORS, GATE, ORACLE, Steps
+from hitl.labellers import categories_of
 from hitl.run import Run
 from hitl.world_model.descriptions import describe
 from hitl.world_model.facts import observed_facts
@@ -29,7 +30,7 @@ class Recordings:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.categories = tuple(dict.fromkeys(CATEGORIES + run.config.labels.categories))
+        self.categories = categories_of(run)
         self._read = lru_cache(maxsize=2)(lambda path, _changed: run.steps([path]))
 
     def groups(self) -> dict[str, list[str]]:

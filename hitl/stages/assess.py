@@ -37,7 +37,8 @@ def summarise(run: Run) -> dict[str, Any]:
     finished, config = run.folder.rounds(), run.config
     rounds = [read_json(each.file("round.json")) for each in finished]
     supervised = counts(run.steps(run.folder.supervision_files()))
-    totals = {name: sum(each.get(name, 0) for each in (*rounds, supervised)) for name in (*counts(None), "imagined_steps")}
+    phases = [*rounds, supervised]
+    totals = {name: sum(each.get(name, 0) for each in phases) for name in (*supervised, "imagined_steps")}
     evaluated = finished and finished[-1].file("evaluation.json").exists()
     samples, labels = run.samples(), run.labels.labels()
     summary = {

@@ -42,7 +42,7 @@ def catch_up(run: Run) -> "Agent":
     """The latest agent, taught what the gate and people have corrected in the cockpit since."""
     from hitl.stages.learn import teach_corrections  # Stable-Baselines3 takes seconds to import
 
-    agent, steps = run.load_agent(run.folder.latest_agent()), run.steps(untaught(run, run.folder.latest(TAUGHT)))
+    agent, steps = run.latest_agent(), run.steps(untaught(run, run.folder.latest(TAUGHT)))
     if steps is not None:
         teach_corrections(agent, steps, seeds.derived(run.config.seed, Purpose.COCKPIT))
     return agent

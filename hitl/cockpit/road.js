@@ -1,0 +1,168 @@
+// Draws the road on the canvas: from above and behind the car, with an overhead map in a corner. Metres and radians.
+
+const $ = (id) => document.getElementById(id);
+const ROAD = SETUP.road;
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
+const INK = { ground: "#151b24", asphalt: "#39404b", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee" };
+const BODIES = { ego: [47, 100, 62], traffic: [207, 62, 64] };  // hue, saturation, lightness
+const CAMERA = ROAD.straight ? { back: 30, height: 17, pitch: 0.4 } : { back: 32, height: 34, pitch: 0.68 };
+const NEAR = 4, SIGHT = 230;
+
+// Cuts a line into pieces of at most `size`, so that each is either in front of the camera or can be left out.
+function pieces(points, size) {
+  return points.slice(1).flatMap((end, k) => {
+    const start = points[k], length = Math.hypot(end[0] - start[0], end[1] - start[1]), count = Math.ceil(length / size);
+    const at = (step) => start.map((value, axis) => value + (end[axis] - value) * step / count);
+    return Array.from({ length: count }, (_, step) => ({ from: at(step), to: at(step + 1), length: length / count }));
+  });
+}
+
+function paintStrips({ points, striped }) {
+  const [dash, period] = ROAD.dash;
+  let along = 0;
+  return pieces(points, striped ? 1 : 8).flatMap(({ from: [ax, ay], to: [bx, by], length }) => {
+    const painted = !striped || along % period < dash, dx = 0.11 * (by - ay) / length, dy = 0.11 * (ax - bx) / length;
+    along += length;
+    return painted ? [[[ax + dx, ay + dy], [bx + dx, by + dy], [bx - dx, by - dy], [ax - dx, ay - dy]]] : [];
+  });
+}
+
+const ASPHALT = ROAD.lanes.flatMap((edges) =>
+  pieces(edges, 8).map(({ from, to }) => [from.slice(0, 2), to.slice(0, 2), to.slice(2), from.slice(2)]));
+const PAINT = ROAD.markings.flatMap(paintStrips);
+
+// Each vehicle's place a `fraction` of the way through its path.
+function placesAt(vehicles, fraction) {
+  return vehicles.map(({ size, path }) => {
+    const at = clamp(fraction, 0, 1) * (path.length - 1), k = Math.min(Math.floor(at), path.length - 2), t = at - k;
+    const [a, b] = [path[k], path[k + 1]], mix = (axis) => a[axis] + t * (b[axis] - a[axis]);
+    return { x: mix(0), y: mix(1), heading: a[2] + t * turn(a[2], b[2]), speed: mix(3), size };
+  });
+}
+
+const eye = { x: 0, y: 0, heading: 0 };
+
+// The camera trails the car's sideways and turning motion, so that a lane change moves the car and not the road.
+function follow(ego, seconds) {
+  const share = Math.hypot(ego.x - eye.x, ego.y - eye.y) > 15 ? 1 : 1 - Math.exp(-3 * seconds);
+  eye.x = ego.x;
+  eye.y = ROAD.straight ? eye.y + share * (ego.y - eye.y) : ego.y;
+  eye.heading = ROAD.straight ? 0 : eye.heading + share * turn(eye.heading, ego.heading);
+}
+
+// A view maps a point on or above the road to [pixels across, pixels down, depth].
+function makeView(project) {
+  const cos = Math.cos(eye.heading), sin = Math.sin(eye.heading);
+  return ([x, y, z = 0]) => project((x - eye.x) * cos + (y - eye.y) * sin, (y - eye.y) * cos - (x - eye.x) * sin, z);
+}
+
+function chaseView(width, height) {
+  const cos = Math.cos(CAMERA.pitch), sin = Math.sin(CAMERA.pitch), focal = 1.3 * Math.min(height, 0.8 * width);
+  return makeView((ahead, right, z) => {
+    const forward = ahead + CAMERA.back, down = CAMERA.height - z, depth = forward * cos + down * sin;
+    return [width / 2 + focal * right / depth, 0.53 * height + focal * (down * cos - forward * sin) / depth, depth];
+  });
+}
+
+function trace(pen, view, points) {
+  const seen = points.map(view);
+  if (seen.every((point) => point[2] > NEAR)) seen.forEach(([x, y], k) => (k ? pen.lineTo(x, y) : pen.moveTo(x, y)));
+}
+
+function fill(pen, view, colour, shapes) {
+  pen.beginPath();
+  shapes.forEach((shape) => trace(pen, view, shape));
+  pen.fillStyle = colour;
+  pen.fill();
+}
+
+function stroke(pen, view, colour, width, dashes, path) {
+  pen.beginPath();
+  trace(pen, view, path);
+  Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
+  pen.setLineDash(dashes);
+  pen.stroke();
+}
+
+// The four corners of a part of a car. `back` and `front` are shares of its length, from its centre.
+function outline({ x, y, heading, size: [length, width] }, back, front, side, z) {
+  const cos = Math.cos(heading), sin = Math.sin(heading);
+  return [[back, -side], [front, -side], [front, side], [back, side]].map(([a, b]) =>
+    [x + a * length * cos - b * width * sin, y + a * length * sin + b * width * cos, z]);
+}
+
+function block(pen, view, bottom, top, sideColour, topColour) {
+  bottom.forEach((corner, k) => fill(pen, view, sideColour, [[corner, bottom[(k + 1) % 4], top[(k + 1) % 4], top[k]]]));
+  fill(pen, view, topColour, [top]);
+}
+
+function drawCar(pen, view, car, [hue, saturation, lightness]) {
+  const shade = (change) => `hsl(${hue} ${saturation}% ${lightness + change}%)`;
+  fill(pen, view, "#0005", [outline(car, -0.55, 0.53, 0.58, 0)]);
+  block(pen, view, outline(car, -0.5, 0.5, 0.5, 0.15), outline(car, -0.49, 0.48, 0.48, 0.85), shade(-24), shade(0));
+  block(pen, view, outline(car, -0.36, 0.24, 0.44, 0.85), outline(car, -0.24, 0.1, 0.37, 1.45), "#1b2430", shade(10));
+}
+
+function drawPaths(pen, view, { paths, risks, executed }) {
+  paths.others.forEach((path) => stroke(pen, view, `${INK.others}99`, 2, [], path));
+  paths.own.forEach((path, k) => {
+    if (risks[k] >= SETUP.threshold) stroke(pen, view, INK.risky, 4, [10, 7], path);
+  });
+  const planned = paths.own[ROAD.actions.indexOf(executed)];
+  stroke(pen, view, INK.planned, 5, [], planned);
+  const [x, y] = view(planned.at(-1));
+  pen.beginPath();
+  pen.arc(x, y, 6, 0, 2 * Math.PI);
+  pen.fillStyle = INK.planned;
+  pen.fill();
+}
+
+function drawChase(pen, width, height, ground, cars, outlook) {
+  const view = chaseView(width, height);
+  pen.fillStyle = INK.ground;
+  pen.fillRect(0, 0, width, height);
+  fill(pen, view, INK.asphalt, ground.asphalt);
+  fill(pen, view, INK.paint, ground.paint);
+  const haze = pen.createLinearGradient(0, 0, 0, 0.22 * height);
+  haze.addColorStop(0.3, INK.ground);
+  haze.addColorStop(1, `${INK.ground}00`);
+  pen.fillStyle = haze;
+  pen.fillRect(0, 0, width, 0.22 * height);
+  if (outlook) drawPaths(pen, view, outlook);
+  const [ego] = cars, depth = (car) => view([car.x, car.y])[2];
+  const ring = Array.from({ length: 33 }, (_, k) => [ego.x + 3.2 * Math.cos(k * Math.PI / 16), ego.y + 3.2 * Math.sin(k * Math.PI / 16)]);
+  stroke(pen, view, "#ffd23f88", 2, [], ring);
+  cars.toSorted((a, b) => depth(b) - depth(a)).forEach((car) => drawCar(pen, view, car, car === ego ? BODIES.ego : BODIES.traffic));
+}
+
+// The map shows what the camera cannot: the traffic behind and to the sides.
+function drawMap(pen, width, height, ground, cars) {
+  const [across, down, scale] = ROAD.straight ? [96, 0.56 * height, height / 240] : [170, 170, 1.4];
+  const left = width - across - 18, top = height - down - 18;
+  const view = makeView((ahead, right) => [left + across / 2 + scale * right, top + 0.55 * down - scale * ahead, Infinity]);
+  pen.save();
+  pen.beginPath();
+  pen.roundRect(left, top, across, down, 8);
+  pen.fillStyle = "#0e1117";
+  pen.fill();
+  pen.clip();
+  fill(pen, view, INK.asphalt, ground.asphalt);
+  fill(pen, view, INK.paint, ground.paint);
+  cars.forEach((car, k) => fill(pen, view, k ? INK.others : "#ffd23f", [outline(car, -0.5, 0.5, k ? 0.5 : 0.7, 0)]));
+  pen.restore();
+}
+
+function drawRoad(cars, outlook, seconds) {
+  const canvas = $("road"), pen = canvas.getContext("2d"), { clientWidth: width, clientHeight: height } = canvas;
+  const pixels = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  follow(cars[0], seconds);
+  const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
+  const ground = { asphalt: ASPHALT.filter(inSight), paint: PAINT.filter(inSight) };
+  drawChase(pen, width, height, ground, cars, outlook);
+  drawMap(pen, width, height, ground, cars);
+  $("speedometer").textContent = Math.abs(cars[0].speed).toFixed(0);
+}
+
