@@ -39,9 +39,9 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
 
 
 def from_facts(pictures: Sequence[Picture], pool: Sequence[Picture]) -> list[str]:
-    """For each simulated scene, up to three of its true statements that are rare in the pool."""
+    """For each simulated scene, the three rarest of its true statements, among those false of most of the pool."""
     counts = Counter(fact for picture in pool for fact in picture.facts)
-    rare = ([fact for fact in picture.facts if counts[fact] <= (1 - SUPPORT) * len(pool)] for picture in pictures)
+    rare = ([fact for fact in picture.facts if counts[fact] < len(pool) / 2] for picture in pictures)
     return ["; ".join(sorted(facts, key=lambda fact: (counts[fact], fact))[:_PHRASES]) or NOTHING for facts in rare]
 
 
@@ -55,7 +55,7 @@ def algorithm_2(
     novel: Picture, clusters: Sequence[Sequence[Picture]], generator: Generator, rng: np.random.Generator
 ) -> str:
     """Caption the novel image and one image of each cluster, and ask what only the first caption has."""
-    others = [caption(generator, cluster[rng.integers(len(cluster))]) for cluster in clusters]
+    others = [caption(generator, cluster[int(rng.integers(len(cluster)))]) for cluster in clusters]
     listed = "\n".join(f"- {text}" for text in others)
     question = (
         f"Ordinary scenes:\n{listed}\n\nNew scene: {caption(generator, novel)}\n\n"
@@ -78,4 +78,4 @@ def largest_clusters(pictures: Sequence[Picture], clusters: np.ndarray, ordinary
     """The members of each cluster for which `ordinary` (n,) holds."""
     numbers, sizes = np.unique(clusters[ordinary], return_counts=True)
     largest = numbers[np.argsort(-sizes)[:MAX_CLUSTERS]]
-    return [[pictures[row] for row in np.flatnonzero(ordinary & (clusters == number))] for number in largest]
+    return [[pictures[row] for row in np.flatnonzero(ordinary & (clusters == number)).tolist()] for number in largest]
