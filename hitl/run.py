@@ -104,7 +104,7 @@ class Run:
 
     def latest_agent(self) -> "Agent":
         """The agent as the folder has it now, or an untrained one."""
-        return self.load_agent(self.folder.latest("agent.safetensors", "practised.safetensors", "cloned.safetensors"))
+        return self.load_agent(self.folder.latest_agent())
 
     def load_agent(self, path: Path | None) -> "Agent":
         """The agent stored at `path`, or an untrained one."""
