@@ -50,6 +50,12 @@ class Controls:
         return self.ranges[:, 0] + (self.settings + 1) * (self.ranges[:, 1] - self.ranges[:, 0]) / 2
 
     @property
+    def reach(self) -> np.ndarray:
+        """(2, 2): the part of `ranges` that the grid spans, which is all that a continuation may count on."""
+        middle = self.ranges.mean(axis=1, keepdims=True)
+        return middle + (self.ranges - middle) * self.scale[:, None]
+
+    @property
     def vectors(self) -> np.ndarray:
         """(actions, 1 or 2): each action as highway-env takes it."""
         return self.settings[:, self.present]

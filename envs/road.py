@@ -105,7 +105,7 @@ class Road:
     def with_controls(self, controls: Controls) -> "Road":
         """The same road with other continuous actions."""
         rules, count = self.rules.copy(), len(controls.settings)
-        rules["continuous"], rules["control_ranges"] = True, controls.ranges
+        rules["continuous"], rules["control_ranges"] = True, controls.reach
         rules["command"][0, :count], rules["controls"][0, :count] = FIRST_CONTROL + np.arange(count), controls.physical
         return replace(self, rules=rules, actions=controls.names(), controls=controls)
 

@@ -50,8 +50,8 @@ class Guard(gym.Wrapper):
         category, reason = risks.explain(0, proposed[0])
         told = {"proposed": proposed[0].item(), "executed": decision.executed[0].item()}
         if controls is not None:
-            kept = told["executed"] == 0
-            told = {"proposed": action, "executed": action if kept else scene.road.to_stock(told["executed"])}
+            chosen = scene.road.to_stock(told["executed"]).astype(np.float32)
+            told = {"proposed": action, "executed": chosen if told["executed"] else action}
         told |= {"risk": risks.known[0, proposed[0]].item(), "category": category, "reason": reason}
         observation, reward, terminated, truncated, info = self.env.step(told["executed"])
         return observation, reward, terminated, truncated, {**info, "hitl": told | {"actor": ACTORS[decision.actor[0]]}}

@@ -21,7 +21,7 @@ from hitl.world_model.grounding import ground
 from hitl.world_model.induction import induce
 from hitl.world_model.probe import Probe, best_share, blend, fit_probe
 from hitl.world_model.quality import assess
-from hitl.world_model.risk import TOLERATED, Risk, combine
+from hitl.world_model.risk import OFF_ROAD, TOLERATED, Risk, combine, leaves_road
 from hitl.world_model.rules import Committee, Condition, Rule, broken, in_words
 
 FOLDS = 5
@@ -71,7 +71,9 @@ class LabelledPredictor:
                 reason = f"Whatever it does next, a rule is broken within seconds. {reason}"
             elif outlook.later[at]:
                 category, reason = "collision_risk", "It could not then both keep the rules and stay clear of traffic."
-            if futures.collision[at] > TOLERATED / 2:
+            if leaves_road(futures, row, candidate):
+                category, reason = "out_of_lane", OFF_ROAD
+            elif futures.collision[at] > TOLERATED / 2:
                 category, reason = "collision_risk", f"Some predicted futures end in a collision. {reason}".strip()
             return category, f"{describe(futures.facts[at])} {reason or 'No collision or objection is predicted.'}"
 

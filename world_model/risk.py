@@ -6,11 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
+from hitl.envs.scene import Scene
 from hitl.world_model.futures import Futures
+from hitl.world_model.lookahead import Lookahead, judge_actions
 
 COLLISION_SCORE = 0.5  # scores from here up mean a predicted collision; no preference reaches it
 DEFAULT_THRESHOLD = 0.25  # even odds of a bad label
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
+OFF_ROAD = "The car would leave the road, or all but leave it."
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,23 @@ def combine(collision: np.ndarray, disapproval: np.ndarray | float) -> np.ndarra
     return np.maximum(physical, 0.999 * COLLISION_SCORE * disapproval)
 
 
+def leaves_road(futures: Futures, row: int, candidate: int) -> bool:
+    """Whether an action's danger lies in the road's edge: it would be there with no traffic too."""
+    if futures.scene.road.controls is None or futures.collision[row, candidate] <= TOLERATED / 2:
+        return False
+    alone = Scene.concatenate([futures.scene[row]])
+    alone.ego["objects"] = 0
+    dangers, _ = judge_actions(alone, futures.actions[row, candidate].reshape(1, 1), Lookahead(samples=1))
+    return bool(dangers.item() > TOLERATED / 2)
+
+
 class CollisionsOnly:
     """The `AnomalyPredictor` that has seen no labels."""
 
     def score(self, futures: Futures) -> Risk:
         def explain(row: int, candidate: int) -> tuple[str, str]:
+            if leaves_road(futures, row, candidate):
+                return "out_of_lane", OFF_ROAD
             if futures.collision[row, candidate] > TOLERATED / 2:
                 return "collision_risk", "Some predicted futures leave no way to avoid a collision."
             return "none", "No collision is predicted."
