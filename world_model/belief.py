@@ -64,7 +64,7 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
 
 
 @part
-def _aim(lanes: Records, car: Record, doubt: float) -> None:
+def aim(lanes: Records, car: Record, doubt: float) -> None:
     """A car that is drifting off its lane's centre is heading for the next lane."""
     lane = lanes[car.lane]
     along, across = coordinates(lane, car.x, car.y)
@@ -74,7 +74,8 @@ def _aim(lanes: Records, car: Record, doubt: float) -> None:
         return
     drift = car.speed * math.sin(angle) * LATERAL_LAG
     side = 1 if drift > 0 else -1
-    if side * (across + drift) > 1.1 + doubt and abs(drift) > 0.3 and 0 <= lane.number + side < lane.count:
+    leaving = side * across > -0.5 and abs(drift) > 0.3  # and not still arriving from the lane before
+    if leaving and side * (across + drift) > 1.1 + doubt and 0 <= lane.number + side < lane.count:
         car.target_lane = car.lane + side
 
 
@@ -139,7 +140,7 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
         car, own = cars[me], mix(mix(key, cars[me].id), sample)
         if car.kind == OBSTACLE:
             break
-        _aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
+        aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
         if car.kind == DIRECT:
             continue
         # When a driver next thinks of changing lanes matters most, so the samples cover that evenly.

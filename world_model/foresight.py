@@ -9,12 +9,12 @@ from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, SLOWER
 from hitl.envs.scene import MAX_OBJECTS
-from hitl.world_model.descriptions import as_matrix
+from hitl.world_model.descriptions import NAMES, as_matrix
 from hitl.world_model.facts import ACTIONS, FACTS, measure
 from hitl.world_model.futures import Futures
 from hitl.world_model.lookahead import Lookahead, begin
 from hitl.world_model.rules import Committee, objectors
-from hitl.world_model.search import play, workspace
+from hitl.world_model.search import copy_world, play, workspace
 
 STEPS = 6  # after the action, of about a second each
 DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even at the last step
@@ -64,19 +64,11 @@ def _breach(committee: Records, values: Records) -> float:
 
 
 @part
-def _copy(stack: Records, source: int, to: int) -> None:
-    worlds, cars = stack[0], stack[1]
-    worlds[to, 0] = worlds[source, 0]
-    for index in range(worlds[source, 0].count):
-        cars[to, 0, index] = cars[source, 0, index]
-
-
-@part
 def _follow(given: Records, tracks: Records, stack: Records, plan: Records, moment: Records, bound: float) -> float:
     """The cost of `plan` from level 1, or at least `bound`. `moment` is scratch; its second FACTS keep the trouble."""
     lanes, rules, limits, committee = given[0], given[1][0], given[2][0], given[3]
     before, facts, values = moment[0][0], moment[1][0], moment[2][0]
-    _copy(stack, 1, 2)
+    copy_world(stack, 1, 2, 0)
     world, cars, cost = stack[0][2, 0], stack[1][2, 0], 0.0
     for step in range(STEPS):
         if not limits.allowed[plan[step]]:
@@ -102,7 +94,7 @@ def _least(given: Records, scene: Records, asked: Records, stack: Records, momen
         seen: Record = (scene[0][row], scene[1][row])
         begin((lanes, rules), seen, STEPS + 2.0, (np.uint64(0), 0, 1), tracks[row], stack)
         for k in range(actions.shape[1]):
-            _copy(stack, 0, 1)
+            copy_world(stack, 0, 1, 0)
             obey(lanes, rules, stack[1][1, 0, 0], rules.command[actions[row, k]])
             play((lanes, rules), limits, tracks[row], stack[0][1, 0], stack[1][1, 0], rules.ticks)
             best = WORST
@@ -124,7 +116,7 @@ def foresee(futures: Futures, committee: Committee) -> Outlook:
     given = road.lanes, road.rules, Lookahead().limits(road), committee.packed
     tracks = np.empty((len(scene), 0, MAX_OBJECTS, 2)) if futures.tracks is None else futures.tracks
     actions, tracks = np.ascontiguousarray(futures.actions, np.int64), np.ascontiguousarray(tracks, np.float32)
-    values = as_matrix(futures.facts).reshape(*actions.shape, len(FACTS))
+    values = as_matrix(futures.facts).reshape(*actions.shape, len(NAMES))
 
     def work(rows: slice) -> None:
         facts, asked = np.zeros(2, FACTS), (actions[rows], values[rows], tracks[rows], PLANS)

@@ -13,6 +13,7 @@ from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.world_model.belief import guess_intentions, place, scene_key, strangeness
 from hitl.world_model.facts import FACTS, measure
 from hitl.world_model.search import LIMITS, descend, least_danger, play, workspace
+from hitl.world_model.timers import replay, replay_space, set_timers
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: R
 @kernel
 def _judge(given: Records, scene: Records, actions: Records, tracks: Records, stack: Records, out: Records) -> None:
     lanes, rules, limits, seed = given[0], given[1][0], given[2][0], given[3]
-    road, (worlds, cars, _, _), (dangers, facts, aims) = (lanes, rules), stack, out
+    road, (worlds, cars, _, _), (dangers, facts, aims, replays) = (lanes, rules), stack, out
     samples, horizon = dangers.shape[2], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
         ego = scene[0][row]
@@ -61,6 +62,13 @@ def _judge(given: Records, scene: Records, actions: Records, tracks: Records, st
             # The facts come from sample 0, so it leaves nothing out.
             draw, reach = (scene_key(ego, seed), sample, samples), horizon if sample else math.inf
             begin(road, (ego, scene[1][row]), reach, draw, tracks[row, sample], stack)
+        if rules.parallel and ego.time > 0 and tracks.shape[2] == 0:
+            replay(road, (ego, scene[1][row]), stack, replays)
+            strange = strangeness(lanes, scene[1][row], worlds[0, 0], cars[0, 0])
+            for sample in range(samples):
+                set_timers(
+                    replays, (scene_key(ego, seed), sample, samples), strange, worlds[0, sample], cars[0, sample]
+                )
         for k in range(actions.shape[1]):
             command = rules.command[actions[row, k]] + 0
             cars[1, 0, 0] = cars[0, 0, 0]
@@ -116,7 +124,7 @@ def judge_actions(
     dangers, facts = np.zeros((*actions.shape, paths.shape[1])), np.zeros(actions.shape, FACTS)
 
     def work(rows: slice) -> None:
-        out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2))
+        out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2)), replay_space()
         stack = workspace(depth, paths.shape[1])
         _judge(given, (scene.ego[rows], scene.objects[rows]), actions[rows], paths[rows], stack, out)
 

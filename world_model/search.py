@@ -51,6 +51,14 @@ def workspace(depth: int, samples: int) -> tuple[np.ndarray, ...]:
 
 
 @part
+def copy_world(stack: Records, source: int, to: int, sample: int) -> None:
+    """Copy one sample's world from one level of the stack to another."""
+    stack[0][to, sample] = stack[0][source, sample]
+    for index in range(stack[0][source, sample].count):
+        stack[1][to, sample, index] = stack[1][source, sample, index]
+
+
+@part
 def _put_on_tracks(rules: Record, tracks: Records, world: Record, cars: Records, ticks: int) -> None:
     """Send each DIRECT car straight to its next waypoint. `tracks` is (waypoints, slots, 2), one a decision."""
     waypoint = min((world.ticks + ticks) // rules.ticks, len(tracks) - 1)
@@ -123,10 +131,8 @@ def descend(road: Records, limits: Record, tracks: Records, stack: Records, move
         if cars[level, sample, 0].crashed:
             cars[level + 1, sample, 0].crashed = True
         else:
-            worlds[level + 1, sample] = worlds[level, sample]
+            copy_world(stack, level, level + 1, sample)
             world, own = worlds[level + 1, sample], cars[level + 1, sample]
-            for index in range(world.count):
-                own[index] = cars[level, sample, index]
             obey(lanes, rules, own[0], command)
             danger = max(danger, play(road, limits, tracks[sample], world, own, limits.hold if level else rules.ticks))
             if level + 1 == limits.depth:

@@ -21,7 +21,7 @@ from hitl.world_model.rules import in_words
 log = logging.getLogger(__name__)
 
 LATER_SHARE = 0.3
-UPDATES = {False: 150, True: 1000}  # of the learned model in a round, by whether the gate depends on it
+UPDATES = {False: 150, True: 800}  # of the learned model in a round, by whether the gate depends on it
 
 
 def label_budget(config: Config, number: int) -> int:
