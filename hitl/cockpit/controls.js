@@ -13,15 +13,14 @@ const RECENT = 6000;  // ms in which "explain" refers to the latest mark, not to
 let padHeld = new Set(), marked = null;
 
 const replaying = () => viewing() === "replay";
-const driving = () => live.connected && live.state.seat === "driver";
 
 // The key lights up at once, without waiting for the server.
 function press(action, repeated) {
   const episode = live.state?.episode;
   if (!episode || episode.result || !ROAD.actions.includes(action) || !live.connected) return;
-  if (repeated && action === (live.echo?.action ?? episode.pending)) return;
+  if (repeated && action === wished("action", episode.pending)) return;
   send("press", { action });
-  if (driving()) live.echo = { action, at: performance.now() };
+  wish("action", action);
   showActions();
 }
 
@@ -53,6 +52,7 @@ function mark() {
   const moment = presentMoment();
   if (!moment) return notify("Nothing has happened yet that could be marked.");
   send("mark", moment);
+  notify("Marking…");
   marked = { moment, at: performance.now() };
 }
 
@@ -74,10 +74,17 @@ function explain() {
 }
 
 function changeSpeed(direction) {
-  const now = replaying() ? replay.speed : live.state.clock.speed;
+  const now = replaying() ? replay.speed : wished("speed", live.state.clock.speed);
   const speed = (direction > 0 ? SPEEDS.find((each) => each > now) : SPEEDS.findLast((each) => each < now)) ?? now;
-  if (replaying()) replay.speed = speed;
-  else send("speed", { speed });
+  if (replaying()) return (replay.speed = speed);
+  send("speed", { speed });
+  wish("speed", speed);
+}
+
+function togglePause() {
+  const paused = !wished("paused", live.state.paused);
+  send(paused ? "pause" : "resume");
+  wish("paused", paused);
 }
 
 function chooseView(view) {
@@ -91,7 +98,7 @@ function chooseView(view) {
 }
 
 const CLICKS = {
-  pause: () => (replaying() ? toggleReplay() : send(live.state.paused ? "resume" : "pause")),
+  pause: () => (replaying() ? toggleReplay() : togglePause()),
   slower: () => changeSpeed(-1),
   faster: () => changeSpeed(1),
   "hand-back": () => send("hand_back"),

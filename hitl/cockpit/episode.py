@@ -42,6 +42,12 @@ class Episode:
         self.outlook: dict[str, Any] | None = None
         self.look_ahead()
 
+    @property
+    def needs_help(self) -> bool:
+        """Whether the gate asks for a takeover that the person has not begun."""
+        asked = self.outlook is not None and self.outlook["asked"]
+        return asked and self.wheel.mode == "intervention" and not self.wheel.holding
+
     def look_ahead(self) -> None:
         """Work out what the gate would do with the keys as they stand."""
         if self._agent is None or self.result:

@@ -3,8 +3,15 @@
 const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle" };
 const ENDINGS = { crashed: "✕ Crashed", success: "Made it", ended: "Episode over" };
 const TRAINING = { running: "Training…", done: "Training has stopped or finished", failed: "▲ Training failed" };
-const live = { state: null, connected: false, received: 0, time: 0, echo: null, muted: false, audio: null };
+const ECHO = 400;  // ms
+const live = { state: null, connected: false, received: 0, time: 0, muted: false, audio: null };
 
+// What the person has just asked for stands in for the server's word, so that every key shows at once.
+const wishes = {};
+const wish = (name, value) => driving() && (wishes[name] = { value, at: performance.now() });
+const wished = (name, confirmed) => (performance.now() - wishes[name]?.at < ECHO ? wishes[name].value : confirmed);
+
+const driving = () => live.connected && live.state.seat === "driver";
 const viewing = () => document.body.dataset.view;
 const sinceState = () => (live.connected && live.state.clock.running ? (performance.now() - live.received) / 1000 : 0);
 
@@ -17,7 +24,7 @@ function onState(state) {
   const before = live.state;
   Object.assign(live, { state, connected: true, received: performance.now() });
   if (state.episode?.id !== before?.episode?.id) live.time = state.clock.time;
-  if (state.episode?.pending === live.echo?.action || live.received - live.echo?.at > 400) live.echo = null;
+  if (state.episode?.pending === wishes.action?.value) delete wishes.action;
   if (state.request && state.request.id !== before?.request?.id) chime();
   if (before && state.notice.id !== before.notice.id) notify(state.notice.text);
   if (state.refused) notify(state.refused);
@@ -56,7 +63,7 @@ function whoDrives({ mode, episode }) {
 }
 
 function showActions() {
-  const { episode } = live.state, outlook = episode?.outlook, pending = live.echo?.action ?? episode?.pending;
+  const { episode } = live.state, outlook = episode?.outlook, pending = wished("action", episode?.pending);
   for (const row of document.querySelectorAll(".action")) {
     const { action } = row.dataset, risk = outlook?.risks[ROAD.actions.indexOf(action)], risky = risk >= SETUP.threshold;
     row.classList.toggle("pressed", action === pending);
@@ -70,13 +77,20 @@ function showActions() {
   }
 }
 
+// A reason opens with a description of the outcome, but at a glance the judgement matters more.
+function judgementFirst(reason) {
+  const [, outcome, judgement] = reason.match(/^(The car .*?\)\.) (.+)$/s) ?? [null, "", reason];
+  return [judgement, outcome];
+}
+
 function showPanel() {
   const { state } = live, { episode, call, training } = state, last = episode?.last;
   [$("who").dataset.actor, $("who-title").textContent, $("who-text").textContent] = whoDrives(state);
   showActions();
   $("why").textContent = episode?.outlook?.why ?? "";
-  $("reason").textContent = episode?.outlook?.reason ?? "";
-  $("last").textContent = last ? `${ACTOR_NAMES[last.actor]}: ${SETUP.names[last.executed]}. ${last.why}` : "None yet.";
+  [$("reason").textContent, $("outcome").textContent] = judgementFirst(episode?.outlook?.reason ?? "");
+  $("request-reason").textContent = judgementFirst(state.request?.reason ?? "")[0];
+  $("last").textContent = last ? last.why : "None yet.";
   $("call").hidden = !call;
   $("call").textContent = call ? `Round ${call.round} of the run is waiting for you: ${call.decisions} decisions to go.` : "";
   $("training").hidden = !training;
@@ -133,7 +147,7 @@ function liveFrame(seconds) {
   advanceClock(state.clock, seconds, episode.count * ROAD.period);
   const at = live.time / ROAD.period, step = clamp(Math.floor(at), Math.max(episode.count - 3, -1), episode.count - 1);
   drawRoad(placesAt(episode.motions[step], at - step), episode.outlook, seconds);
-  showTransport(state.paused, state.clock.speed);
+  showTransport(wished("paused", state.paused), wished("speed", state.clock.speed));
   $("beat").style.transform = `scaleX(${clamp(at - episode.count + 1, 0, 1)})`;
   $("progress").textContent = `${Math.max(live.time, 0).toFixed(0)} s into the episode${state.seat === "driver" ? "" : " · watching"}`;
 }

@@ -42,7 +42,8 @@ class Cockpit:
         self._notice: dict[str, Any] = {"id": 0, "text": ""}
 
     def post(self, message: messages.Message) -> None:
-        self._inbox.put(lambda: self._obey(message))
+        arrived = time.monotonic()
+        self._inbox.put(lambda: self._obey(message, arrived))
 
     def seat(self, taken: bool) -> None:
         """The clock only runs while a tab is in the driver's seat."""
@@ -90,6 +91,7 @@ class Cockpit:
             self._advance()
         elif self._episode is None and self._seated and not self._surveying:
             self._begin(self._mode)
+        self._ask_if_needed()
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -99,7 +101,7 @@ class Cockpit:
             self._time = min(self._time + passed * self._speed, self._due + self.source.scenario.road.period / 2)
             self._session.wait(passed)
         elif self._session.request is not None:
-            self._session.request.interrupted = True
+            self._session.request.timed = False
 
     def _begin(self, mode: Mode) -> None:
         self._episode, self._mode, self._session.request = None, mode, None
@@ -129,14 +131,15 @@ class Cockpit:
         if self._call is not None and self._mode != "demonstrate":
             self._call = replace(self._call, decisions=self._call.decisions - 1)
         episode.look_ahead()
-        self._tick()
-        if episode.outlook is None:
+
+    def _ask_if_needed(self) -> None:
+        episode, session = self._episode, self._session
+        if episode is None or episode.outlook is None:
             session.request = None
-        elif (
-            self._mode == "intervention" and episode.outlook["asked"] and not (episode.wheel.holding or session.request)
-        ):
-            session.ask(episode, episode.outlook["reason"])
-            self._ticked = time.monotonic()  # the reaction time starts now
+        elif self._running and episode.needs_help and session.request is None:
+            request = session.ask(episode, episode.outlook["reason"])
+            self._tick()
+            request.waited = 0.0  # the reaction time starts now, not before the journal was written
 
     def _follow_call(self) -> None:
         call = Call.waiting(self.source.path)
@@ -158,10 +161,10 @@ class Cockpit:
         """Leave the episode, which is saved already. Another begins, paused."""
         self._episode, self._session.request, self._paused = None, None, True
 
-    def _obey(self, message: messages.Message) -> None:
+    def _obey(self, message: messages.Message, arrived: float) -> None:
         match message:
             case messages.Press(action=action):
-                self._press(action)
+                self._press(action, arrived)
             case messages.SetSpeed(speed=speed):
                 self._speed = speed
             case messages.SetMode(mode=mode) if mode != self._mode:
@@ -188,14 +191,14 @@ class Cockpit:
                 self._interrupt()
                 self._surveying = True
 
-    def _press(self, name: str) -> None:
+    def _press(self, name: str, arrived: float) -> None:
         episode, actions = self._episode, self.source.scenario.road.actions
         if episode is None or episode.result or name not in actions:
             return
         taking_over = self._mode == "intervention" and not episode.wheel.holding
         episode.wheel.press(actions.index(name))
         if taking_over:
-            self._session.take_over(episode, self._speed)
+            self._session.take_over(episode, self._speed, self._ticked - arrived)
         episode.look_ahead()
 
     def _new_session(self, participant: str) -> None:

@@ -10,8 +10,6 @@ from hitl.cockpit.wheel import Mode
 MAX_BYTES = 8192  # of one message
 MAX_EXPLANATION = 1000  # characters
 SPEEDS = (0.25, 0.5, 1, 2, 4)
-# A name starts with a letter or a digit, so that no spreadsheet takes it for a formula.
-PARTICIPANT = r"^\w[\w .'-]{0,39}$"
 
 
 class _Message(BaseModel):
@@ -39,7 +37,7 @@ class SetMode(_Message):
 
 class SetParticipant(_Message):
     type: Literal["participant"]
-    name: Annotated[str, Field(pattern=PARTICIPANT)]
+    name: str
 
 
 class Mark(_Message):

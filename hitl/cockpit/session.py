@@ -7,11 +7,11 @@ from functools import cached_property
 
 from hitl.cockpit.episode import Episode
 from hitl.cockpit.journal import Journal
-from hitl.cockpit.messages import PARTICIPANT
 from hitl.cockpit.trust import QUESTIONS
 from hitl.envs.errors import HitlError
 
 COUNTDOWN = 5.0  # s that a request stays open, by the wall clock and whatever the playback speed
+PARTICIPANT = r"\w[\w .'-]{0,39}"  # starts with a letter or a digit, so that no spreadsheet takes it for a formula
 
 
 def check_participant(name: str) -> None:
@@ -24,11 +24,12 @@ class Request:
     id: int
     reason: str
     waited: float = 0.0  # s
-    interrupted: bool = False  # by a pause, which spoils the reaction time
+    timed: bool = True  # until a pause spoils the reaction time
 
 
 class Session:
     def __init__(self, journal: Journal, participant: str) -> None:
+        check_participant(participant)
         self.participant, self._journal = participant, journal
         self.request: Request | None = None
         self.reaction: float | None = None  # s, the latest
@@ -39,9 +40,10 @@ class Session:
         """Reading it enters the session in the journal."""
         return self._journal.add("sessions", {"participant": self.participant})
 
-    def ask(self, episode: Episode, reason: str) -> None:
+    def ask(self, episode: Episode, reason: str) -> Request:
         self.request = Request(self._journal.add("requests", self._place(episode)), reason)
         self.tally["requests"] += 1
+        return self.request
 
     def wait(self, seconds: float) -> None:
         if self.request is not None:
@@ -49,9 +51,12 @@ class Session:
             if self.request.waited >= COUNTDOWN:
                 self.request = None
 
-    def take_over(self, episode: Episode, speed: float) -> None:
+    def take_over(self, episode: Episode, speed: float, ago: float) -> None:
+        """The key came `ago` seconds before the last `wait`. One that came before the request was not asked for."""
         request, self.request = self.request, None
-        seconds = None if request is None or request.interrupted else request.waited
+        if request is not None and request.timed and request.waited < ago:
+            request = None
+        seconds = request.waited - ago if request is not None and request.timed else None
         self._journal.add("takeovers", self._place(episode) | {"asked": request is not None, "seconds": seconds})
         self.tally["unasked"] += request is None
         if seconds is not None:

@@ -1,6 +1,5 @@
 """Training from the cockpit: `hitl run` in a process of its own, and what the agent learns between episodes."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +10,6 @@ from hitl.run import Run
 
 if TYPE_CHECKING:
     from hitl.agents.agent import Agent
-
-NICENESS = 10  # so that the drive never waits for the training
 
 
 class Training:
@@ -29,8 +26,6 @@ class Training:
         command = [sys.executable, "-P", "-m", "hitl", "run", str(self._run_path.resolve()), "--trust", "--json"]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log)
-        if hasattr(os, "setpriority"):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, max(NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
 
     def status(self) -> dict[str, Any] | None:
         if self._process is None:

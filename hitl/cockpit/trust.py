@@ -20,7 +20,9 @@ SELECT participant, COUNT(*) AS sessions,
     SUM((SELECT COUNT(*) FROM requests WHERE session = sessions.id)) AS requests,
     (SELECT AVG(seconds) FROM takeovers JOIN sessions AS own ON own.id = session
         WHERE own.participant = sessions.participant) AS mean_reaction_time
-FROM sessions GROUP BY participant ORDER BY participant
+FROM sessions
+WHERE id IN (SELECT session FROM episodes JOIN decisions ON episode = episodes.id UNION SELECT session FROM answers)
+GROUP BY participant ORDER BY participant
 """
 _SCORES = """
 SELECT question, AVG(score) AS mean FROM answers JOIN sessions ON sessions.id = session

@@ -15,7 +15,7 @@ def verdict(wheel: Wheel, proposed: int, decision: Decision, risks: Assessment) 
 
     answer, executed, actor = wheel.answer, decision.executed[0], decision.actor[0]
     if wheel.mode == "demonstrate":
-        return "Your key." if wheel.pressed else "No key, so the car holds its lane and target speed."
+        return f"You chose “{SPOKEN[wheel.road.actions[answer]]}”." if wheel.pressed else "No key, so the car holds."
     if wheel.holding:
         return f"You have the wheel: {named(executed)}. The agent proposes {named(proposed)}."
     if actor == GATE:
