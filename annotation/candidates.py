@@ -43,7 +43,7 @@ class Candidates:
         table, road = self.table[chosen], self.scene.road
         plans = np.full((len(table), 1 + round(AFTERMATH / road.period)), road.actions.index("IDLE"))
         plans[:, 0] = table["action"]
-        futures = world_model.forecast(self.scene[table["moment"]], plans) if len(table) else np.empty(0)
+        futures: np.ndarray = world_model.forecast(self.scene[table["moment"]], plans) if len(table) else plans
         clips = [self._clip(candidate, future) for candidate, future in zip(table, futures, strict=True)]
         judged_at = np.array([frame for _, frame in clips], int)
         return Samples(

@@ -9,7 +9,7 @@ from hitl import seeds
 from hitl.agents.drivers import LapsingDriver, SimulatedExpert
 from hitl.annotation.flagging import flag
 from hitl.annotation.labels import Task
-from hitl.config import Config
+from hitl.config import parse
 from hitl.driving import UNGATED, Drive
 from hitl.envs.backends import make_simulator
 from hitl.envs.errors import HitlError
@@ -54,7 +54,7 @@ def share_broken(rule: Rule, steps: Steps) -> float:
 
 
 def _short_drive() -> Steps:
-    config = Config()
+    config = parse({})
     simulator = make_simulator(make_scenario(config.scenario), 10)
     driver = LapsingDriver(SimulatedExpert(UNGATED.model), config.demonstration.lapse_rate, config.seed)
     episodes = seeds.episodes(config.seed, seeds.Purpose.DEMONSTRATION)

@@ -182,7 +182,7 @@ def _revise(problem: Records, work: Records, rules: Records, slot: int) -> None:
     for place in range(MAX_CONDITIONS):
         if rule[place] != NONE or may_grow:
             may_grow &= rule[place] != NONE
-            _resample(problem, work, rule, place, np.int64(NONE))
+            _resample(problem, work, rule, place, int(NONE))
     _propose(problem, work)
     work.odds[0], work.odds[1], work.odds[2] = _merit(problem, work, rule), _merit(problem, work, work.trial), 0.0
     outcome = _choose(work, 3)
