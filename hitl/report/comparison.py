@@ -105,7 +105,7 @@ def _read(run: Run) -> Entry | None:
 
 
 def _grouped(entries: list[Entry]) -> dict[str, list[Entry]]:
-    """By the settings that differ. A run that repeats another's settings and seed is no new seed, so it stands alone."""
+    """By the settings that differ. A run that repeats a group's settings and one of its seeds stands alone."""
     names = dict.fromkeys(name for entry in entries for name in entry.settings if name != "seed")
     varied = [name for name in names if len({repr(entry.settings.get(name)) for entry in entries}) > 1]
     groups: dict[str, list[Entry]] = {}
