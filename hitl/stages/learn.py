@@ -32,7 +32,7 @@ REAL_RATE = 1e-5
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 40.0, 1.0, 1.0
+CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 33.0, 1.0, 1.0
 REWARD_SCALE = 0.3
 
 
