@@ -1,0 +1,91 @@
+"""The whole of a person's part, in real Chromium with scripted keys."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import hitl
+from hitl.cockpit.trust import QUESTIONS, trust_by_participant
+from hitl.envs.steps import PERSON
+from hitl.pipeline import advance
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PATIENCE = 600_000  # ms; only ever reached by a failing test
+HARDWARE = """
+window.pad = { buttons: Array.from({ length: 16 }, () => ({ pressed: false })), axes: [0, 0] };
+navigator.getGamepads = () => [window.pad];
+const start = OscillatorNode.prototype.start;
+OscillatorNode.prototype.start = function (when) { window.sounded = true; start.call(this, when); };
+"""
+
+
+@pytest.fixture
+def page():
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+        opened, errors = browser.new_page(viewport={"width": 900, "height": 600}), []
+        opened.set_default_timeout(PATIENCE)
+        opened.add_init_script(HARDWARE)
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+        assert not errors
+
+
+def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path, tiny_settings):
+    path, key = tmp_path / "mine", page.keyboard.press
+    url = launch("drive", path, "--no-browser", "--config", tiny_settings, "--participant", "P07")[1]
+    page.goto(url)
+    ready, decisions = page.get_by_text("Press P to start."), page.locator("[data-count=decisions]")
+
+    ready.wait_for()
+    page.evaluate("pad.buttons[12].pressed = true")
+    expect(page.locator(".action.pressed")).to_contain_text("Faster")
+    key("ArrowDown")
+    expect(page.locator(".action.pressed")).to_contain_text("Slower")
+    for name in "++p":
+        key(name)
+    expect(decisions).to_have_text(re.compile(r"[6-9]|\d\d"))
+    page.click("#train")
+    expect(page.locator("#training h2")).to_have_text(re.compile("finished|failed"))
+    run = hitl.load(path)
+    assert run.folder.rounds(), (path / "training.log").read_text()
+    shown = run.demonstrations().table[run.demonstrations().decisions]
+    assert (shown["actor"] == PERSON).all() and run.scenario.road.actions[shown["executed"][0]] == "SLOWER"
+
+    key("2")
+    expect(page.locator(".action .agent:visible")).to_have_count(1)
+    key("ArrowDown")  # unasked
+    expect(page.locator("#who")).to_contain_text("You have the wheel")
+    key("h")
+    expect(page.locator("#who")).not_to_contain_text("You have the wheel")
+    key("p")
+    expect(page.locator("#request")).to_contain_text(re.compile(r"Take over.*\d\.\d s"))
+    key("ArrowDown")
+    expect(page.locator("#reaction")).to_contain_text(" s")
+    expect(page.locator("#last")).to_contain_text("You have the wheel")
+    assert page.evaluate("window.sounded")
+
+    key("e")
+    page.keyboard.type("<b>too close</b>\n")
+    expect(page.locator("#notice")).to_contain_text("Marked as bad")
+    key("4")
+    page.locator("#episodes button").last.click()
+    page.locator("#events .takeover").first.click()
+    expect(page.locator("#replay-title")).to_have_text("Person: Slower")
+
+    page.click("#end-session")
+    page.check("[name=q0][value='4']")
+    page.get_by_role("button", name="Finish").click()
+    expect(page.locator("#notice")).to_contain_text("session is saved")
+    page.close()
+    (person,) = trust_by_participant(path)
+    assert (person["participant"], person["scores"], person["unasked_takeovers"]) == ("P07", {QUESTIONS[0]: 4}, 1)
+    assert person["mean_reaction_time"] > 0 and "P07" in (path / "reaction_times.csv").read_text()
+    assert [mark.explanation for mark in run.labels.annotations("cockpit")] == ["<b>too close</b>"]
+
+    assert len(advance(run, "explore")["rounds"]) == len(advance(run, "explore")["rounds"]) == 2
