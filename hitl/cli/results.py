@@ -140,13 +140,14 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
     from hitl.report.pages import number, percent, span
 
     rows = []
-    for group in comparison["groups"]:
+    for place, group in enumerate(comparison["groups"], 1):
+        print(f"Group {place}: {group['name']}")
         measures = group["measures"]
         for gate in ("on", "off"):
             rate, earned, speed = (
                 measures[f"gate_{gate}_{key}"] for key in ("crash_rate", "mean_return", "mean_speed")
             )
-            about = (group["name"], len(group["seeds"])) if gate == "on" else ("", "")
+            about = (place, len(group["seeds"])) if gate == "on" else ("", "")
             crashes = f"{percent(rate['mean'])} ({span(rate['widest_interval'], '%')})"
             rows.append((*about, gate, crashes, number(earned["mean"], 1), number(speed["mean"], 1)))
     print_table("Trained agents on unseen episodes", ("Group", "Seeds", "Gate", "Crash rate", "Return", "m/s"), rows)

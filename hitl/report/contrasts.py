@@ -9,7 +9,7 @@ from hitl.annotation.images.rankers import LEVEL, adjusted_p_values
 from hitl.envs.steps import AGENT, GATE, ORACLE, PERSON, Steps
 from hitl.report.history import Phase
 from hitl.run import Run
-from hitl.world_model.descriptions import CLAUSES, true_clauses
+from hitl.world_model.descriptions import CLAUSES, NAMES, SUBJECTS, true_clauses
 from hitl.world_model.facts import observed_facts
 
 SHOWN = 6
@@ -70,11 +70,12 @@ def contrast(target: Scenes, reference: Scenes, comparisons: int = 1) -> Contras
     more, less = adjusted_p_values(np.c_[ours, -ours], np.c_[theirs, -theirs], rng).reshape(2, -1)
     p_values = np.minimum(np.where(shares[0] > shares[1], more, less) * comparisons, 1)
     significant, difference = p_values <= 2 * LEVEL, np.abs(shares[0] - shares[1])
-    best: dict[int, Finding] = {}  # clauses about one fact overlap, so only the strongest of them is told
+    best: dict[str, Finding] = {}  # clauses on one topic overlap, so only the strongest of them is told
     for at in np.lexsort((-difference, ~significant)):
         if difference[at] > 0:
             text, (mine, other) = CLAUSES[at].text.removeprefix("and "), shares[:, at].tolist()
-            best.setdefault(CLAUSES[at].fact, Finding(text, mine, other, float(p_values[at]), bool(significant[at])))
+            topic = SUBJECTS[CLAUSES[at].fact].topic or NAMES[CLAUSES[at].fact]
+            best.setdefault(topic, Finding(text, mine, other, float(p_values[at]), bool(significant[at])))
     sizes = len(target.true), len(reference.true)
     return Contrast(target.name, reference.name, sizes, 2 * len(CLAUSES) * comparisons, [*best.values()][:SHOWN])
 
