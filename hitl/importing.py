@@ -114,7 +114,7 @@ def _action_numbers(episode: Episode, data: Dataset, scenario: Scenario) -> np.n
         return None
     known = np.array([road.to_stock(action) for action in range(len(road.actions))]).reshape(len(road.actions), -1)
     given = episode.actions.reshape(len(episode.actions), 1, -1)
-    same = np.isclose(given, known, atol=1e-6).all(axis=2) & (given.shape[2] == known.shape[1])
+    same: Any = np.isclose(given, known, atol=1e-6).all(axis=2) & (given.shape[2] == known.shape[1])
     return same.argmax(axis=1) if same.any(axis=1).all() else None
 
 
@@ -134,7 +134,7 @@ def _start_check(data: Dataset, scenario: Scenario) -> StartCheck | None:
 
 
 def _alike(recorded: np.ndarray | None, replayed: np.ndarray) -> bool:
-    return np.shape(recorded) == replayed.shape and np.allclose(np.asarray(recorded), replayed, atol=TOLERANCE)
+    return recorded is not None and recorded.shape == replayed.shape and np.allclose(recorded, replayed, atol=TOLERANCE)
 
 
 def _replayed(

@@ -46,7 +46,8 @@ def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
         replaced = phase.table["executed"] != phase.table["proposed"]
         for row, step in zip(phase.rows[replaced].tolist(), phase.table[replaced], strict=True):
             found[phase, row] = step
-    seen, kinds, ranked = set(), Counter[tuple](), []
+    seen, kinds = set(), Counter[tuple]()
+    ranked: list[tuple[int, int, int, Phase, int]] = []
     for (phase, row), step in sorted(found.items(), key=lambda item: -_averted(item[1])):
         if step["episode"] not in seen:
             kind = step["proposed"], step["executed"], step["actor"]
