@@ -1,6 +1,6 @@
 """How long Label Studio takes to install, start and sync, and whether its quickly built database is the usual one.
 
-python experiments/studio.py [--fresh-install]
+python experiments/studio.py [--fresh-install] [--schema] [--pictures]
 """
 
 import json
@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 from label_studio_sdk import LabelStudio
 
 from hitl.annotation.labels import Task
@@ -29,12 +30,18 @@ from hitl.envs.svg import svg
 GOOD = [{"from_name": "verdict", "to_name": "clip", "type": "choices", "value": {"choices": ["good"]}}]
 
 
+def cpu_seconds() -> float:
+    """Of this process, the server and the installer. Unlike wall time, it hardly depends on what else is running."""
+    this = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (this, *this.children()))
+
+
 @contextmanager
 def timed(name: str) -> Iterator[None]:
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall, cpu = time.perf_counter(), cpu_seconds()
     yield
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"{name}: {wall:.2f} s ({cpu:.2f} s of this process's CPU)", flush=True)
+    wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
+    print(f"{name}: {wall:.2f} s ({cpu:.2f} CPU-seconds)", flush=True)
 
 
 def task(number: int) -> Task:
@@ -110,8 +117,9 @@ def main() -> None:
                 server.start()
         measure_syncs(server, Path(scratch))
         server.stop()
-        compare_with_migrations(server, Path(scratch, "migrated"))
-    for format in ("webp", "gif"):
+        if "--schema" in sys.argv:
+            compare_with_migrations(server, Path(scratch, "migrated"))
+    for format in ("webp", "gif") if "--pictures" in sys.argv else ():
         with timed(f"300 clips as {format} on one core"):
             for number in range(300):
                 render.encode(task(number).clip(), format)

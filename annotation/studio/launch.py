@@ -28,7 +28,7 @@ def stay_offline() -> None:
 def build_database() -> None:
     """Make a new database straight from the models, in one transaction: replaying every migration is far slower.
 
-    `experiments/studio.py` checks that the two ways give the same schema. An existing database migrates as usual.
+    `experiments/studio.py --schema` checks that both give one schema. An existing database migrates as usual.
     """
     from django.apps import apps
     from django.core.management import call_command

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,11 +87,18 @@ class Project:
         present = {task.sample_id for task in self._tasks.values()}
         new = list({task.sample_id: task for task in tasks if task.sample_id not in present}.values())
         if new:
-            with progress("Sending tasks", len(new)) as advance, self.connection.sdk() as sdk:
-                for start in range(0, len(new), BATCH):
-                    batch = [{"data": task_data(task, svg(task.clip()))} for task in new[start : start + BATCH]]
-                    sdk.projects.import_tasks(self.number, request=batch)
+            with (
+                progress("Sending tasks", len(new)) as advance,
+                self.connection.sdk() as sdk,
+                ThreadPoolExecutor(1) as sender,
+            ):
+                # The next batch is drawn while the server stores this one. One at a time keeps them in order.
+                batch = _drawn(new[:BATCH])
+                for start in range(BATCH, len(new) + BATCH, BATCH):
+                    storing = sender.submit(sdk.projects.import_tasks, self.number, request=batch)
                     advance(len(batch))
+                    batch = _drawn(new[start : start + BATCH])
+                    storing.result()
         return len(new)
 
     def pull(self, everything: bool = False) -> list[Annotation]:
@@ -133,6 +141,10 @@ class Project:
                         sdk.tasks.delete(str(number))
                         del self._tasks[number]
             seen.add(task.sample_id)
+
+
+def _drawn(tasks: Sequence[Task]) -> list[dict[str, Any]]:
+    return [{"data": task_data(task, svg(task.clip()))} for task in tasks]
 
 
 def _answered(task: Mapping[str, Any]) -> Answered:
