@@ -159,5 +159,5 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
                 car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
         if not rules.parallel:
-            guess_way((lanes, rules), draw, world, cars, me, (moment[1][car.id], free))
+            guess_way((lanes, rules), draw, world, cars, me, (moment[1][car.id], free, moment[0].time))
     rerank(cars, world.count)

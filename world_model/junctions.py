@@ -2,10 +2,12 @@
 
 import math
 
+from hitl.envs.episodes.intersection import WARM_UP
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
 from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND
 from hitl.envs.kernel.state import MAX_ROUTE, NONE
 from hitl.envs.scene import SPEED
 
@@ -82,9 +84,9 @@ def _is_wrecked(cars: Records, count: int, me: int, seen: Record, period: float)
 def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int, history: Record) -> None:
     """Add a route to a driver's other intentions.
 
-    `history` is its OBJECT, and the acceleration that traffic does not explain, or NaN.
+    `history` is its OBJECT, the acceleration that traffic does not explain (or NaN), and the time.
     """
-    (lanes, rules), (key, sample, _), car, (seen, acceleration) = road, draw, cars[me], history
+    (lanes, rules), (key, sample, _), car, (seen, acceleration, time) = road, draw, cars[me], history
     shared, limit = mix(key, -1 - car.id), lanes[car.lane].speed_limit
     own = mix(shared, sample)
     if sample:
@@ -100,4 +102,6 @@ def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int
         car.yielding = car.speed < CREEPING or abs(acceleration) > HARD_BRAKING
         if car.yielding:
             car.target_speed = limit if acceleration > 0 else 0.0
-        world.since_right_of_way = int(keyed_uniform(mix(key, sample), 0) * 0.5 / rules.dt)
+        # Drivers look about them at fixed intervals, so the ego's own clock tells when they next will.
+        interval = max(int(1 / rules.dt / CHECKS_A_SECOND), 1)
+        world.since_right_of_way = round((WARM_UP + time) / rules.dt) % interval

@@ -107,7 +107,8 @@ def _prepare(scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.nd
         raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
     if tracks is None:
         tracks = np.empty((len(scene), effort.samples, 0, MAX_OBJECTS, 2), np.float32)
-    road = scene.road if scene.road.rules["parallel"][0] else scene.road.coarse
+    rules = scene.road.rules[0]  # at a junction, who gives way can turn on a single tick
+    road = scene.road if rules["parallel"] or rules["right_of_way"] else scene.road.coarse
     limits = effort.limits(road)
     given = road.lanes, road.rules, limits, effort.seed
     return given, actions, np.ascontiguousarray(tracks, np.float32), int(limits["depth"][0])

@@ -167,7 +167,7 @@ def least_danger(road: Records, limits: Record, tracks: Records, stack: Records,
     """Depth-first branch and bound from level 1. Writes each sample's danger along the best continuation."""
     dangers, tried = stack[2], stack[3]
     best, level, budget = math.inf, 1, limits.budget
-    tried[1] = 0
+    tried[1], dashing = 0, False
     while level >= 1 and (budget > 0 or best == math.inf):
         so_far = dangers[level].mean()
         if so_far < best and (level == limits.depth or _survivor(stack, level) == NONE):
@@ -177,7 +177,10 @@ def least_danger(road: Records, limits: Record, tracks: Records, stack: Records,
         if so_far >= best or tried[level] == len(ESCAPES):
             level -= 1
             continue
-        command = ESCAPES[tried[level]]
+        if road[1].right_of_way and not dashing and best < math.inf:
+            # At a junction the way out is to stop short or to get across, and the two are far apart in this order.
+            level, tried[1], dashing = 1, 0, True
+        command = ESCAPES[len(ESCAPES) - 1 - tried[level] if dashing else tried[level]]
         tried[level] += 1
         if limits.allowed[command] and _is_new(road, stack, level, command):
             budget -= 1

@@ -1,0 +1,79 @@
+"""Pedal and wheel: the compiled episodes, and the gate on any agent's continuous actions."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import hitl
+from hitl.agents.agent import Agent
+from hitl.agents.observation import observe
+from hitl.driving import Shield
+from hitl.envs.backends import make_simulator
+from hitl.envs.compiled import CompiledSimulator
+from hitl.envs.scenario import Scenario
+from hitl.gates import SafeSelfExploration
+from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
+from hitl.wrappers import Guard, Observe
+
+GATED = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
+CHEAP = {"observation": {"type": "Kinematics"}}
+TASKS = [
+    ("racetrack-v1", {"other_vehicles": 4, **CHEAP}),
+    ("highway-fast-v0", {"action": {"type": "ContinuousAction"}, "vehicles_count": 10}),
+]
+
+
+@pytest.mark.parametrize(("env_id", "config"), TASKS)
+def test_both_back_ends_agree(env_id, config):
+    scenario, rng = Scenario(env_id, config), np.random.default_rng(0)
+    ours, stock = (make_simulator(scenario, 3, backend) for backend in ("compiled", "stock"))
+    assert isinstance(ours, CompiledSimulator)
+    for simulator in (ours, stock):
+        simulator.reset({0: 0, 1: 1, 2: 2})
+    for actions in rng.integers(len(scenario.road.actions), size=(12, 3)):
+        got, expected = ours.step(actions), stock.step(actions)
+        np.testing.assert_allclose(list(vars(got).values()), list(vars(expected).values()), atol=1e-6)
+        np.testing.assert_allclose(observe(ours.scene), observe(stock.scene), atol=1e-4)
+
+
+@pytest.mark.parametrize(("env_id", "config"), TASKS)
+def test_the_guard_keeps_a_wild_driver_on_the_road(env_id, config):
+    def drive(env):
+        env.reset(seed=1)
+        env.action_space.seed(0)
+        for _ in range(30):
+            *_, info = env.step(env.action_space.sample())
+            yield info, env.unwrapped.vehicle.on_road and not info["crashed"]
+
+    assert not all(well for _, well in drive(gym.make(env_id, config=config)))
+    guarded = Guard(gym.make(env_id, config=config), GATED)
+    told, well = zip(*((info["hitl"], well) for info, well in drive(guarded)), strict=True)
+    assert all(well)
+    assert all(each["executed"] in guarded.action_space for each in told)
+    assert "out_of_lane" in {each["category"] for each in told}
+
+
+def test_a_safe_proposal_passes_unchanged_and_a_risky_one_is_changed_little():
+    env = Guard(gym.make("racetrack-v1", config={"other_vehicles": 0, **CHEAP}), GATED)
+    env.reset(seed=0)
+    gentle, changes = np.array([0.0123], np.float32), []
+    assert env.step(gentle)[4]["hitl"]["executed"] is gentle
+    for _ in range(40):  # straight on, into the first bend
+        changes.append(abs(env.step(np.zeros(1, np.float32))[4]["hitl"]["executed"][0]))
+    assert 0 < np.median([change for change in changes if change]) < 0.6
+    assert env.unwrapped.vehicle.on_road
+
+
+@pytest.mark.parametrize("action", [[np.nan], [0.1, 0.2], "left"])
+def test_a_malformed_action_is_refused(action):
+    env = Guard(gym.make("racetrack-v1", config=CHEAP), GATED)
+    env.reset(seed=0)
+    with pytest.raises(hitl.HitlError, match="1 finite number"):
+        env.step(action)
+
+
+def test_our_agent_answers_in_the_environments_own_space():
+    env = Observe(gym.make("racetrack-v1", config=CHEAP))
+    action, _ = Agent(Scenario("racetrack-v1").road).predict(env.reset(seed=0)[0])
+    assert action in env.action_space
