@@ -31,7 +31,8 @@ def write_dataset(
     """Write the dataset with the id `name` into `folder`, which must not exist. Observations are our agent's."""
     scenario, road = run.scenario, run.scenario.road
     folder.mkdir(parents=True)
-    storage = MinariStorage.new(folder / "data", observation_space(road), scenario.template.action_space, _spec(run))
+    data = folder.resolve() / "data"  # Minari cannot write to a relative path
+    storage = MinariStorage.new(data, observation_space(road), scenario.template.action_space, _spec(run))
     names = {"action_names": road.actions, "actor_names": ACTORS, "label_names": VERDICTS}
     told = {"dataset_id": name, "minari_version": minari.__version__, "description": description}
     storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"]})

@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from contextlib import chdir
 
 import gymnasium as gym
 import minari
@@ -24,7 +25,8 @@ FORMULA = '=HYPERLINK("x")'
 def exported(quick_run, tmp_path_factory):
     run = hitl.load(shutil.copytree(quick_run, tmp_path_factory.mktemp("export") / "run"))
     run.labels.add("file", [Annotation(run.tasks()[0].sample_id, "bad", ("other",), FORMULA)])
-    hitl.export_run(run, clips=1, clip_format="gif")
+    with chdir(run.path.parent):
+        hitl.export_run("run", clips=1, clip_format="gif")
     return run
 
 
