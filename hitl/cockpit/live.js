@@ -2,7 +2,7 @@
 
 const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle" };
 const ENDINGS = { crashed: "✕ Crashed", success: "Made it", ended: "Episode over" };
-const TRAINING = { running: "Training…", done: "Training has stopped or finished", failed: "▲ Training failed" };
+const TRAINING = { running: "Training…", finished: "Training finished", unfinished: "Training waits for labels", failed: "▲ Training failed" };
 const ECHO = 400;  // ms
 const live = { state: null, connected: false, received: 0, time: 0, muted: false, audio: null };
 
@@ -89,6 +89,7 @@ function showPanel() {
   showActions();
   $("why").textContent = episode?.outlook?.why ?? "";
   [$("reason").textContent, $("outcome").textContent] = judgementFirst(episode?.outlook?.reason ?? "");
+  $("request-advice").textContent = episode?.outlook?.asked ? "Press a driving key" : "The risk has passed, but you still may";
   $("request-reason").textContent = judgementFirst(state.request?.reason ?? "")[0];
   $("last").textContent = last ? last.why : "None yet.";
   $("call").hidden = !call;

@@ -153,12 +153,18 @@ function drawMap(pen, width, height, ground, cars) {
   pen.restore();
 }
 
+let drawn;
+
 function drawRoad(cars, outlook, seconds) {
   const canvas = $("road"), pen = canvas.getContext("2d"), { clientWidth: width, clientHeight: height } = canvas;
   const pixels = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  follow(cars[0], seconds);
+  // A still picture is not drawn again, which leaves the processor to the training.
+  const picture = JSON.stringify([pixels, cars, eye.y.toFixed(2), eye.heading.toFixed(3), outlook?.executed, outlook?.risks]);
+  if (picture === drawn) return;
+  drawn = picture;
   if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  follow(cars[0], seconds);
   const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
   const ground = { asphalt: ASPHALT.filter(inSight), paint: PAINT.filter(inSight) };
   drawChase(pen, width, height, ground, cars, outlook);

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hitl.envs.errors import HitlError
+from hitl.folder import read_json
 from hitl.run import Run
 
 if TYPE_CHECKING:
@@ -30,9 +31,14 @@ class Training:
     def status(self) -> dict[str, Any] | None:
         if self._process is None:
             return None
-        code, said = self._process.poll(), self._log.read_text(encoding="utf-8", errors="replace").strip()
-        state = "running" if code is None else "failed" if code else "done"
-        return {"state": state, "line": said.rpartition("\n")[2]}
+        code, said = self._process.poll(), self._log.read_text(encoding="utf-8", errors="replace").splitlines()
+        state = (
+            "running" if code is None else "failed" if code else read_json(self._run_path / "summary.json")["status"]
+        )
+        if state == "finished":
+            return {"state": state, "line": "The next supervised episode uses the new agent."}
+        lines = [line.partition(" ━")[0] for line in said[-3 if state == "unfinished" else -1 :]]  # without the bars
+        return {"state": state, "line": " ".join(lines)}
 
     def stop(self) -> None:
         """A stopped run carries on from its last finished stage."""
