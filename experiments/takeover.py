@@ -17,7 +17,7 @@ from hitl.takeover.moment import Moment, scores
 from hitl.takeover.settings import TakeoverSettings
 from hitl.world_model.conformal import conformal_threshold
 
-SPLITS, UNSAFE, FRESH = 20, 200, 2000  # calibrations, unsafe episodes in each, and fresh unsafe episodes
+SPLITS, UNSAFE, FRESH = 20, 150, 1500  # calibrations, unsafe episodes in each, and fresh unsafe episodes
 MISS_RATES = (0.01, 0.05, 0.1)
 
 
@@ -32,6 +32,7 @@ def compare(run: hitl.Run) -> None:
             print(
                 f"{policy['name']:18} {best['human_share']:6.1%} {best['crashes']:4} {best['mean_speed']:.1f}  {sweep}"
             )
+        print({each["name"]: each["crash_rate_at_budget"] for each in result["policies"] if each["variant"]})
         print(next(row for row in result["paired"] if (row["policy"], row["hazard"]) == (result["best_rival"], "all")))
         print(result["calibration"]["note"], flush=True)
 

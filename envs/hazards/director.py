@@ -24,6 +24,7 @@ STALLED_CAR, WRONG_WAY, DEBRIS, LANE_CLOSURE, CUT_IN, HARD_BRAKING, FOG, SENSOR_
 QUIET_START = 2.0  # s without hazards
 PATIENCE = 6.0  # s that a cut-in or hard braking waits for a car in the right place
 UNDER_ORDERS = 6.5  # s; longer than PATIENCE, so that one onset takes one car
+CUT_IN_NOTICE = 1.2  # s ahead, at least: any nearer, and braking from the next decision on is too late
 CRUISING = 22.0  # m/s, the target of a driver who is let go
 BARRIERS, BARRIER_SPACING = 5, 12.0  # of a lane closure; m
 FOG_SECONDS, DROPOUT_SECONDS = 8.0, 3.0
@@ -114,7 +115,12 @@ def _give_orders(rules: Record, rates: Records, world: Record, cars: Records) ->
         key = _onset(rules, rates, world, kind, PATIENCE)
         if busy or not key:
             continue
-        index = _candidate(world, cars, 1, 22.0, 42.0) if kind == CUT_IN else _candidate(world, cars, 0, 20.0, 70.0)
+        notice = max(CUT_IN_NOTICE * me.speed, 15.0)
+        index = (
+            _candidate(world, cars, 1, notice, notice + 20)
+            if kind == CUT_IN
+            else _candidate(world, cars, 0, 20.0, 70.0)
+        )
         if index != NONE:
             car, busy = cars[index], True
             car.changes_lanes, car.timer, car.target_lane = False, 0.0, me.target_lane

@@ -8,31 +8,40 @@ from hitl.gates import Assessment
 from hitl.takeover.moment import ALARMING, Moment, TakeoverRule, is_blind, reason
 from hitl.takeover.trial import Setup
 from hitl.takeover.unfamiliar import Rarity
+from hitl.world_model.facts import observed_facts
 from hitl.world_model.lookahead import Lookahead
 from hitl.world_model.onward import onward
 from hitl.world_model.physics import PhysicsModel
 from hitl.world_model.risk import CollisionsOnly
 
+SURPRISE = 3.0  # m/s that the car ahead might lose unforeseen
+
 
 class RiskAhead:
-    """The highest risk of the agent's next proposals, if it drives on in the likeliest world until a person can act."""
+    """The worst that follows if the agent drives on, in the likeliest world, until a person can act.
+
+    It is the risk of its proposals or, if that is more, how fast it closes on what is ahead. Most moments have no
+    predicted collision at all, and the closing ranks those by how little room they leave for a surprise.
+    """
 
     def __init__(self, setup: Setup, effort: Lookahead) -> None:
         self._agent, self._model = setup.agent, PhysicsModel(replace(effort, samples=1))
-        self._decisions = setup.person.decisions_needed(setup.scenario.road.period)
+        self._decisions = max(setup.person.decisions_needed(setup.scenario.road.period), 1)
 
     def __call__(self, moment: Moment) -> np.ndarray:
         scene, actions, worst = moment.scene, moment.proposed, np.zeros(len(moment.scene))
         for _ in range(self._decisions):
             scene = onward(scene, actions, self._model)
             actions = self._agent.act(scene)
-            worst = np.maximum(worst, Assessment(scene, self._model, CollisionsOnly()).of(actions))
+            facts, risk = observed_facts(scene, scene), Assessment(scene, self._model, CollisionsOnly()).of(actions)
+            closing = np.tanh((facts["closing_speed"] + SURPRISE) / (facts["gap_ahead"] + 1))
+            worst = np.maximum.reduce([worst, risk, closing])
         return worst
 
 
 @dataclass(frozen=True)
 class Foreseeing:
-    """The higher of the present and the coming risk, plus a little for novelty."""
+    """The present risk, plus some of the coming risk, plus a little for novelty."""
 
     ahead: RiskAhead
     novelty: Rarity
@@ -40,13 +49,12 @@ class Foreseeing:
     novelty_weight: float  # for each tenfold rise in rarity
 
     def score(self, moment: Moment) -> np.ndarray:
-        now, ahead, novelty = self._parts(moment)
-        return np.maximum(now, ahead) + novelty
+        return np.sum(self._parts(moment), axis=0)
 
     def reason(self, moment: Moment) -> str:
         return (
-            moment.explain_risk(),
-            "If the agent drives on, it may be unable to avoid a collision before a person could take over.",
+            f"Predicted after the agent's action: {moment.explain_risk()}",
+            "If the agent drives on, it will have little room left by the time a person could take over.",
             "The scene is unlike the recorded driving.",
         )[int(np.argmax(self._parts(moment)))]
 

@@ -25,8 +25,8 @@ REACTION, ANSWERS, ERRS, SLIP, CHANCE = range(100, 105)  # what a draw is for
 CRUISING = 25.0  # m/s
 TIME_GAP, UNEASY, SEEN_AHEAD = 1.5, 5.0, 4.0  # s: wanted behind a car, before a collision, and of visible road
 
-_PER_SECOND = {"seconds": 1, "milliseconds": 1000}
-_COLUMNS = dict.fromkeys(("s", "sec", "secs", "value", "reaction", "reaction_time", "reaction_time_s"), "seconds")
+_PER_SECOND = {"seconds": 1, "milliseconds": 1000, "value": 1}  # a bare column of numbers is called value
+_COLUMNS = dict.fromkeys(("s", "sec", "secs", "reaction", "reaction_time", "reaction_time_s"), "seconds")
 _COLUMNS |= dict.fromkeys(("ms", "reaction_ms", "reaction_time_ms"), "milliseconds")
 
 
@@ -68,7 +68,7 @@ def _read_times(path: Path) -> np.ndarray:
             continue
         times.append(value / _PER_SECOND[column])
         if not 0 <= times[-1] <= MAX_SECONDS:
-            advice = " If these are milliseconds, name the column so." * (value > 0 and column == "seconds")
+            advice = " If these are milliseconds, name the column so." * (value > 0 and column != "milliseconds")
             raise table.error(row, f"{times[-1]:g} s is not a reaction time from 0 to {MAX_SECONDS:g} s.{advice}")
     if not times:
         raise HitlError(f"{path} holds no reaction times. Give one a row, in a column named seconds.")

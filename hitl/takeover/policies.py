@@ -74,7 +74,7 @@ class Builder:
 
     def _predictor(self) -> Variants:
         ahead, novelty = RiskAhead(self.setup, self.run.physics.effort), Rarity(self._embedding[10], self.usual)
-        weights = [(0.3, 0.01), (0.3, 0.1), (0.7, 0.01), (0.7, 0.1)]
+        weights = [(0.15, 0.02), (0.15, 0.1), (0.4, 0.02), (0.4, 0.1)]
         return {
             f"later risk x{later:g}, novelty x{novel:g}": Wary(Foreseeing(ahead, novelty, later, novel))
             for later, novel in weights

@@ -24,7 +24,7 @@ from hitl.world_model.risk import AnomalyPredictor
 AGENT, FALLBACK, PERSON = range(3)  # who has the wheel
 NEAR_MISS = 1.0  # m, bumper to bumper
 FORESEEN = 8.0  # s; a request is a false alarm if the agent alone would not have crashed within these
-WORLDS_AT_ONCE = 4000  # about 200 MB
+WORLDS_AT_ONCE = 4000  # more would only cost memory
 
 # One episode under one policy.
 DRIVE = record(
