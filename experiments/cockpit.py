@@ -23,7 +23,7 @@ PROBE = """
 window.probe = { keys: [], frames: [] };
 addEventListener("keydown", (event) => {
   if (!event.key.startsWith("Arrow")) return;
-  const painted = () => probe.keys.push([performance.timeOrigin + event.timeStamp, performance.now() - event.timeStamp]);
+  const at = event.timeStamp, painted = () => probe.keys.push([performance.timeOrigin + at, performance.now() - at]);
   const look = () => (document.querySelector(".pressed") ? setTimeout(painted) : requestAnimationFrame(look));
   requestAnimationFrame(look);
 });
