@@ -31,13 +31,8 @@ def scene_key(ego: Record, seed: int) -> int:
 
 @part
 def _matters(ego: Record, seen: Record, horizon: float) -> bool:
-    """Whether an object could come near the ego, or near those that do, within `horizon` seconds."""
-    dx, dy = seen.x - ego.x, seen.y - ego.y
-    distance, speed = math.hypot(dx, dy) + 1e-9, max(ego.speed, ego.target_speed)
-    vx = speed * math.cos(ego.heading) - seen.speed * math.cos(seen.heading)
-    vy = speed * math.sin(ego.heading) - seen.speed * math.sin(seen.heading)
-    closing = (vx * dx + vy * dy) / distance
-    return distance < 60 + max(closing, -2.0) * horizon
+    """On a parallel road: whether an object is ahead, where even a far one makes others pull out, or may catch up."""
+    return ego.x - seen.x < 45 + max(seen.speed * math.cos(seen.heading) - ego.speed, 0.0) * horizon
 
 
 @part
@@ -116,6 +111,11 @@ def strangeness(lanes: Records, objects: Records, world: Record, cars: Records) 
 
 
 @part
+def _bears_down(ego: Record, car: Record) -> bool:
+    return car.lane == ego.lane and car.x < ego.x and car.speed > ego.speed + 3
+
+
+@part
 def _vary(car: Record, key: int, meekness: float, strange: float) -> None:
     """Neither the sensor nor the model of drivers is exact. `meekness` is in [0, 1)."""
     car.x += POSITION_DOUBT * keyed_normal(key, 6) * car.cos
@@ -158,6 +158,8 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
             if free < -EMERGENCY:
                 car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
+        if rules.parallel and sample % 2 and free > car.comfort_acceleration + EMERGENCY and _bears_down(cars[0], car):
+            car.kind = DIRECT  # it should have braked for the ego, and has not
         if not rules.parallel:
             guess_way((lanes, rules), draw, world, cars, me, (moment[1][car.id], free, moment[0].time))
     rerank(cars, world.count)

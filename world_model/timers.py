@@ -20,6 +20,9 @@ from hitl.world_model.search import copy_world
 
 PHASES = 6  # of a driver's cycle, each replayed once
 TOLERANCE = 0.3  # m sideways, by which a replay may miss more than the best one does
+# In one sample everyone with the slightest reason pulls out at once. That is the one move that the ego cannot answer
+# when it changes lanes itself, so it is covered whatever the replay says.
+EAGER, EAGER_GAIN = 2, 0.05
 
 
 def replay_space() -> np.ndarray:
@@ -73,6 +76,9 @@ def set_timers(replays: Records, draw: Record, strange: float, world: Record, ca
     key, sample, samples = draw
     for index in range(1, world.count):
         car, own = cars[index], replays[cars[index].id]
+        if sample == EAGER:
+            car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, min(car.change_gain, EAGER_GAIN)
+            continue
         if sample and keyed_uniform(mix(key, sample), car.id) < strange - FAMILIAR:
             continue  # the replay is only as good as the model of drivers
         limit, fitting = min(own[:, 0]) + TOLERANCE, 0
