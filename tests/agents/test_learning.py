@@ -1,0 +1,53 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from hitl.agents.agent import Agent
+from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
+from hitl.agents.imitation import imitate, only
+from hitl.agents.muon import orthogonalised
+from hitl.agents.reinforcement import Lesson, reinforce
+from hitl.driving import UNGATED, Drive
+from hitl.envs.backends import make_simulator
+from hitl.envs.scenario import Scenario
+from hitl.world_model.physics import PhysicsModel
+
+HIGHWAY, EMPTY = Scenario("highway-fast-v0"), Scenario("highway-fast-v0", {"vehicles_count": 0})
+
+
+def play(scenario, policy, episodes):
+    return Drive(make_simulator(scenario, episodes), UNGATED, iter(range(episodes))).follow(policy).finish()
+
+
+def test_the_simulated_expert_is_quick_and_safe_until_it_lapses():
+    expert = SimulatedExpert(PhysicsModel())
+    good, lapsing = play(HIGHWAY, expert, 12), play(HIGHWAY, LapsingDriver(expert, rate=0.3, seed=0), 12)
+    assert good.table["crashed"].sum() == 0 < lapsing.table["crashed"].sum()
+    assert good.scene.ego["speed"].mean() > 26
+
+
+def test_a_correction_changes_what_it_names_and_leaves_the_rest():
+    scene, agent = play(HIGHWAY, ConstantDriver("SLOWER"), 12).scene, Agent(HIGHWAY.road)
+    imitate(agent, scene, only(np.full(len(scene), 3), scene), 40, seed=0)
+    assert (agent.act(scene) == 3).all()
+    leftmost = scene.ego["lane"] == 0
+    imitate(agent, scene, np.where(leftmost[:, None], only(np.full(len(scene), 2), scene), True), 150, seed=0)
+    assert (agent.act(scene) == np.where(leftmost, 2, 3)).mean() > 0.95
+
+
+@pytest.mark.parametrize(("algorithm", "hurried"), [("ppo", False), ("ppo", True), ("dqn", False)])
+def test_learning_improves_the_return(algorithm, hurried):
+    agent = Agent(EMPTY.road, algorithm, width=32)
+    drive = Drive(make_simulator(EMPTY, 32), UNGATED, itertools.count(1000), record=False)
+    reinforce(
+        agent, drive, lambda turn: turn.outcome.reward - 0.8, Lesson(8192, (5e-3, 1e-3), batch=256, hurried=hurried), 0
+    )
+    assert play(EMPTY, agent, 4).table["reward"].sum() / 4 > 27.5  # holding the starting speed earns about 25
+
+
+def test_orthogonalising_evens_out_singular_values():
+    matrix = torch.randn(20, 50, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.3, 3, 20)[:, None]
+    values = torch.linalg.svdvals(orthogonalised(matrix))
+    assert 0.5 < values.min() < values.max() < 1.4
