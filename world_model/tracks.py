@@ -148,7 +148,9 @@ def roll_out(
     vehicles = int(starts[batch])
     memory = torch.zeros(members, vehicles, MEMORY, dtype=torch.float64)
     for step in range(1, moments):
-        features = torch.from_numpy(surroundings(worlds, ~np.isnan(shifts))[0]).double().unflatten(0, (members, 1, vehicles))
+        features = (
+            torch.from_numpy(surroundings(worlds, ~np.isnan(shifts))[0]).double().unflatten(0, (members, 1, vehicles))
+        )
         predictions, memory = ensemble(features, memory)
         predicted = starts, predictions.flatten(0, 2).float().numpy()
         _advance(road, (worlds.ego, worlds.objects), predicted, (keys, shifts, step, boldness), room, poses)
