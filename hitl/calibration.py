@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 WINDOW = 5.0  # s before a crash in which an alarm counts
 SAMPLED = 600  # decisions on which the rate of alarms is measured
-BATCH = {"compiled": 128, "stock": 4}  # episodes side by side
-BATCHES = {"compiled": 16, "stock": 1}  # at most, unless the settings say otherwise
+BATCH = {"imagined": 512, "compiled": 128, "stock": 4}  # episodes side by side
+BATCHES = {"imagined": 16, "compiled": 16, "stock": 1}  # at most, unless the settings say otherwise
 
 Assess = Callable[[Scene], Assessment]
 Signal = Callable[[Assessment, np.ndarray], np.ndarray]  # (risks, proposed actions) to a score for each scene
@@ -101,13 +101,18 @@ def recalibrate(run: Run, this: Round) -> None:
         return
     if earlier.exists():
         calibrate_gate(run, **read_json(earlier)["asked_for"])
-    elif gate.mode == "intervention" and gate.calibration_episodes != 0 and not run.part("gate"):
-        calibrate_gate(run, None, gate.calibration_episodes)
+    elif gate.mode == "intervention" and gate.calibration_episodes != 0 and not run.part("gate") and run.can_imagine:
+        calibrate_gate(run, None, gate.calibration_episodes, imagined=True)
 
 
-def calibrate_gate(run: Run, miss_rate: float | None = None, episodes: int | None = None) -> dict[str, Any]:
-    """Find the risk from which intervention mode asks, in at most `episodes`, and store it with the predictor."""
-    asked_for = {"miss_rate": miss_rate, "episodes": episodes}
+def calibrate_gate(
+    run: Run, miss_rate: float | None = None, episodes: int | None = None, imagined: bool = False
+) -> dict[str, Any]:
+    """Find the risk from which intervention mode asks, in at most `episodes`, and store it with the predictor.
+
+    Calibration needs crashes. Unless someone asks for real ones, a run has them `imagined`, in the world model.
+    """
+    asked_for = {"miss_rate": miss_rate, "episodes": episodes, "imagined": imagined}
     miss_rate = run.config.gate.miss_rate if miss_rate is None else miss_rate
     if not 0 < miss_rate < 1:
         raise HitlError(f"The miss rate is a fraction between 0 and 1, such as 0.01 for 1%, not {miss_rate}.")
@@ -117,29 +122,30 @@ def calibrate_gate(run: Run, miss_rate: float | None = None, episodes: int | Non
         raise HitlError(f"{run.path} has no predictor to calibrate yet. Fit one with: hitl run {run.path}")
     model, predictor = run.world_model(), run.predictor()
     calibration = calibrate(
-        _held_out(run, int(fitted.parent.name), episodes),
+        _held_out(run, int(fitted.parent.name), episodes, imagined),
         miss_rate,
         2 * unsafe_episodes_needed(miss_rate),  # so that no single odd episode sets the threshold
         lambda scene: Assessment(scene, model, predictor),
         Assessment.of,
     )
     ask_above, note = _verdict(run, calibration)
+    note += " The episodes were imagined; `hitl calibrate` uses real ones." * imagined
     log.log(logging.WARNING if ask_above is None else logging.INFO, note)
     path = fitted.with_name("calibration.json")
     spent = read_json(path)["spent"] if path.exists() else {"episodes": 0, "crashes": 0}
-    spent = {
-        "episodes": spent["episodes"] + calibration.episodes,
-        "crashes": spent["crashes"] + calibration.unsafe_episodes,
-    }
+    if not imagined:
+        spent["episodes"] += calibration.episodes
+        spent["crashes"] += calibration.unsafe_episodes
     stored = asdict(calibration) | {"ask_above": ask_above, "note": note, "asked_for": asked_for, "spent": spent}
     write_json(path, stored)
     return stored
 
 
-def _held_out(run: Run, number: int, episodes: int | None) -> Iterator[Steps]:
-    backend = "stock" if run.part("simulator") else resolve_backend(run.scenario, run.config.scenario.backend)
+def _held_out(run: Run, number: int, episodes: int | None, imagined: bool) -> Iterator[Steps]:
+    real = "stock" if run.part("simulator") else resolve_backend(run.scenario, run.config.scenario.backend)
+    backend = "imagined" if imagined else real
     size, unseen = BATCH[backend], seeds.episodes(run.config.seed, Purpose.CALIBRATION, number)
-    simulator, agent = run.simulator(size), run.latest_agent()
+    simulator, agent = (run.imagination if imagined else run.simulator)(size), run.latest_agent()
     for left in range(episodes or size * BATCHES[backend], 0, -size):
         yield drive_alone(simulator, agent, islice(unseen, min(size, left)))
 

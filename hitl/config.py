@@ -82,7 +82,7 @@ class GateSettings(Section):
     oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
     miss_rate: float = Field(0.1, gt=0, lt=1, description="Of unsafe episodes, that intervention may fail to ask in")
     calibration_episodes: int | None = Field(
-        None, ge=0, le=1_000_000, description="At most, each round of intervention: 2,048, on stock 4; 0 for none"
+        None, ge=0, le=1_000_000, description="Imagined, each round of intervention: up to 8,192; 0 for none"
     )
 
 

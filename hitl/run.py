@@ -15,9 +15,10 @@ from hitl.annotation.store import LabelStore
 from hitl.config import Config, Plugins
 from hitl.driving import Shield
 from hitl.envs.backends import make_simulator
-from hitl.envs.compiled import why_not_compiled
+from hitl.envs.compiled import make_task, why_not_compiled
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.scenario import Scenario
+from hitl.envs.scene import Scene
 from hitl.envs.simulator import Simulator
 from hitl.envs.steps import Steps
 from hitl.folder import Folder, read_json, reading
@@ -26,6 +27,7 @@ from hitl.plugins import is_plugin, load_class
 from hitl.scenarios import make_scenario
 from hitl.world_model.encoders import Encoder, SentenceEncoder
 from hitl.world_model.futures import WorldModel
+from hitl.world_model.imagination import Imagination
 from hitl.world_model.lookahead import Lookahead
 from hitl.world_model.physics import PhysicsModel
 from hitl.world_model.predictor import LabelledPredictor
@@ -131,6 +133,17 @@ class Run:
         if own := self.part("simulator"):
             return own(self.scenario, count)
         return make_simulator(self.scenario, count, self.config.scenario.backend)
+
+    @property
+    def can_imagine(self) -> bool:
+        """Imagined episodes need a compiled reward."""
+        return why_not_compiled(self.scenario) is None and not self.part("simulator")
+
+    def imagination(self, count: int) -> Simulator:
+        """Episodes inside the physics world model, which start from the run's recorded scenes."""
+        recorded = [steps for steps in (self.demonstrations(), self.exploration()) if steps is not None]
+        starts = Scene.concatenate([steps.scene[steps.decisions] for steps in recorded])
+        return Imagination(make_task(self.scenario), starts, count)
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -13,19 +13,16 @@ from hitl.agents.incentives import left_road, progress_pay
 from hitl.agents.reinforcement import Lesson, reinforce
 from hitl.config import ORACLE_BUDGET
 from hitl.driving import UNGATED, Drive, Turn
-from hitl.envs.compiled import make_task, why_not_compiled
 from hitl.envs.progress import progress
-from hitl.envs.scene import Scene
 from hitl.envs.steps import GATE, Steps
 from hitl.folder import Round, read_json, write_json
 from hitl.metrics import counts
 from hitl.run import Run
 from hitl.seeds import Purpose
 from hitl.world_model.facts import observed_facts
-from hitl.world_model.imagination import Imagination
 from hitl.world_model.predictor import LabelledPredictor
 
-CLONING_UPDATES = 150
+CLONING_UPDATES, CLONING_RATE = 150, 1e-3
 CORRECTION_UPDATES, CORRECTION_RATE = 20, 5e-5
 PRACTICE_WORLDS, PRACTICE_RATES = 1024, (3e-3, 1e-4)  # from the first round's start to the last round's end
 REAL_RATE = 1e-5
@@ -44,10 +41,9 @@ def clone(run: Run, this: Round) -> None:
     if steps is not None and not path.exists():
         agent, rows = run.latest_agent(), _good_decisions(run, steps)
         scene, seed = steps.scene[rows], seeds.derived(run.config.seed, Purpose.FITTING, this.number)
-        gentle = (CORRECTION_UPDATES, seed, CORRECTION_RATE)  # a trained agent is nudged, not started again
-        imitate(
-            agent, scene, only(steps.table["executed"][rows], scene), *(gentle if known else (CLONING_UPDATES, seed))
-        )
+        # A trained agent is nudged, not started again.
+        updates, rate = (CORRECTION_UPDATES, CORRECTION_RATE) if known else (CLONING_UPDATES, CLONING_RATE)
+        imitate(agent, scene, only(steps.table["executed"][rows], scene), updates, seed, rate)
         agent.save(path)
     if not this.file("clone.json").exists():
         write_json(this.file("clone.json"), {"demonstrations": [file.name for file in files]})
@@ -65,23 +61,18 @@ def practise(run: Run, this: Round) -> None:
     lesson, path = _practice_lesson(run, this), this.file("practised.safetensors")
     if path.exists() or not lesson.steps:
         return
-    recorded = [steps for steps in (run.demonstrations(), run.exploration()) if steps is not None]
-    starts = Scene.concatenate([steps.scene[steps.decisions] for steps in recorded])
-    imagination = Imagination(make_task(run.scenario), starts, PRACTICE_WORLDS)
-    drive = Drive(imagination, UNGATED, seeds.episodes(run.config.seed, Purpose.PRACTICE, this.number), record=False)
+    purpose = run.config.seed, Purpose.PRACTICE, this.number
+    drive = Drive(run.imagination(PRACTICE_WORLDS), UNGATED, seeds.episodes(*purpose), record=False)
     agent = run.latest_agent()
     with progress(f"Round {this.number}: practising", lesson.steps) as advance:
         drive.listeners.append(lambda turn: advance(len(turn.rows)))
-        reinforce(
-            agent, drive, learning_reward(run), lesson, seeds.derived(run.config.seed, Purpose.PRACTICE, this.number)
-        )
+        reinforce(agent, drive, learning_reward(run), lesson, seeds.derived(*purpose))
     agent.save(path)
 
 
 def _practice_lesson(run: Run, this: Round) -> Lesson:
     settings, rollout = run.config.exploration, PRACTICE_WORLDS * ROLLOUT
-    possible = why_not_compiled(run.scenario) is None and not run.part("simulator")  # it needs a compiled reward
-    steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout * possible
+    steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout * run.can_imagine
     number = min(this.number, settings.rounds)
     start, end = np.interp((number - 1, number), (0, settings.rounds), PRACTICE_RATES).tolist()
     return Lesson(steps, (start, end), rollout=ROLLOUT, batch=2048, hurried=True)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import hitl
-from hitl.calibration import recalibrate
+from hitl.calibration import calibrate_gate, recalibrate
 from hitl.folder import Round
 
 
@@ -45,3 +45,9 @@ def test_a_mode_that_asks_nobody_does_not_calibrate(quick_run):
 def test_a_percentage_is_not_a_miss_rate(quick_run):
     with pytest.raises(hitl.HitlError, match=r"0\.01 for 1%"):
         hitl.load(quick_run).calibrate(1)
+
+
+def test_imagined_calibration_costs_no_real_crash(own_run):
+    result = calibrate_gate(hitl.load(own_run), 0.2, imagined=True)
+    assert result["unsafe_episodes"] >= result["needed"]
+    assert result["spent"] == {"episodes": 0, "crashes": 0}
