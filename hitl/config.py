@@ -75,7 +75,7 @@ class WorldModelSettings(Section):
 
 
 class GateSettings(Section):
-    mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field("self", description="See gates")
+    mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field("self", description="How it acts")
     threshold: float = Field(0.25, ge=0, le=0.5, description="Risk from which an action is blocked")
     oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
