@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from hitl.envs import render
 from hitl.envs.clips import Clip
 from hitl.envs.errors import HitlError, unknown
@@ -132,4 +134,7 @@ def _write_agent(run: Run, folder: Path) -> list[Path]:
 
     path = folder / f"{run.agent.algorithm}.zip"
     save_for_sb3(run.agent, path)
-    return [path]
+    road, key = run.scenario.road, folder / "actions.csv"
+    meanings = [(name, np.asarray(road.to_stock(output)).tolist()) for output, name in enumerate(road.actions)]
+    write_rows(key, [{"output": at, "name": name, "action": action} for at, (name, action) in enumerate(meanings)])
+    return [path, key]
