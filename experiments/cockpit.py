@@ -35,16 +35,26 @@ requestAnimationFrame(frame);
 """
 
 
+def cpu_seconds(page: Page) -> float:
+    """Of the page's own process, which unlike wall time says little about what else the machine is doing."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+    return next(
+        each["value"] for each in session.send("Performance.getMetrics")["metrics"] if each["name"] == "ProcessTime"
+    )
+
+
 def measure(page: Page, run: Path) -> dict[str, float]:
     """Drive one episode of joint execution."""
     page.get_by_text("Press P to start.").wait_for()
     page.keyboard.press("p")
     time.sleep(1.5)
     page.evaluate("probe.keys = [], probe.frames = []")
+    spent = cpu_seconds(page)
     for _ in range(KEYS):
         page.keyboard.press("ArrowDown")
         time.sleep(GAP)
-    probe = page.evaluate("probe")
+    probe, spent = page.evaluate("probe"), cpu_seconds(page) - spent
     page.keyboard.press("p")
     rows = Journal(run).read("SELECT at, pressed FROM decisions WHERE episode = (SELECT MAX(episode) FROM decisions)")
     saved = np.array([datetime.fromisoformat(row["at"]).timestamp() for row in rows])
@@ -59,6 +69,7 @@ def measure(page: Page, run: Path) -> dict[str, float]:
         "key_to_saved_decision_s_worst": max(at - key / 1000 for at, key in zip(applied, pressed_at, strict=False)),
         "seconds_a_decision": (saved[-1] - saved[0]) / (len(saved) - 1),
         "frames_a_second": 1000 / np.diff(times).mean(),
+        "page_cpu_ms_a_frame": 1000 * spent / len(times),
         "frames_without_motion_share": np.mean(np.array(beats[1:]) == np.array(beats[:-1])),
     }
 

@@ -11,6 +11,7 @@ const wishes = {};
 const wish = (name, value) => driving() && (wishes[name] = { value, at: performance.now() });
 const wished = (name, confirmed) => (performance.now() - wishes[name]?.at < ECHO ? wishes[name].value : confirmed);
 
+const write = (ids, texts) => ids.forEach((id, k) => put($(id), "textContent", texts[k]));
 const driving = () => live.connected && live.state.seat === "driver";
 const viewing = () => document.body.dataset.view;
 const sinceState = () => (live.connected && live.state.clock.running ? (performance.now() - live.received) / 1000 : 0);
@@ -70,10 +71,10 @@ function showActions() {
     row.classList.toggle("risky", risky);
     row.classList.toggle("wins", action === outlook?.executed);
     row.querySelector(".bar i").style.width = `${100 * (risk ?? 0)}%`;
-    row.querySelector(".risk").textContent = outlook ? `${risky ? "▲" : ""}${risk.toFixed(2)}` : "";
-    row.querySelector(".agent").hidden = action !== outlook?.agent;
-    row.querySelector(".gate").hidden = !(outlook?.actor === "gate" && action === outlook.executed);
-    row.querySelector(".person").hidden = action !== (pending ?? outlook?.person);
+    put(row.querySelector(".risk"), "textContent", outlook ? `${risky ? "▲" : ""}${risk.toFixed(2)}` : "");
+    put(row.querySelector(".agent"), "hidden", action !== outlook?.agent);
+    put(row.querySelector(".gate"), "hidden", !(outlook?.actor === "gate" && action === outlook.executed));
+    put(row.querySelector(".person"), "hidden", action !== (pending ?? outlook?.person));
   }
 }
 
@@ -85,21 +86,23 @@ function judgementFirst(reason) {
 
 function showPanel() {
   const { state } = live, { episode, call, training } = state, last = episode?.last;
-  [$("who").dataset.actor, $("who-title").textContent, $("who-text").textContent] = whoDrives(state);
+  const [actor, ...words] = whoDrives(state);
+  put($("who").dataset, "actor", actor);
+  write(["who-title", "who-text"], words);
   showActions();
-  $("why").textContent = episode?.outlook?.why ?? "";
-  [$("reason").textContent, $("outcome").textContent] = judgementFirst(episode?.outlook?.reason ?? "");
-  $("request-advice").textContent = episode?.outlook?.asked ? "Press a driving key" : "The risk has passed, but you still may";
-  $("request-reason").textContent = judgementFirst(state.request?.reason ?? "")[0];
-  $("last").textContent = last ? last.why : "None yet.";
-  $("call").hidden = !call;
-  $("call").textContent = call ? `Round ${call.round} of the run is waiting for you: ${call.decisions} decisions to go.` : "";
-  $("training").hidden = !training;
-  $("training").firstChild.textContent = TRAINING[training?.state] ?? "";
-  $("training").lastChild.textContent = training?.line ?? "";
+  put($("why"), "textContent", episode?.outlook?.why ?? "");
+  write(["reason", "outcome"], judgementFirst(episode?.outlook?.reason ?? ""));
+  put($("request-advice"), "textContent", episode?.outlook?.asked ? "Press a driving key" : "The risk has passed, but you still may");
+  put($("request-reason"), "textContent", judgementFirst(state.request?.reason ?? "")[0]);
+  put($("last"), "textContent", last ? last.why : "None yet.");
+  put($("call"), "hidden", !call);
+  put($("call"), "textContent", call ? `Round ${call.round} of the run is waiting for you: ${call.decisions} decisions to go.` : "");
+  put($("training"), "hidden", !training);
+  put($("training").firstChild, "textContent", TRAINING[training?.state] ?? "");
+  put($("training").lastChild, "textContent", training?.line ?? "");
   $("train").disabled = Boolean(call) || training?.state === "running";
   document.querySelectorAll("[data-count]").forEach((cell) => (cell.textContent = state.tally[cell.dataset.count]));
-  $("reaction").textContent = state.reaction === null ? "–" : `${state.reaction.toFixed(2)} s`;
+  put($("reaction"), "textContent", state.reaction === null ? "–" : `${state.reaction.toFixed(2)} s`);
 }
 
 // What, if anything, is written across the road.
@@ -115,21 +118,21 @@ function curtain() {
 }
 
 function showCurtain(words) {
-  $("curtain").hidden = !words;
-  [$("curtain-title").textContent, $("curtain-text").textContent] = words ?? ["", ""];
-  $("claim").hidden = !(live.connected && live.state.seat === "vacant");
+  put($("curtain"), "hidden", !words);
+  write(["curtain-title", "curtain-text"], words ?? ["", ""]);
+  put($("claim"), "hidden", !(live.connected && live.state.seat === "vacant"));
 }
 
 function showTransport(paused, speed) {
-  $("pause").lastChild.textContent = paused ? "Play" : "Pause";
-  $("speed").textContent = speed === 1 ? "Real time" : `${speed}× speed`;
+  put($("pause").lastChild, "textContent", paused ? "Play" : "Pause");
+  put($("speed"), "textContent", speed === 1 ? "Real time" : `${speed}× speed`);
 }
 
 function showRequest(request) {
-  $("request").hidden = !request;
+  put($("request"), "hidden", !request);
   if (!request) return;
   const left = Math.max(request.seconds - request.waited - sinceState(), 0);
-  $("countdown").textContent = `${left.toFixed(1)} s`;
+  put($("countdown"), "textContent", `${left.toFixed(1)} s`);
   $("fuse").style.transform = `scaleX(${left / request.seconds})`;
 }
 
@@ -150,6 +153,6 @@ function liveFrame(seconds) {
   drawRoad(placesAt(episode.motions[step], at - step), episode.outlook, seconds);
   showTransport(wished("paused", state.paused), wished("speed", state.clock.speed));
   $("beat").style.transform = `scaleX(${clamp(at - episode.count + 1, 0, 1)})`;
-  $("progress").textContent = `${Math.max(live.time, 0).toFixed(0)} s into the episode${state.seat === "driver" ? "" : " · watching"}`;
+  put($("progress"), "textContent", `${Math.max(live.time, 0).toFixed(0)} s into the episode${state.seat === "driver" ? "" : " · watching"}`);
 }
 

@@ -82,8 +82,8 @@ function replayFrame(seconds) {
   const step = replayStep(), decision = replay.decisions[step];
   drawRoad(placesAt(decision.vehicles, replay.time / ROAD.period - step), null, seconds);
   showTransport(!replay.playing, replay.speed);
-  [$("replay-title").textContent, $("replay-text").textContent] = describeDecision(decision);
+  write(["replay-title", "replay-text"], describeDecision(decision));
   $("scrub").value = replay.time;
-  $("progress").textContent = `${replay.time.toFixed(1)} of ${end.toFixed(0)} s · replay`;
+  put($("progress"), "textContent", `${replay.time.toFixed(1)} of ${end.toFixed(0)} s · replay`);
 }
 

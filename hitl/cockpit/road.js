@@ -1,6 +1,8 @@
 // Draws the road on the canvas: from above and behind the car, with an overhead map in a corner. Metres and radians.
 
 const $ = (id) => document.getElementById(id);
+// Writing a property again, even unchanged, makes the browser lay the page out again.
+const put = (target, name, value) => target[name] === value || (target[name] = value);
 const ROAD = SETUP.road;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
@@ -22,9 +24,10 @@ function paintStrips({ points, striped }) {
   const [dash, period] = ROAD.dash;
   let along = 0;
   return pieces(points, striped ? 1 : 8).flatMap(({ from: [ax, ay], to: [bx, by], length }) => {
-    const painted = !striped || along % period < dash, dx = 0.11 * (by - ay) / length, dy = 0.11 * (ax - bx) / length;
+    const painted = !striped || along % period < length, dx = 0.11 * (by - ay) / length, dy = 0.11 * (ax - bx) / length;
+    const stretch = striped ? dash / length : 1, ex = ax + stretch * (bx - ax), ey = ay + stretch * (by - ay);
     along += length;
-    return painted ? [[[ax + dx, ay + dy], [bx + dx, by + dy], [bx - dx, by - dy], [ax - dx, ay - dy]]] : [];
+    return painted ? [[[ax + dx, ay + dy], [ex + dx, ey + dy], [ex - dx, ey - dy], [ax - dx, ay - dy]]] : [];
   });
 }
 
@@ -42,6 +45,7 @@ function placesAt(vehicles, fraction) {
 }
 
 const eye = { x: 0, y: 0, heading: 0 };
+let ground = {};  // the pieces of road around it
 
 // The camera trails the car's sideways and turning motion, so that a lane change moves the car and not the road.
 function follow(ego, seconds) {
@@ -118,7 +122,7 @@ function drawPaths(pen, view, { paths, risks, executed }) {
   pen.fill();
 }
 
-function drawChase(pen, width, height, ground, cars, outlook) {
+function drawChase(pen, width, height, cars, outlook) {
   const view = chaseView(width, height);
   pen.fillStyle = INK.ground;
   pen.fillRect(0, 0, width, height);
@@ -137,7 +141,7 @@ function drawChase(pen, width, height, ground, cars, outlook) {
 }
 
 // The map shows what the camera cannot: the traffic behind and to the sides.
-function drawMap(pen, width, height, ground, cars) {
+function drawMap(pen, width, height, cars) {
   const [across, down, scale] = ROAD.straight ? [96, 0.56 * height, height / 240] : [170, 170, 1.4];
   const left = width - across - 18, top = height - down - 18;
   const view = makeView((ahead, right) => [left + across / 2 + scale * right, top + 0.55 * down - scale * ahead, Infinity]);
@@ -156,7 +160,7 @@ function drawMap(pen, width, height, ground, cars) {
 let drawn;
 
 function drawRoad(cars, outlook, seconds) {
-  const canvas = $("road"), pen = canvas.getContext("2d"), { clientWidth: width, clientHeight: height } = canvas;
+  const canvas = $("road"), pen = canvas.getContext("2d", { alpha: false }), { clientWidth: width, clientHeight: height } = canvas;
   const pixels = [width, height].map((size) => Math.round(size * devicePixelRatio));
   follow(cars[0], seconds);
   // A still picture is not drawn again, which leaves the processor to the training.
@@ -165,10 +169,12 @@ function drawRoad(cars, outlook, seconds) {
   drawn = picture;
   if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
-  const ground = { asphalt: ASPHALT.filter(inSight), paint: PAINT.filter(inSight) };
-  drawChase(pen, width, height, ground, cars, outlook);
-  drawMap(pen, width, height, ground, cars);
-  $("speedometer").textContent = Math.abs(cars[0].speed).toFixed(0);
+  if (!(Math.hypot(ground.x - eye.x, ground.y - eye.y) < 20)) {
+    const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
+    ground = { x: eye.x, y: eye.y, asphalt: ASPHALT.filter(inSight), paint: PAINT.filter(inSight) };
+  }
+  drawChase(pen, width, height, cars, outlook);
+  drawMap(pen, width, height, cars);
+  put($("speedometer"), "textContent", Math.abs(cars[0].speed).toFixed(0));
 }
 
