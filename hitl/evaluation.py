@@ -18,6 +18,7 @@ from hitl.metrics import Tally
 from hitl.plugins import is_plugin, load_class
 from hitl.run import Run
 from hitl.scenarios import make_scenario
+from hitl.takeover.course import AtHome
 
 BATCH = {"compiled": 512, "stock": 8}
 MAX_EPISODES = 10_000_000
@@ -76,7 +77,8 @@ def make_policy(run: Run, name: str | Path, scenario: Scenario, seed: int) -> Po
             raise HitlError(
                 f"This run's agent cannot drive {scenario.env_id}, whose road or actions are of another kind."
             )
-        return run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
+        agent = run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
+        return AtHome(agent, run.scenario.road) if "hazards" in scenario.template.config else agent
     simple: dict[str, Policy] = {
         "random": RandomDriver(seed),
         "slower": ConstantDriver("SLOWER"),

@@ -143,3 +143,8 @@ def test_doubtful_times_are_refused(text, message, tmp_path):
 def test_other_roads_are_refused():
     with pytest.raises(hitl.HitlError, match="straight highway"):
         with_hazards(Scenario("merge-v0"), {})
+
+
+def test_evaluating_among_hazards_keeps_the_agent_in_its_range(quick_run):
+    result = hitl.load(quick_run).evaluate(episodes=8, scenario="fog", gate="off")
+    assert result["backend"] == "compiled" and result["mean_speed"] > 19
