@@ -8,9 +8,16 @@ from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.server import announce, serving
 from hitl.run import load
 
-signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
-cockpit = Cockpit(load(sys.argv[1], trust=True))  # the parent has opened the run already
-with serving(cockpit) as url:
-    threading.Thread(target=lambda: (sys.stdin.buffer.read(), cockpit.stop()), daemon=True).start()
-    announce(url, browser=True, stream=sys.stderr)
-    cockpit.run()
+
+def stop_with_parent(cockpit: Cockpit) -> None:
+    sys.stdin.buffer.read()
+    cockpit.stop()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
+    cockpit = Cockpit(load(sys.argv[1], trust=True))  # the parent has opened the run already
+    with serving(cockpit) as url:
+        threading.Thread(target=stop_with_parent, args=(cockpit,), daemon=True).start()
+        announce(url, browser=True, stream=sys.stderr)
+        cockpit.run()
