@@ -4,14 +4,14 @@ import math
 
 from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, LATERAL_LAG, braking
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
+from hitl.envs.kernel.lanes import clamp, coordinates
 from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.scene import MAX_OBJECTS, SPEED
 from hitl.envs.sensor import copy_own_state
-from hitl.world_model.junctions import guess_way, is_clear_of_junction
+from hitl.world_model.junctions import course_error, guess_way, is_clear_of_junction
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
@@ -63,7 +63,7 @@ def aim(lanes: Records, car: Record, doubt: float) -> None:
     """A car that is drifting off its lane's centre is heading for the next lane."""
     lane = lanes[car.lane]
     along, across = coordinates(lane, car.x, car.y)
-    angle = wrap(car.heading - heading_at(lane, along))
+    angle = course_error(lane, car, along)
     if abs(angle) > math.pi / 2:
         car.kind = DIRECT  # against the traffic: expect nothing of it but to carry on
         return

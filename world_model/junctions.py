@@ -8,7 +8,7 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND
-from hitl.envs.kernel.state import MAX_ROUTE, NONE
+from hitl.envs.kernel.state import CIRCULAR, MAX_ROUTE, NONE
 from hitl.envs.scene import SPEED
 
 UNDECIDED = 9.0  # m past a fork within which the nearest lane may not be the one that a driver is taking
@@ -35,10 +35,17 @@ def stands_in_junction(lanes: Records, car: Record) -> bool:
 
 
 @part
+def course_error(lane: Record, car: Record, along: float) -> float:
+    """The angle of a car's travel to its lane. In a bend, a car that holds its lane points a little outwards."""
+    slip = lane.turn * car.length / 2 / lane.radius if lane.shape == CIRCULAR else 0.0
+    return wrap(car.heading + slip - heading_at(lane, along))
+
+
+@part
 def _misfit(lane: Record, car: Record) -> float:
     """How far from the middle of `lane` a car is about to be, in metres."""
     along, across = coordinates(lane, car.x, car.y)
-    return abs(across + 2 * wrap(car.heading - heading_at(lane, along + 1)))
+    return abs(across + 2 * course_error(lane, car, along))
 
 
 @part
