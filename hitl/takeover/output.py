@@ -41,7 +41,7 @@ def takeover(run: Run, out: Path | str | None, given: dict[str, Any]) -> dict[st
     folder.mkdir(parents=True, exist_ok=True)
     comparison.play()
     masks = groups(comparison)
-    document = results(comparison, masks) | {"page": str(folder / "takeover.html")}
+    document: dict[str, Any] = results(comparison, masks) | {"page": str(folder / "takeover.html")}
     write_json(folder / "takeover.json", document)
     for name, rows in (("points", point_rows(document)), ("paired", [flat(row) for row in document["paired"]])):
         write_csv(folder / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))

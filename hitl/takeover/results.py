@@ -22,7 +22,7 @@ def groups(comparison: Comparison) -> dict[str, np.ndarray]:
     seeds, scenario = comparison.seeds, comparison.setup.scenario
     starts = (Traffic.start(scenario, seeds[k : k + WORLDS_AT_ONCE]) for k in range(0, len(seeds), WORLDS_AT_ONCE))
     due = np.vstack([start.task.director.scheduled(start.worlds) for start in starts])  # type: ignore[attr-defined]
-    masks = dict(zip(KINDS, due.T, strict=True)) | {NONE: ~due.any(axis=1)}
+    masks: dict[str, Any] = dict(zip(KINDS, due.T, strict=True)) | {NONE: ~due.any(axis=1)}
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
@@ -36,7 +36,8 @@ def best_within(points: list[Point], budget: float) -> Point:
 
 
 def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, Any]:
-    settings, by_name = comparison.settings, {}  # type: ignore[var-annotated]
+    settings = comparison.settings
+    by_name: dict[str, list[Point]] = {}
     for point in comparison.points:
         by_name.setdefault(point.policy, []).append(point)
     best = {name: best_within(points, settings.budget) for name, points in by_name.items()}
@@ -65,7 +66,7 @@ def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, A
 def _policy(comparison: Comparison, points: list[Point], best: Point, masks: dict[str, np.ndarray]) -> dict[str, Any]:
     budget, dial = comparison.settings.budget, comparison.dials.get(best.policy)
     points = sorted(points, key=lambda point: -point.arm.threshold)
-    shown = [
+    shown: list[Any] = [
         {"threshold": point.arm.threshold if math.isfinite(point.arm.threshold) else None}
         | {"calibrated": point.calibrated, **figures(point.log)}
         | {"by_hazard": {hazard: figures(point.log[mask]) for hazard, mask in masks.items()}}

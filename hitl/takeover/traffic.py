@@ -1,6 +1,7 @@
 """Hazard episodes that can be forked, and interrupted between two ticks. Only the evaluation holds one."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class Traffic:
         """Copies of the worlds in `rows`, repeats allowed, ready to play a decision."""
         watches = np.zeros(len(rows), WATCH)
         watches["gap"] = np.inf
-        state = {"worlds": self.worlds.take(rows), "cars": self.cars.take(rows, axis=0), "watches": watches}
+        state: Any = {"worlds": self.worlds.take(rows), "cars": self.cars.take(rows, axis=0), "watches": watches}
         return replace(self, **state, scene=self.scene[rows], persons_scene=self.persons_scene[rows])
 
     def play(self, actions: np.ndarray, ticks: np.ndarray) -> None:

@@ -82,7 +82,8 @@ class Choice:
 class Sharing(Protocol):
     """A way to share the driving, at several settings ("arms")."""
 
-    arms: Sequence[object]
+    @property
+    def arms(self) -> Sequence[object]: ...
 
     def begin(self, episodes: int) -> None:
         """Start that many episodes in each arm."""
