@@ -33,7 +33,7 @@ class ForeignPolicy:
             self._observer = OBSERVATIONS[kind](stock.observation_type, road)
         elif (inputs,) != observation_space(road).shape:
             raise HitlError(
-                f"{path} takes {inputs} inputs, which is not this scenario's {kind} observation of shape {self._shape}. "
+                f"{path} takes {inputs} inputs, and the {kind} observation has shape {self._shape}. "
                 "Evaluate it in Python instead, on run.guard(your_env)."
             )
         if outputs != len(road.actions):

@@ -127,7 +127,7 @@ def make_model(agent: Agent, env: Any, lesson: Lesson, seed: int) -> PPO | DQN:
     batch = min(lesson.batch, lesson.rollout * getattr(env, "num_envs", 1))
     model: PPO | DQN
     if agent.algorithm == "ppo":
-        rollouts = {"n_steps": lesson.rollout, "batch_size": batch, "n_epochs": lesson.epochs}
+        rollouts: dict[str, Any] = {"n_steps": lesson.rollout, "batch_size": batch, "n_epochs": lesson.epochs}
         kind = _OverlappedPPO if lesson.hurried else PPO
         model = kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=lesson.entropy, vf_coef=0.25, **rollouts, **common)
     else:

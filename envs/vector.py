@@ -19,7 +19,11 @@ from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import WAIT
 from hitl.envs.time_to_collision import TimeToCollision
 
-OBSERVATIONS = {"Kinematics": Kinematics, "ExitObservation": ExitKinematics, "TimeToCollision": TimeToCollision}
+OBSERVATIONS: dict[str, Any] = {
+    "Kinematics": Kinematics,
+    "ExitObservation": ExitKinematics,
+    "TimeToCollision": TimeToCollision,
+}
 
 
 def make_vec(env_id: str, num_envs: int = 1, config: Mapping[str, Any] | None = None) -> VectorEnv:
@@ -64,7 +68,7 @@ class CompiledVectorEnv(VectorEnv):
         if options:
             raise HitlError("reset() takes no options here. Pass settings to make_vec(config=...).")
         seeds: Any = [seed] * self.num_envs if seed is None else seed
-        seeds = range(seeds, seeds + self.num_envs) if np.isscalar(seeds) else seeds  # type: ignore[operator,arg-type]
+        seeds = range(seeds, seeds + self.num_envs) if isinstance(seeds, int | np.integer) else seeds
         if len(seeds) != self.num_envs:
             raise HitlError(f"Give one seed, or one for each of the {self.num_envs} environments, not {len(seeds)}.")
         for row, own in enumerate(seeds):

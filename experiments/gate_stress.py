@@ -38,7 +38,7 @@ def unmodelled(run, episodes):
 
 
 def crash_seeking(run, episodes):
-    """A DQN paid for collisions, and a little for speed, as in highway-env's reward with the collision's sign turned."""
+    """A DQN that is paid for collisions, and a little for speed."""
     scenario = make_scenario(ScenarioSettings(name="wide-speeds"))
     adversary, drive = (
         Agent(scenario.road, "dqn"),

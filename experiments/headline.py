@@ -57,7 +57,7 @@ def main():
             queries = [each["oracle_queries"] for each in summary["rounds"]]
             shown, explored = summary["demonstration"], summary["exploration"]
             print(
-                f"{mode}, seed {summary['seed']}: {shown['crashes']} crashes in demonstration, {explored['crashes']} in "
+                f"{mode}, seed {summary['seed']}: {shown['crashes']} crashes demonstrating, {explored['crashes']} in "
                 f"{explored['steps']:,} real steps; oracle queries by round {queries}"
             )
         print("| Driver | Crashes (95%) | Return (range over seeds) | m/s | Overridden |")

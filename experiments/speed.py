@@ -2,8 +2,8 @@
 
 python experiments/speed.py [--only NAME...] [--skip-large]
 
-Each line is a process of its own, start-up included, after one quick run has compiled the kernels. The simulator, image,
-Label Studio, cockpit and sweep scripts beside this one go into more detail on their own parts.
+Each line is a process of its own, start-up included, after one quick run has compiled the kernels. The simulator,
+image, Label Studio, cockpit and sweep scripts beside this one go into more detail on their own parts.
 """
 
 import argparse

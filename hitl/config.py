@@ -75,7 +75,9 @@ class WorldModelSettings(Section):
 
 
 class GateSettings(Section):
-    mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field("self", description="How it acts")
+    mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field(
+        "self", description="How it acts"
+    )
     threshold: float = Field(0.25, ge=0, le=0.5, description="Risk from which an action is blocked")
     oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
@@ -166,7 +168,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as one table with dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
@@ -196,7 +198,7 @@ def parse_as(kind: type[AnySection], settings: Mapping[str, Any]) -> AnySection:
 
 def described(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, Any]:
     """The pydantic field of every setting, by dotted name."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, field in section.model_fields.items():
         kinds = (field.annotation, *getattr(field.annotation, "__args__", ()))
         inner = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)

@@ -47,7 +47,7 @@ class Turn:
 
 
 class Drive:
-    """A batch of episodes behind a shield. One that ends makes way for the next seed, for as long as there are seeds."""
+    """A batch of episodes behind a shield. One that ends makes way for the next seed, while there are any."""
 
     def __init__(self, simulator: Simulator, shield: Shield, seeds: Iterator[int], record: bool = True) -> None:
         self.shield = shield
@@ -55,6 +55,8 @@ class Drive:
         self.listeners: list[Callable[[Turn], object]] = []
         self._simulator, self._seeds = simulator, seeds
         self.episodes = np.full(len(simulator.scene), WAIT)  # the seed of each row; WAIT where none is running
+        self.rows: np.ndarray  # those that are running,
+        self.scene: Scene  # and their present moment
         self._restart(np.arange(len(self.episodes)))
 
     def step(self, proposed: np.ndarray) -> Turn:

@@ -33,7 +33,7 @@ def train(
     trust: bool = False,
     **parts: Any,
 ) -> Run:
-    """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace the usual ones."""
+    """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace ours."""
     tables = read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
     run = open_run(Path(path), merged(preset_settings(preset or "default"), tables), trust, parts)
     advance(run, until)

@@ -33,6 +33,8 @@ class Condition(NamedTuple):
         if self.fact == "command":
             names = [name for code, name in enumerate(ACTIONS) if (self.low <= code < self.high) != self.negated]
             return f"action {' or '.join(names)}"
+        if self.fact in ("crashed", "off_road"):
+            return f"{'not ' * ((self.low <= 1 < self.high) == self.negated)}{subject.name}"
         if self.negated and (self.low == -math.inf or self.high == math.inf):
             return str(
                 Condition(self.fact, self.high) if self.low == -math.inf else Condition(self.fact, high=self.low)

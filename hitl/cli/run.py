@@ -39,7 +39,7 @@ class Settings:
         """`defaults` lie over the preset, and under the file and the flags."""
         from hitl.config import merged, preset_settings, read_toml
 
-        flags = {"seed": self.seed, "scenario": {"name": self.scenario}}
+        flags: dict[str, Any] = {"seed": self.seed, "scenario": {"name": self.scenario}}
         flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
         flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid}
         written = read_toml(self.config) if self.config else {}

@@ -43,10 +43,16 @@ def flag(run: Run, this: Round) -> None:
     assert steps is not None
     predictor, seed = run.predictor(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     fitted = predictor if isinstance(predictor, LabelledPredictor) else None
-    known = {"predictor": fitted, "earlier": run.samples()}
     samples = choose_samples(
-        steps, run.world_model(), run.encoder, budget, prefix=f"r{this.number}", seed=seed, **known
-    )  # type: ignore[arg-type]
+        steps,
+        run.world_model(),
+        run.encoder,
+        budget,
+        prefix=f"r{this.number}-",
+        seed=seed,
+        predictor=fitted,
+        earlier=run.samples(),
+    )
     samples.save(this.samples)
 
 
