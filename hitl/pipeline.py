@@ -1,5 +1,6 @@
 """The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -67,6 +68,8 @@ def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
     """Do whatever is still to do, up to the next `until` stage, and return the summary."""
     if until not in Stage.__args__:  # type: ignore[attr-defined]
         raise HitlError(f"There is no stage '{until}'.")
+    if run.gates_on_learned_model and not run.part("world_model"):
+        logging.getLogger(__name__).warning("The gate uses the learned world model, fitted to this run's driving.")
     with run.folder.exclusive(), closing(Summons(run.path)) as summons:
         demonstrate(run)
         if until != "demonstrate" and _play_rounds(run, until, summons) and until == "report":
