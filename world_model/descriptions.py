@@ -81,7 +81,10 @@ def said_clauses(facts: np.ndarray) -> np.ndarray:
 
 def describe(facts_row: np.ndarray) -> str:
     """One sentence about one moment, and its main numbers."""
-    clauses = ", ".join(CLAUSES[index].text for index in np.flatnonzero(said_clauses(facts_row)[0]))
+    said = [CLAUSES[index] for index in np.flatnonzero(said_clauses(facts_row)[0])]
+    if facts_row["crashed"]:  # speeds and gaps then describe the wreck, not what led to it
+        said = [clause for clause in said if NAMES[clause.fact] in ("command", "place", "off_road", "crashed")]
+    clauses = ", ".join(clause.text for clause in said)
     gap = f", {facts_row['gap_ahead']:.0f} m gap ahead" if np.isfinite(facts_row["gap_ahead"]) else ""
     return f"The car {clauses} ({facts_row['speed']:.1f} m/s{gap})."
 

@@ -69,7 +69,7 @@ class LabelledPredictor:
             elif outlook.later[at] and self._voters.vote(outlook.trouble[at]) >= 0.5:
                 category, reason = self._objection(outlook.trouble[at])
                 reason = f"Whatever it does next, a rule is broken within seconds. {reason}"
-            elif outlook.later[at]:
+            elif outlook.later[at] and futures.collision[at] <= TOLERATED / 2:
                 category, reason = "collision_risk", "It could not then both keep the rules and stay clear of traffic."
             if leaves_road(futures, row, candidate):
                 category, reason = "out_of_lane", OFF_ROAD
