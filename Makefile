@@ -3,7 +3,7 @@ BIN := .venv/bin
 TREE := build/tree
 FOLDERS := agents annotation envs world_model
 
-.PHONY: install run test lint
+.PHONY: install run browser test lint
 
 install: .venv/.installed
 
@@ -15,7 +15,13 @@ install: .venv/.installed
 run: install
 	$(BIN)/hitl run runs/first
 
-test: install
+# The browser tests need Chromium: the one on PATH, Debian's if we may install it, or else Playwright's.
+browser: install
+	@if command -v chromium >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; then apt-get update -qq && apt-get install -y -qq chromium; \
+	else $(BIN)/playwright install chromium; fi
+
+test: browser
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # mypy and import-linter read the folders where they install: inside `hitl`.
