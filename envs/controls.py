@@ -42,7 +42,7 @@ class Controls:
     @property
     def present(self) -> np.ndarray:
         """(2,): which of pedal and wheel the car has."""
-        return self.ranges.any(axis=1)
+        return np.abs(self.ranges).sum(axis=1) > 0
 
     @property
     def physical(self) -> np.ndarray:

@@ -54,6 +54,8 @@ def _gap(lanes: Records, rules: Record, world: Record, cars: Records, side: int)
     if index == NONE:
         return math.inf, 0.0, math.inf
     other = cars[index]
+    if rules.right_of_way and me.cos * other.cos + me.sin * other.sin < 0.7:
+        return math.inf, 0.0, math.inf  # it is crossing, which other facts cover
     gap, closing = spacing(rules, me, other, side)
     return gap, closing, gap / closing if closing > 0 else math.inf
 

@@ -75,7 +75,8 @@ class Scripted(Task):
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         super().__init__(config, road)
         starts = self.starts()
-        self._starts, nodes = np.zeros(len(starts), START), []
+        self._starts = np.zeros(len(starts), START)
+        nodes: list[str] = []
         for row, start in zip(self._starts, starts, strict=True):
             for name in ("along", "speed", "jitter", "lanes", "randomised", "changes_lanes"):
                 row[name] = getattr(start, name)
@@ -203,7 +204,10 @@ class UTurn(Scripted):
         )
         return [
             Start(("a", "b", 0), 0, 16, COMMANDED, destinations=("d",)),
-            *(Start(*row, jitter=NORMAL, destinations=("d",), randomised=row == traffic[0]) for row in traffic),
+            *(
+                Start(lane, along, speed, jitter=NORMAL, destinations=("d",), randomised=k == 0)
+                for k, (lane, along, speed) in enumerate(traffic)
+            ),
         ]
 
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
