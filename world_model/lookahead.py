@@ -51,24 +51,30 @@ def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: R
             cars[index].kind = DIRECT
 
 
+@part
+def _sample_worlds(
+    road: Records, limits: Record, moment: Record, key: int, tracks: Records, stack: Records, replays: Records
+) -> None:
+    """Fill level 0 of the stack. Facts and forecasts come from sample 0, so it leaves no vehicle out."""
+    (lanes, rules), (worlds, cars, dangers, _) = road, stack
+    samples, horizon = dangers.shape[1], limits.depth * limits.hold * rules.dt
+    for sample in range(samples):
+        begin(road, moment, horizon if sample else math.inf, (key, sample, samples), tracks[sample], stack)
+    if rules.parallel and moment[0].time > 0 and tracks.shape[1] == 0:
+        replay(road, moment, stack, replays)
+        strange = strangeness(lanes, moment[1], worlds[0, 0], cars[0, 0])
+        for sample in range(samples):
+            set_timers(replays, (key, sample, samples), strange, worlds[0, sample], cars[0, sample])
+
+
 @kernel
 def _judge(given: Records, scene: Records, actions: Records, tracks: Records, stack: Records, out: Records) -> None:
     lanes, rules, limits, seed = given[0], given[1][0], given[2][0], given[3]
     road, (worlds, cars, _, _), (dangers, facts, aims, replays) = (lanes, rules), stack, out
-    samples, horizon = dangers.shape[2], limits.depth * limits.hold * rules.dt
+    samples = dangers.shape[2]
     for row in range(len(actions)):
         ego = scene[0][row]
-        for sample in range(samples):
-            # The facts come from sample 0, so it leaves nothing out.
-            draw, reach = (scene_key(ego, seed), sample, samples), horizon if sample else math.inf
-            begin(road, (ego, scene[1][row]), reach, draw, tracks[row, sample], stack)
-        if rules.parallel and ego.time > 0 and tracks.shape[2] == 0:
-            replay(road, (ego, scene[1][row]), stack, replays)
-            strange = strangeness(lanes, scene[1][row], worlds[0, 0], cars[0, 0])
-            for sample in range(samples):
-                set_timers(
-                    replays, (scene_key(ego, seed), sample, samples), strange, worlds[0, sample], cars[0, sample]
-                )
+        _sample_worlds(road, limits, (ego, scene[1][row]), scene_key(ego, seed), tracks[row], stack, replays)
         for k in range(actions.shape[1]):
             command = rules.command[actions[row, k]] + 0
             cars[1, 0, 0] = cars[0, 0, 0]
@@ -89,15 +95,16 @@ def _judge(given: Records, scene: Records, actions: Records, tracks: Records, st
 @kernel
 def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, stack: Records, out: Records) -> None:
     lanes, rules, limits = given[0], given[1][0], given[2][0]
-    world, cars = stack[0][0, 0], stack[1][0, 0]
+    world, cars, (poses, replays) = stack[0][0, 0], stack[1][0, 0], out
     for row in range(len(plans)):
-        begin((lanes, rules), (scene[0][row], scene[1][row]), math.inf, (np.uint64(0), 0, 1), tracks[row, 0], stack)
+        moment, key = (scene[0][row], scene[1][row]), scene_key(scene[0][row], given[3])
+        _sample_worlds((lanes, rules), limits, moment, key, tracks[row], stack, replays)
         for step in range(plans.shape[1] + 1):
             if step:
                 obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
                 play((lanes, rules), limits, tracks[row, 0], world, cars, rules.ticks)
             for index in range(world.count):
-                car, pose = cars[index], out[row, step, cars[index].id + 1]
+                car, pose = cars[index], poses[row, step, cars[index].id + 1]
                 pose[0], pose[1], pose[2], pose[3] = car.x, car.y, car.heading, car.speed
 
 
@@ -133,9 +140,9 @@ def judge_actions(
     return dangers, facts
 
 
-def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = None) -> np.ndarray:
+def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = None, seed: int = 0) -> np.ndarray:
     """`WorldModel.forecast`, along the first sample of `tracks` if given."""
-    given, plans, paths, depth = _prepare(scene, plans, Lookahead(), tracks)
+    given, plans, paths, depth = _prepare(scene, plans, Lookahead(seed=seed), tracks)
     poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
-    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth, 1), poses)
+    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth, 1), (poses, replay_space()))
     return poses

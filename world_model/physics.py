@@ -20,4 +20,4 @@ class PhysicsModel:
         return Futures(scene, actions, dangers.mean(axis=2), facts, dangers.std(axis=2))
 
     def forecast(self, scene: Scene, plans: np.ndarray) -> np.ndarray:
-        return forecast_poses(scene, plans)
+        return forecast_poses(scene, plans, seed=self.effort.seed)
