@@ -11,12 +11,14 @@ from hitl.envs.errors import HitlError
 from hitl.envs.steps import Steps
 from hitl.world_model.descriptions import SUBJECTS, as_matrix, embed_descriptions, said_clauses
 from hitl.world_model.encoders import Encoder
+from hitl.world_model.frames import Camera
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.predictor import LabelledPredictor
 
 SPOT_CHECK = "Chosen at random, to measure what flagging misses."
 NEIGHBOURS = 10  # a description is novel when even this many recorded ones are not like it
 SURPRISING = 0.3  # m
+FRAMES_A_LABEL, MIN_FRAMES, MAX_FRAMES = 2, 4 * NEIGHBOURS, 600  # only so many candidates are drawn
 
 
 class Reason(NamedTuple):
@@ -29,15 +31,19 @@ class Reason(NamedTuple):
 def flag(
     steps: Steps,
     world_model: WorldModel,
-    encoder: Encoder,
+    encoder: Encoder | None,
     budget: int,
     *,
     prefix: str,
     seed: int,
     predictor: LabelledPredictor | None = None,
     earlier: Samples | None = None,
+    camera: Camera | None = None,
 ) -> Samples:
-    """At most `budget` samples, most informative first, unlike each other and `earlier`. Ids start with `prefix`."""
+    """At most `budget` samples, most informative first, unlike each other and `earlier`. Ids start with `prefix`.
+
+    An `encoder` finds novel descriptions, and a `camera` novel frames.
+    """
     if len(steps.decisions) == 0:
         raise HitlError("There is no recorded driving to flag samples in. Record some demonstrations first.")
     random = np.random.default_rng(seed)
@@ -46,20 +52,25 @@ def flag(
     if earlier is not None and any(name.startswith(f"{prefix}-") for name in earlier.ids):
         free = ~np.isin([pool.identify(candidate, prefix) for candidate in pool.table], earlier.ids.astype(str))
     known = pool.facts[:0] if earlier is None else earlier.facts
-    chosen, why = choose(pool.facts, reasons(pool, encoder, predictor, random), known, free, budget)
+    offers = reasons(pool, encoder, predictor, random)
+    if camera is not None:
+        unusual = frame_novelty(pool, camera, min(max(FRAMES_A_LABEL * budget, MIN_FRAMES), MAX_FRAMES), random)
+        offers.append(Reason("Its frame is unlike those of the recorded driving.", 2, unusual))
+    chosen, why = choose(pool.facts, offers, known, free, budget)
     return pool.samples(chosen, why, prefix, world_model)
 
 
 def reasons(
-    pool: Candidates, encoder: Encoder, predictor: LabelledPredictor | None, random: np.random.Generator
+    pool: Candidates, encoder: Encoder | None, predictor: LabelledPredictor | None, random: np.random.Generator
 ) -> list[Reason]:
     table = pool.table
     whole = pool.facts["crashed"] == 0  # everyone objects to a crash, so its label teaches little
     surprise = np.sqrt(table["surprise"]) * (table["surprise"] > SURPRISING)
     danger = whole * table["collision"] * ~table["taken"]
+    unusual = np.zeros(len(table)) if encoder is None else novelty(pool, encoder)
     unsupervised = [
         Reason("Unlike the other samples in lane, speed, gaps or action.", 20, whole * 1.0),
-        Reason("Its description is unlike those of the recorded driving.", 2, whole * novelty(pool, encoder)),
+        Reason("Its description is unlike those of the recorded driving.", 2, whole * unusual),
         Reason("The world model was surprised by what happened.", 1, surprise),
         Reason("The gate blocked this action.", 1, whole * table["blocked"] * 1.0),
         Reason("This action was not taken, and may lead to a collision.", 2, danger),
@@ -77,9 +88,23 @@ def novelty(pool: Candidates, encoder: Encoder) -> np.ndarray:
     patterns = np.packbits(said_clauses(pool.facts), axis=1)
     _, first, kind = np.unique(patterns, axis=0, return_index=True, return_inverse=True)
     vectors = embed_descriptions(pool.facts[first], encoder).astype(np.float32)
-    distances = 1 - vectors @ vectors[kind[pool.table["taken"]]].T
-    rank = min(NEIGHBOURS, distances.shape[1]) - 1
-    return np.partition(distances, rank, axis=1)[kind, rank].clip(0)
+    return _isolation(vectors, vectors[kind[pool.table["taken"]]])[kind]
+
+
+def frame_novelty(pool: Candidates, camera: Camera, count: int, random: np.random.Generator) -> np.ndarray:
+    """(candidates,): the same for the frames of `count` random candidates, a third of them taken; 0 for the others."""
+    order, taken = random.permutation(len(pool.table)), pool.table["taken"]
+    usual, others = order[taken[order]][: count // 3], order[~taken[order] & (pool.facts["crashed"][order] == 0)]
+    drawn = np.r_[usual, others][:count]
+    vectors = camera.foresee(pool.scene[pool.table["moment"][drawn]], pool.table["action"][drawn])
+    distances = np.zeros(len(pool.table))
+    distances[drawn] = _isolation(vectors, vectors[: len(usual)])
+    return distances
+
+
+def _isolation(vectors: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    rank = min(NEIGHBOURS, len(usual)) - 1
+    return np.partition(1 - vectors @ usual.T, rank, axis=1)[:, rank].clip(0)
 
 
 def choose(

@@ -50,6 +50,10 @@ class Samples:
         action = road.actions[self.actions[index]]
         return Clip(road.markings, self.poses[index].astype(float), road.period, action, judged_at, predicted, caption)
 
+    def judged_poses(self) -> np.ndarray:
+        """(samples, 2, *POSE): at the judged decision and at the next."""
+        return np.array([poses[at : at + 2] for poses, at in zip(self.poses, self.judged_at, strict=True)])
+
     def tasks(self) -> list[Task]:
         return [
             Task(

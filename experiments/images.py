@@ -26,10 +26,11 @@ from hitl.annotation.images import benchmark
 from hitl.annotation.images import novelty as scoring
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.embedding import _pack, embed_phrases, unit
-from hitl.annotation.images.encoder import DEFAULT_MODEL, OpenClip, load_encoder
+from hitl.annotation.images.encoder import OpenClip, load_encoder
 from hitl.annotation.images.pictures import Picture, gather, to_bytes
 from hitl.annotation.images.vocabulary import Vocabulary
 from hitl.curation import _surprise
+from hitl.world_model.defaults import IMAGE_MODEL
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "images"
 CYCLIST, PEDESTRIAN = ["cyclist", "bicycle"], ["pedestrian", "pedestrians", "people", "walking"]
@@ -133,7 +134,7 @@ class Pack:
 @app.command
 def novelty(data: Path = DATA, tiles: bool = False, only: str = "") -> None:
     """Plant one image at a time: its median rank, and how often it is flagged and rightly explained."""
-    pack, vocabulary = Pack(data), Vocabulary(load_encoder(DEFAULT_MODEL))
+    pack, vocabulary = Pack(data), Vocabulary(load_encoder(IMAGE_MODEL))
     print(
         "pool | rank | flagged | others flagged | explained | Algorithm 1: rank | flagged | others flagged | tiled rank"
     )
@@ -232,7 +233,7 @@ def speed(data: Path = DATA, count: int = 48) -> None:
 @app.command
 def scale(data: Path = DATA, count: int = 100_000) -> None:
     """Time `hitl novelty` on small files whose cached vectors are noisy blends of real ones, one of them planted."""
-    pack, rng, encoder = Pack(data), np.random.default_rng(0), load_encoder(DEFAULT_MODEL)
+    pack, rng, encoder = Pack(data), np.random.default_rng(0), load_encoder(IMAGE_MODEL)
     real, planted = hitl.embed_images(pack.having(source="camvid")), hitl.embed_images(pack.having(kind="light")[:1])
     subsets = np.array_split(real.meaning, 8)  # the blends may show other subjects than the whole
     texts = list({phrase.text for subset in (real.meaning, *subsets) for phrase in Vocabulary(encoder).about(subset)})

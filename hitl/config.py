@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from hitl.envs.errors import HitlError, unknown
+from hitl.world_model.defaults import COLLISION_SCORE, DEFAULT_THRESHOLD, IMAGE_MODEL, TEXT_MODEL
 
 MAX_BYTES = 1_000_000  # of a settings file
 MAX_SEED = 2**32 - 1
@@ -62,7 +63,13 @@ class Labels(Section):
     noise: float = Field(0.02, ge=0, le=1, description="Share of the simulated labeller's answers that are wrong")
     categories: tuple[str, ...] = Field((), description="Categories beside the four standard ones")
     avoid: tuple[str, ...] = Field((), description="Rules given in words")
-    encoder: str = Field("sentence-transformers/all-MiniLM-L6-v2", description="Text encoder: a name or a folder")
+    encoder: str = Field(TEXT_MODEL, description="Text encoder: a name or a folder")
+
+
+class Embeddings(Section):
+    flagging: Annotated[Literal["text", "frames", "both"], _AnyCase] = Field("text", description="What novelty is of")
+    predictor: Annotated[Literal["text", "frames", "both"], _AnyCase] = Field("text", description="What it reads")
+    image_encoder: str = Field(IMAGE_MODEL, description="The open_clip model for frames: a name or a folder")
 
 
 class WorldModelSettings(Section):
@@ -78,7 +85,9 @@ class GateSettings(Section):
     mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field(
         "self", description="How it acts"
     )
-    threshold: float = Field(0.25, ge=0, le=0.5, description="Risk from which an action is blocked")
+    threshold: float = Field(
+        DEFAULT_THRESHOLD, ge=0, le=COLLISION_SCORE, description="Risk from which an action is blocked"
+    )
     oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
     oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
@@ -120,6 +129,7 @@ class Config(Section):
     scenario: ScenarioSettings = ScenarioSettings()
     demonstration: Demonstration = Demonstration()
     labels: Labels = Labels()
+    embeddings: Embeddings = Embeddings()
     world_model: WorldModelSettings = WorldModelSettings()
     gate: GateSettings = GateSettings()
     exploration: Exploration = Exploration()

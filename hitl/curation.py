@@ -13,7 +13,7 @@ from hitl.annotation.images import benchmark, explanations, novelty
 from hitl.annotation.images.boxes import annotated_patches, detected_patches
 from hitl.annotation.images.differences import Search, compare, compare_facts
 from hitl.annotation.images.embedding import Embedded, embed_images
-from hitl.annotation.images.encoder import DEFAULT_MODEL, ImageEncoder, load_encoder
+from hitl.annotation.images.encoder import ImageEncoder, load_encoder
 from hitl.annotation.images.generators import Generator, load_generator
 from hitl.annotation.images.pictures import Images, Picture, gather
 from hitl.annotation.images.results import Differences, NovelImage, Novelty
@@ -22,6 +22,7 @@ from hitl.annotation.images.vocabulary import Vocabulary
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.progress import progress
 from hitl.folder import Folder
+from hitl.world_model.defaults import IMAGE_MODEL
 
 METHODS = ("surprise", "clusters")
 MAX_TILES = 6
@@ -79,7 +80,7 @@ def find_novel(
     generate: int = 0,
     resamples: int = 3,
     generator: str | Generator | None = None,
-    model: str | ImageEncoder = DEFAULT_MODEL,
+    model: str | ImageEncoder = IMAGE_MODEL,
     scheduler: str | None = None,
     seed: int = 0,
 ) -> Novelty:
@@ -135,7 +136,7 @@ def describe_differences(
     rounds: int = 3,
     sample: int | None = None,
     generator: str | Generator | None = None,
-    model: str | ImageEncoder = DEFAULT_MODEL,
+    model: str | ImageEncoder = IMAGE_MODEL,
     scheduler: str | None = None,
     seed: int = 0,
 ) -> Differences:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ from hitl.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, Sa
 from hitl.plugins import is_plugin, load_class
 from hitl.scenarios import make_scenario
 from hitl.world_model.encoders import Encoder, SentenceEncoder
+from hitl.world_model.frames import Camera
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.imagination import Imagination
 from hitl.world_model.lookahead import Lookahead
@@ -177,8 +178,15 @@ class Run:
             return own
         if (path := self.folder.latest("predictor.json")) is None:
             return CollisionsOnly()
+        camera = None if self.config.embeddings.predictor == "text" else self.camera()
         with reading(path):
-            return LabelledPredictor.load(path)
+            return LabelledPredictor.load(path, camera)
+
+    def camera(self) -> Camera:
+        """What embeds predicted frames, for the settings that ask for them."""
+        from hitl.annotation.images.embedding import embed_frames
+
+        return Camera(partial(embed_frames, model=self.config.embeddings.image_encoder), self.world_model())
 
     def oracle(self, budget: float = math.inf) -> Oracle:
         return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)

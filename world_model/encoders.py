@@ -11,8 +11,8 @@ import numpy as np
 
 from hitl.envs.errors import HitlError
 from hitl.envs.files import cache_folder, replacing
+from hitl.world_model.defaults import TEXT_MODEL
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 128  # the rest of a longer text is not read
 _WEIGHTS = "model.safetensors"
 _BATCH = 64
@@ -28,7 +28,7 @@ class Encoder(Protocol):
 class SentenceEncoder:
     """The mean token of a transformer: a Hugging Face repository or a local folder with safetensors weights."""
 
-    def __init__(self, name: str = DEFAULT_MODEL) -> None:
+    def __init__(self, name: str = TEXT_MODEL) -> None:
         self.name = name
         self._known: dict[str, np.ndarray] = {}
 

@@ -20,14 +20,18 @@ class Probe(NamedTuple):
 
     def chance(self, facts: np.ndarray) -> np.ndarray:
         """Of a bad label, in the shape of `facts`."""
-        log_odds = self.bias + said_clauses(facts) @ self._vector()
-        return (0.5 + 0.5 * np.tanh(log_odds / 2)).reshape(facts.shape)
+        return logistic(self.bias + said_clauses(facts) @ self._vector()).reshape(facts.shape)
 
     def worst_clause(self, facts_row: np.ndarray) -> str:
         return CLAUSES[int(np.where(said_clauses(facts_row)[0], self._vector(), -np.inf).argmax())].text
 
     def _vector(self) -> np.ndarray:
         return np.array([self.weights.get(clause.text, 0.0) for clause in CLAUSES], np.float32)
+
+
+def logistic(log_odds: np.ndarray) -> np.ndarray:
+    """scipy's `expit`, without the time that importing it adds to every command."""
+    return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
 def fit_probe(facts: np.ndarray, bad: np.ndarray, encoder: Encoder) -> Probe:

@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from hitl.envs.scene import Scene
+from hitl.world_model.defaults import COLLISION_SCORE as COLLISION_SCORE
+from hitl.world_model.defaults import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
 from hitl.world_model.futures import Futures
 from hitl.world_model.lookahead import Lookahead, judge_actions
 
-COLLISION_SCORE = 0.5  # scores from here up mean a predicted collision; no preference reaches it
-DEFAULT_THRESHOLD = 0.25  # even odds of a bad label
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 OFF_ROAD = "The car would leave the road, or all but leave it."
 

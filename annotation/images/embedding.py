@@ -1,18 +1,21 @@
 """Embeds pictures and phrases through the cache, here or on a Dask cluster."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
+from PIL import Image
 
 from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.encoder import DEFAULT_MODEL, ImageEncoder, OpenClip, load_encoder
+from hitl.annotation.images.encoder import ImageEncoder, OpenClip, load_encoder
 from hitl.annotation.images.pictures import Images, Picture, Unreadable, gather
 from hitl.envs.cluster import dask_client
 from hitl.envs.errors import HitlError
 from hitl.envs.progress import progress
+from hitl.world_model.defaults import IMAGE_MODEL
 
 BATCH = 16
 
@@ -42,12 +45,23 @@ class Embedded:
         return Embedded([*self.pictures, *other.pictures], meaning, look, [*self.skipped, *other.skipped])
 
 
-def embed_images(images: Images, model: str | ImageEncoder = DEFAULT_MODEL, scheduler: str | None = None) -> Embedded:
+def embed_images(images: Images, model: str | ImageEncoder = IMAGE_MODEL, scheduler: str | None = None) -> Embedded:
     """Embed a folder or a list of images. Those that cannot be read are logged, listed in `skipped` and left out.
 
     With `scheduler`, the address of a Dask cluster, the workers are sent the images' bytes and do the encoding.
     """
-    pictures, encoder = gather(images), load_encoder(model)
+    return _embed(gather(images), load_encoder(model), partial(_encode_all, scheduler=scheduler))
+
+
+def embed_frames(frames: Sequence[Image.Image], model: str | ImageEncoder) -> np.ndarray:
+    """A `FrameEncoder`, given the `model`. It shows no progress, as the gate calls it at every decision."""
+    embedded = _embed(gather(frames), load_encoder(model), _encode_here)
+    return unit(np.c_[embedded.meaning, embedded.look])
+
+
+def _embed(
+    pictures: Sequence[Picture], encoder: ImageEncoder, encode: Callable[[ImageEncoder, Batch], Iterator[Outcomes]]
+) -> Embedded:
     shelf = f"images {encoder.name}"
     with Cache() as cache:
         keys = [_key(cache, picture) for picture in pictures]
@@ -55,7 +69,7 @@ def embed_images(images: Images, model: str | ImageEncoder = DEFAULT_MODEL, sche
             key: cache.get(shelf, key) if isinstance(key, bytes) else key for key in keys
         }
         missing = {key: p for key, p in zip(keys, pictures, strict=True) if isinstance(key, bytes) and not found[key]}
-        for outcomes in _encode_all(encoder, list(missing.items()), scheduler):
+        for outcomes in encode(encoder, list(missing.items())):
             cache.put(shelf, [(key, outcome) for key, outcome in outcomes if isinstance(outcome, bytes)])
             found.update(outcomes)
     return _assemble(pictures, [found[key] for key in keys])
@@ -94,12 +108,19 @@ def _pack(vector: np.ndarray) -> bytes:
 def _encode_all(encoder: ImageEncoder, missing: Batch, scheduler: str | None) -> Iterator[Outcomes]:
     if not missing:
         return
-    batches = (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))
-    results = _encode_on(scheduler, encoder, batches) if scheduler else (_encode(encoder, b) for b in batches)
+    results = _encode_on(scheduler, encoder, _batches(missing)) if scheduler else _encode_here(encoder, missing)
     with progress("Embedding images", len(missing)) as advance:
         for outcomes in results:
             advance(len(outcomes))
             yield outcomes
+
+
+def _batches(missing: Batch) -> Iterator[Batch]:
+    return (missing[start : start + BATCH] for start in range(0, len(missing), BATCH))
+
+
+def _encode_here(encoder: ImageEncoder, missing: Batch) -> Iterator[Outcomes]:
+    return (_encode(encoder, batch) for batch in _batches(missing))
 
 
 def _encode(model: str | ImageEncoder, batch: Batch) -> Outcomes:

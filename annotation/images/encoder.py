@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from hitl.envs.errors import HitlError, missing_extra
+from hitl.world_model.defaults import IMAGE_MODEL
 
-DEFAULT_MODEL = "timm/ViT-B-16-SigLIP2"
 _WEIGHTS = "open_clip_model.safetensors"
 _CPU_BATCH = 2  # a larger one's activations fall out of the processor's cache
 
@@ -36,7 +36,7 @@ class ImageEncoder(Protocol):
 class OpenClip:
     """Any open_clip model: a Hugging Face repository, a local folder, or 'ARCHITECTURE:TAG' as open_clip lists it."""
 
-    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+    def __init__(self, model: str = IMAGE_MODEL) -> None:
         self.model = model.removeprefix("hf-hub:").removeprefix("local-dir:")
 
     @cached_property
@@ -66,15 +66,17 @@ class OpenClip:
         with quickly(network.text if hasattr(network, "text") else network.transformer):
             return network.encode_text(self._tokenizer(list(phrases)).to(device())).float().cpu().numpy()
 
+    def check(self) -> None:
+        """Fetch the model if it is not here yet, or say why it cannot be used."""
+        if not (self.folder / _WEIGHTS).is_file() or not (self.folder / "open_clip_config.json").is_file():
+            raise HitlError(f"'{self.model}' is not an open_clip model: it needs open_clip_config.json and {_WEIGHTS}.")
+
     @cached_property
     def folder(self) -> Path:
         """Where the weights are, after downloading them if need be."""
         if find_spec("open_clip") is None:
             raise missing_extra("vision")
-        folder = Path(self.model) if Path(self.model).is_dir() else _download(self.model)
-        if not (folder / _WEIGHTS).is_file() or not (folder / "open_clip_config.json").is_file():
-            raise HitlError(f"'{self.model}' is not an open_clip model: it needs open_clip_config.json and {_WEIGHTS}.")
-        return folder
+        return Path(self.model) if Path(self.model).is_dir() else _download(self.model)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -84,6 +86,7 @@ class OpenClip:
 
     @cached_property
     def _network(self) -> tuple[Any, Any]:
+        self.check()
         log.info("Loading %s", self.model)
         source = f"local-dir:{self.folder}"
         import open_clip

@@ -65,13 +65,13 @@ class Models:
     """Embed images on the Dask cluster at this address."""
 
     def options(self, generating: bool, remedy: str) -> dict[str, Any]:
-        from hitl.annotation.images.encoder import DEFAULT_MODEL
         from hitl.annotation.images.generators import load_generator
+        from hitl.world_model.defaults import IMAGE_MODEL
 
         if (self.generator or self.endpoint) and not generating:
             raise HitlError(f"The generator would not be used. Add {remedy}.")
         generator = load_generator(self.generator, self.endpoint)
-        return {"model": self.model or DEFAULT_MODEL, "generator": generator, "scheduler": self.scheduler}
+        return {"model": self.model or IMAGE_MODEL, "generator": generator, "scheduler": self.scheduler}
 
 
 _EVERYTHING, _DEFAULT_MODELS = Selection(), Models()

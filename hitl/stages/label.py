@@ -7,6 +7,7 @@ import numpy as np
 
 from hitl import seeds
 from hitl.annotation.flagging import flag as choose_samples
+from hitl.annotation.images.encoder import OpenClip
 from hitl.annotation.labels import Label
 from hitl.config import Config
 from hitl.envs.steps import Steps
@@ -38,20 +39,24 @@ def flag(run: Run, this: Round) -> None:
     budget = label_budget(run.config, this.number)
     if this.samples.exists() or not budget:
         return
+    if run.config.embeddings.predictor != "text":
+        OpenClip(run.config.embeddings.image_encoder).check()  # before anyone spends time on labels
     log.info("Round %d: flagging %d samples", this.number, budget)
     steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
     assert steps is not None
     predictor, seed = run.predictor(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     fitted = predictor if isinstance(predictor, LabelledPredictor) else None
+    by = run.config.embeddings.flagging
     samples = choose_samples(
         steps,
         run.world_model(),
-        run.encoder,
+        None if by == "frames" else run.encoder,
         budget,
-        prefix=f"r{this.number}-",
+        prefix=f"r{this.number}",
         seed=seed,
         predictor=fitted,
         earlier=run.samples(),
+        camera=None if by == "text" else run.camera(),
     )
     samples.save(this.samples)
 
@@ -94,7 +99,22 @@ def _fit_predictor(run: Run, labels: list[Label], driven: Steps, seed: int) -> L
     samples = run.samples()
     places = {} if samples is None else {sample_id: row for row, sample_id in enumerate(samples.ids)}
     labels = [label for label in labels if label.sample_id in places]
-    facts = free[:0] if samples is None else samples.facts[[places[label.sample_id] for label in labels]]
+    rows, by, frames = [places[label.sample_id] for label in labels], run.config.embeddings.predictor, None
+    facts = free[:0] if samples is None else samples.facts[rows]
+    if by != "text" and samples is not None and rows:
+        log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
+        frames = run.camera().see(samples.road, samples[rows].judged_poses())
     bad, categories = [label.verdict == "bad" for label in labels], [label.categories for label in labels]
     explanations, avoid = [label.explanation for label in labels], run.config.labels.avoid
-    return fit_predictor(facts, bad, categories, explanations, run.encoder, avoid=avoid, crashes=free, seed=seed)
+    return fit_predictor(
+        facts,
+        bad,
+        categories,
+        explanations,
+        run.encoder,
+        avoid=avoid,
+        crashes=free,
+        frames=frames,
+        frames_alone=by == "frames",
+        seed=seed,
+    )

@@ -16,18 +16,6 @@ from hitl.annotation.images.pictures import gather
 open_clip = pytest.importorskip("open_clip")
 
 
-@pytest.fixture
-def small_clip(tmp_path):
-    """An untrained CLIP of the paper's architecture, saved as open_clip saves one."""
-    from safetensors.torch import save_file
-
-    vision = {"image_size": 32, "layers": 2, "width": 64, "patch_size": 8}
-    config = {"embed_dim": 16, "vision_cfg": vision, "text_cfg": {"width": 32, "heads": 2, "layers": 2}}
-    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    save_file(open_clip.CLIP(**config).state_dict(), tmp_path / "open_clip_model.safetensors")
-    return str(tmp_path)
-
-
 def test_a_local_model_gives_what_stock_open_clip_gives(small_clip, paint):
     import torch
 
