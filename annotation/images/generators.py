@@ -12,7 +12,7 @@ from PIL import Image
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.encoder import cannot_load
 from hitl.annotation.images.pictures import Picture, to_bytes
-from hitl.envs.errors import HitlError
+from hitl.envs.errors import HitlError, missing_extra
 
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolVLM-500M-Instruct"
 KEY_VARIABLE = "HITL_API_KEY"
@@ -120,6 +120,8 @@ class LocalGenerator:
         try:
             model = AutoModelForImageTextToText.from_pretrained(self.name, dtype=dtype, use_safetensors=True)
             processor = AutoProcessor.from_pretrained(self.name)
+        except ImportError:
+            raise missing_extra("vision") from None
         except (OSError, ValueError) as error:
             raise cannot_load(self.name, error) from None
         processor.image_processor.do_image_splitting = False  # SmolVLM would read each image as 17

@@ -12,6 +12,16 @@ FORMATS = {
         "a.txt": "Car 0 0 0 40 20 80 60 1 1 1 1 1 1 0\r\n\r\nDontCare -1 -1 -10 1 1 9 9 -1 -1 -1 -1 -1 -1 -10\r\n"
     },
     "yolo": {"a.txt": "1 0.3 0.4 0.2 0.4\n", "classes.txt": "Van\nCar\n"},
+    "ultralytics": {"a.txt": "1.0 0.3 0.4 0.2 0.4\n", "data.yaml": "nc: 2\nnames:\n  0: no\n  1: Car\n"},
+    "coco of larger images": {
+        "x.json": json.dumps(
+            {
+                "images": [{"id": 7, "file_name": "a.jpg", "width": 400, "height": 200}],
+                "categories": [{"id": 3, "name": " Car "}],
+                "annotations": [{"image_id": 7, "category_id": 3, "bbox": [80, 40, 80, 80]}],
+            }
+        )
+    },
     "coco": {
         "x.json": json.dumps(
             {
@@ -67,7 +77,11 @@ def test_the_sample_formats_agree(data):
         ({"a.txt": "0 60 40 40 40"}, "line 1"),
         ({"a.txt": "\n0 nan 0.1 0.1 0.1"}, "line 2"),
         ({"x.json": '{"annotations": []}'}, "no 'images'"),
-        ({"x.json": "[" * 100_000}, "neither COCO nor BDD"),
+        ({"x.json": "[" * 100_000}, "not valid JSON"),
+        ({"x.json": FORMATS["coco"]["x.json"].replace("20,", "null,")}, "annotation 1: a box needs four"),
+        ({"x.json": FORMATS["bdd"]["x.json"].replace('"Car"', "null")}, "frame 'a.jpg': a 'category' is empty"),
+        ({"a.txt": "2 0.5 0.5 0.1 0.1", "classes.txt": "Car"}, "class 2 is not among the 1"),
+        ({"a.txt": "0 0.5 0.5 0.1 0.1", "data.yaml": "nc: 1"}, "under 'names'"),
         ({"other.txt": "0 0.5 0.5 0.1 0.1"}, "no boxes for these images"),
         ({}, "no KITTI"),
     ],
@@ -102,3 +116,24 @@ def test_bad_conditions_are_explained(tmp_path, images, rows, where, message):
     (tmp_path / "table.csv").write_text(f"path,city\n{rows}\n")
     with pytest.raises(hitl.HitlError, match=message):
         hitl.select_images(images, metadata=tmp_path / "table.csv", where=[where])
+
+
+@pytest.mark.parametrize(("where", "expected"), [("lanes=2", "ab"), ("speed>1", "a"), ("speed<=1", "c")])
+def test_numbers_as_pandas_writes_them(tmp_path, images, caplog, where, expected):
+    table = tmp_path / "table.csv"
+    table.write_text("path,lanes,speed\na.png,2.0,3.5\nb.png,2,NaN\nc.png,20,0\n")
+    assert "".join(p.source.stem for p in hitl.select_images(images, metadata=table, where=[where])) == expected
+    assert ("have no speed" in caplog.text) == ("speed" in where)
+
+
+def test_an_entry_is_not_lent_to_a_namesake_in_another_folder(tmp_path):
+    for name in ("train/1.png", "train/2.png", "val/1.png", "val/1.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (9, 9)).save(tmp_path / name)
+    table = tmp_path / "table.csv"
+    table.write_text("path,city\nval/1.png,Boston\nval/2.png,Boston\n")
+    (chosen,) = hitl.select_images(tmp_path, metadata=table, where=["city=Boston"])
+    assert chosen.source == tmp_path / "val/1.png"
+    table.write_text("path,city\n1.png,Boston\n")
+    with pytest.raises(hitl.HitlError, match="could be"):
+        hitl.select_images(tmp_path, metadata=table, where=["city=Boston"])
