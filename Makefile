@@ -3,7 +3,7 @@ BIN := .venv/bin
 TREE := build/tree
 FOLDERS := agents annotation envs world_model
 
-.PHONY: install run browser test lint
+.PHONY: install run browser test lint fresh
 
 install: .venv/.installed
 
@@ -23,6 +23,10 @@ browser: install
 
 test: browser
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Installs the last commit outside the checkout, from a wheel and from git, and uses each install.
+fresh: install
+	$(BIN)/python experiments/fresh_install.py
 
 # mypy and import-linter read the folders where they install: inside `hitl`.
 lint: install

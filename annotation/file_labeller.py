@@ -10,6 +10,7 @@ from hitl.annotation.labels import CATEGORIES, Annotation, Task
 from hitl.annotation.store import LabelStore
 from hitl.annotation.studio.form import label_config, task_data
 from hitl.annotation.tables import write_csv
+from hitl.envs.errors import HitlError
 from hitl.envs.files import write_text
 from hitl.envs.svg import svg
 
@@ -24,8 +25,11 @@ class FileLabeller:
 
     def submit(self, tasks: Sequence[Task]) -> None:
         path = self.folder / "tasks.json"
-        offered = [task["data"] for task in json.loads(path.read_text(encoding="utf-8"))] if path.exists() else []
-        present = {data["sample_id"] for data in offered}
+        try:
+            offered = [task["data"] for task in json.loads(path.read_text(encoding="utf-8"))] if path.exists() else []
+            present = {data["sample_id"] for data in offered}
+        except (ValueError, TypeError, KeyError):
+            raise HitlError(f"{path} is damaged. Move it away; `hitl run` writes it again.") from None
         new = []
         for task in {task.sample_id: task for task in tasks if task.sample_id not in present}.values():
             drawing, clip_file = svg(task.clip()), f"clips/{quote(task.sample_id, safe='')}.svg"

@@ -5,10 +5,12 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from hitl.annotation import votes
 from hitl.annotation.labels import Annotation, Label
@@ -20,12 +22,20 @@ COCKPIT = "cockpit"  # marks made in passing, on samples of their own
 Change = Literal["added", "edited", "deleted"]
 Selector = Callable[[str, Annotation], bool]  # given a standing annotation's source, and the annotation
 
+_TYPES = TypeAdapter(Annotation)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT NULL, annotation TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS history (
     id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
 );
 """
+_FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space and run the same command again.",
+    sqlite3.SQLITE_BUSY: "Close the program that holds it open, and run the same command again.",
+} | dict.fromkeys(
+    (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
+    "Restore it from a copy, or move it away and fetch them again with `hitl label studio` or `hitl label import`.",
+)
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,7 @@ class LabelStore:
     def _write(
         self, source: str, annotations: Iterable[Annotation], withdraw: Selector | None, complete: bool
     ) -> Changes:
-        incoming = {_identity(source, annotation): _checked(annotation) for annotation in annotations}
+        incoming = {_identity(source, annotation): annotation for annotation in map(_checked, annotations)}
         events: list[tuple[Change, Annotation]] = []
         with self._connection() as database, database:
             database.execute("BEGIN IMMEDIATE")
@@ -154,7 +164,10 @@ class LabelStore:
                 database.executescript(_SCHEMA)
                 yield database
         except sqlite3.DatabaseError as error:
-            raise HitlError(f"Cannot use the labels in {self.path}: {error}. Nothing in it was changed.") from None
+            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check its permissions and the free space.")
+            raise HitlError(
+                f"Cannot use the labels in {self.path}: {error}. Nothing in it was changed. {fix}"
+            ) from None
 
 
 def _identity(source: str, annotation: Annotation) -> str:
@@ -163,13 +176,24 @@ def _identity(source: str, annotation: Annotation) -> str:
 
 
 def _checked(annotation: Annotation) -> Annotation:
+    """With every field of its declared type: once stored, a wrong one would make all the labels unreadable."""
+    if not isinstance(annotation, Annotation):
+        raise HitlError(f"An answer must be a hitl.Annotation, not {annotation!r:.80}. None was stored.")
     if annotation.verdict not in ("good", "bad"):
         raise HitlError(f"The verdict for sample {annotation.sample_id} is {annotation.verdict!r}, not good or bad.")
-    return replace(annotation, categories=tuple(annotation.categories) if annotation.verdict == "bad" else ())
+    try:
+        typed = _TYPES.validate_python(vars(annotation))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field, given = problem["loc"][0], problem["input"]
+        raise HitlError(
+            f"The {field} for sample {annotation.sample_id} cannot be {given!r:.80}. {problem['msg']}. None was stored."
+        ) from None
+    return typed if typed.verdict == "bad" else replace(typed, categories=())
 
 
 def _encode(annotation: Annotation) -> str:
-    return json.dumps(asdict(annotation))
+    return json.dumps(vars(annotation))
 
 
 def _decode(text: str) -> Annotation:

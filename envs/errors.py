@@ -1,5 +1,7 @@
 """The one exception that users are meant to read."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -18,4 +20,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> HitlError:
 
 def missing_extra(extra: str) -> HitlError:
     """The error for a feature whose optional dependencies are not installed."""
-    return HitlError(f"This needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\"")
+    # pip adds the extra to the hitl-drive that this interpreter has, however that was installed.
+    command = f'{shlex.quote(sys.executable)} -m pip install "hitl-drive[{extra}]"'
+    return HitlError(f"This needs the '{extra}' extra. Install it with: {command}")

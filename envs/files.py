@@ -21,6 +21,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):  # a failed write names no file, or a hidden one
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -15,6 +15,7 @@ from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
 from hitl.gates import Mode
 from hitl.metrics import Tally
+from hitl.parts import built
 from hitl.plugins import is_plugin, load_class
 from hitl.run import Run
 from hitl.scenarios import make_scenario
@@ -88,7 +89,7 @@ def make_policy(run: Run, name: str | Path, scenario: Scenario, seed: int) -> Po
     if name in simple:
         return simple[str(name)]
     if is_plugin(str(name)):
-        return load_class(str(name))()
+        return built("policy", load_class(str(name)))
     path = next((path for path in (Path(name), Path(f"{name}.zip")) if path.is_file()), None)
     if path is None:
         raise unknown("policy or model file", str(name), ["agent", "cloned", *simple])

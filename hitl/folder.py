@@ -10,7 +10,9 @@ from typing import Any
 
 import tomli_w
 from filelock import FileLock, Timeout
+from safetensors import safe_open
 
+from hitl.annotation.store import LabelStore
 from hitl.config import Config, flattened, merged, parse, read_toml
 from hitl.envs.errors import HitlError
 from hitl.envs.files import write_text
@@ -34,12 +36,19 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if path.parent.parent.name == "rounds":
-            fix = f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
-        else:
-            fix = "Restore it from a copy"
-        cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
-        raise HitlError(f"{path} is missing or damaged ({cause[0]}). {fix}. Labels are not affected.") from error
+        root = error.__context__ if isinstance(error, HitlError) and error.__context__ else error
+        cause = (str(root).strip().splitlines() or [type(root).__name__])[0].replace(f" '{path}'", "").rstrip(".")
+        raise HitlError(f"{path} is missing or damaged ({cause}). {_remedy(path)}. Labels are not affected.") from error
+
+
+def _remedy(path: Path) -> str:
+    if path.parent.parent.name == "rounds":
+        return f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
+    if path.name in ("config.toml", "simulated.parquet"):
+        return "Delete it; `hitl run` makes it again"
+    if path.parent.name in ("demonstrations", "supervision"):
+        return "Restore it from a copy, or move it out of the run to go on without its episodes"
+    return "Restore it from a copy"
 
 
 @contextmanager
@@ -93,7 +102,13 @@ class Folder:
             raise HitlError(f"{self.path} is not a run folder: its run.json belongs to something else.")
         if stored > FORMAT:
             raise HitlError(f"{self.path} has format {stored}, and this version reads {FORMAT}. Upgrade hitl-drive.")
-        self.config = parse(self.manifest["settings"])
+        try:
+            self.config = parse(self.manifest["settings"])
+        except HitlError as error:
+            raise HitlError(
+                f"This version cannot read the settings in {self.path / 'run.json'}. {error} "
+                "If a newer version made the run, upgrade hitl-drive."
+            ) from None
 
     @staticmethod
     def is_run(path: Path) -> bool:
@@ -101,11 +116,17 @@ class Folder:
 
     @staticmethod
     def create(path: Path, config: Config) -> "Folder":
-        if path.exists() and (not path.is_dir() or any(not item.name.startswith(".") for item in path.iterdir())):
+        """Start a run. If another command has just done so, its run is returned only with the very same settings."""
+        taken = path.exists() and (not path.is_dir() or any(path.glob("[!.]*")))
+        if taken and not Folder.is_run(path):
             raise HitlError(f"{path} is not a run folder, and it is not empty. Choose a new or an empty folder.")
-        versions = {name: version(name) for name in PACKAGES}
-        write_json(path / "run.json", {"format": FORMAT, "versions": versions, "settings": config.settings()})
+        with exclusive(path):
+            if not Folder.is_run(path):
+                versions = {name: version(name) for name in PACKAGES}
+                write_json(path / "run.json", {"format": FORMAT, "versions": versions, "settings": config.settings()})
         folder = Folder(path)
+        if folder.config.settings() != config.settings():
+            raise HitlError(f"Another command has just started {path} with other settings. Name a new folder.")
         folder.require_same({})
         return folder
 
@@ -114,7 +135,9 @@ class Folder:
         stored, copy = self.config.settings(), self.path / "config.toml"
         if not copy.exists():
             write_text(copy, tomli_w.dumps(stored))
-        for source, given in (("", settings), (f" in {copy}", read_toml(copy))):
+        with reading(copy):
+            copied = read_toml(copy)
+        for source, given in (("", settings), (f" in {copy}", copied)):
             was, now = flattened(stored), flattened(parse(merged(stored, given)).settings())
             changes = [f"{name} is {was.get(name)!r}, not {now[name]!r}" for name in now if was.get(name) != now[name]]
             if changes:
@@ -122,6 +145,10 @@ class Folder:
                     f"{self.path} was started with other settings: {'; '.join(changes)}{source}. "
                     "Leave them as they were to continue it, or name a new folder."
                 )
+
+    @property
+    def labels(self) -> LabelStore:
+        return LabelStore(self.path / "labels.sqlite")
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Keep other training commands out. Labelling and evaluation need no lock."""
@@ -141,6 +168,12 @@ class Folder:
 
     def latest_agent(self) -> Path | None:
         return self.latest(*(f"{stage}.safetensors" for stage in ("agent", "supervised", "practised", "cloned")))
+
+    def check_weights(self) -> None:
+        """Name a damaged network at once: a finished run would otherwise be reported as whole."""
+        for path in filter(None, (self.latest_agent(), self.latest("world_model.safetensors"))):
+            with reading(path):
+                safe_open(path, "numpy")
 
     def supervision_files(self) -> list[Path]:
         """The episodes that the agent drove in the cockpit."""

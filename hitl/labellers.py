@@ -3,7 +3,7 @@
 import logging
 
 from hitl.annotation.file_labeller import FileLabeller
-from hitl.annotation.labels import CATEGORIES, Task
+from hitl.annotation.labels import CATEGORIES, Annotation, Task
 from hitl.annotation.samples import Samples
 from hitl.annotation.simulated import SimulatedLabeller
 from hitl.annotation.store import COCKPIT, SIMULATED
@@ -21,7 +21,10 @@ def gather_labels(run: Run) -> bool:
         return True
     if own := run.part("labeller"):
         own.submit(tasks)
-        run.labels.add(SIMULATED if isinstance(own, SimulatedLabeller) else "plugin", own.collect())
+        answers, offered = list(own.collect()), {task.sample_id for task in tasks}
+        if strays := [a.sample_id for a in answers if isinstance(a, Annotation) and a.sample_id not in offered]:
+            raise HitlError(f"Your labeller answered for {strays[0]!r}, which is no sample of this run.")
+        run.labels.add(SIMULATED if isinstance(own, SimulatedLabeller) else "plugin", answers)
         advice = f"Your labeller has not answered yet. Later, run: hitl run {run.path}"
     elif settings.labeller == "simulated":
         simulated = SimulatedLabeller(settings.noise, run.config.seed)

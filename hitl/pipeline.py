@@ -4,16 +4,17 @@ import logging
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from hitl.calibration import recalibrate
 from hitl.cockpit.call import Summons
 from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
-from hitl.envs.errors import HitlError
+from hitl.envs.errors import HitlError, unknown
 from hitl.folder import Folder, Round, read_json
 from hitl.labellers import gather_labels
+from hitl.parts import built, require_parts
 from hitl.plugins import load_class
-from hitl.run import Run, checked_parts, code_named_by
+from hitl.run import Run, code_named_by, models_named_by
 from hitl.scenarios import make_scenario
 from hitl.stages.assess import assess, summarise
 from hitl.stages.demonstrate import demonstrate
@@ -43,21 +44,25 @@ def train(
 
 def open_run(path: Path, settings: Mapping[str, Any], trust: bool = False, parts: dict[str, Any] | None = None) -> Run:
     """Open the run at `path`, or create it once everything that it will need has been checked."""
-    parts = checked_parts(parts or {})
+    parts = parts or {}
     if not Folder.is_run(path):
         config = parse(settings)
         _check_beforehand(config, parts)
         return Run(Folder.create(path, config), True, parts)
     folder = Folder(path)
     folder.require_same(settings)
-    named_again = set(code_named_by(folder.config)) <= set(map(str, flattened(settings).values()))
-    return Run(folder, trust or named_again, parts)
+    models = models_named_by(folder.config)
+    named_again = {*code_named_by(folder.config), *models} <= set(map(str, flattened(settings).values()))
+    run = Run(folder, trust or named_again, parts)
+    run.require_trust("load a model", models)
+    return run
 
 
 def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     make_scenario(config.scenario)
-    own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec}
-    encoder = parts.get("encoder") or (own["encoder"]() if "encoder" in own else SentenceEncoder(config.labels.encoder))
+    own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
+    require_parts(own)
+    encoder = built("encoder", own.get("encoder") or SentenceEncoder(config.labels.encoder))
     if isinstance(encoder, SentenceEncoder):
         encoder.check()
     for words in config.labels.avoid:
@@ -66,11 +71,13 @@ def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
 
 def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
     """Do whatever is still to do, up to the next `until` stage, and return the summary."""
-    if until not in Stage.__args__:  # type: ignore[attr-defined]
-        raise HitlError(f"There is no stage '{until}'.")
+    if until not in get_args(Stage):
+        raise unknown("stage", until, get_args(Stage))
     if run.gates_on_learned_model and not run.part("world_model"):
         logging.getLogger(__name__).warning("The gate uses the learned world model, fitted to this run's driving.")
     with run.folder.exclusive(), closing(Summons(run.path)) as summons:
+        run.folder.check_weights()
+        _require_labels(run)
         demonstrate(run)
         if until != "demonstrate" and _play_rounds(run, until, summons) and until == "report":
             from hitl.report.page import write_report
@@ -80,6 +87,17 @@ def advance(run: Run, until: Stage = "report") -> dict[str, Any]:
             write_report(run, summary)
             return summary
         return summarise(run)
+
+
+def _require_labels(run: Run) -> None:
+    """SQLite takes an emptied file for a new one, and the run would then unlearn what people had said."""
+    learned = sum(read_json(last.file("round.json"))["labels"] for last in run.folder.rounds()[-1:])
+    if learned and not run.labels.sources() and not run.labels.history():
+        raise HitlError(
+            f"{run.labels.path} is missing or empty, but the run has learned from {learned} labels. Restore it from a "
+            f"copy, or fetch them again with `hitl label studio` or `hitl label import`. To label afresh, delete "
+            f"{run.path / 'rounds'}."
+        )
 
 
 def _play_rounds(run: Run, until: Stage, summons: Summons) -> bool:

@@ -11,8 +11,7 @@ import gymnasium as gym
 from hitl.agents.drivers import SimulatedExpert
 from hitl.annotation.labels import Task
 from hitl.annotation.samples import Samples
-from hitl.annotation.store import LabelStore
-from hitl.config import Config, Plugins
+from hitl.config import Config
 from hitl.driving import Shield
 from hitl.envs.backends import make_simulator
 from hitl.envs.compiled import make_task, why_not_compiled
@@ -23,6 +22,7 @@ from hitl.envs.simulator import Simulator
 from hitl.envs.steps import Steps
 from hitl.folder import Folder, read_json, reading
 from hitl.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
+from hitl.parts import built, require_parts
 from hitl.plugins import is_plugin, load_class
 from hitl.scenarios import make_scenario
 from hitl.world_model.encoders import Encoder, SentenceEncoder
@@ -53,18 +53,34 @@ def code_named_by(config: Config) -> list[str]:
     return named + [traffic] * (not traffic.startswith("highway_env.vehicle."))
 
 
+def models_named_by(config: Config) -> list[str]:
+    """The pretrained models that are not our defaults. A model's own files can name code."""
+    ours, named = ([each.labels.encoder, each.embeddings.image_encoder] for each in (Config(), config))
+    return [name for name in named if name not in ours]
+
+
 class Run:
     """Made by `hitl.load` and `hitl.train`. Methods read the folder afresh; attributes keep what they first read."""
 
     def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
         self.folder, self.path, self.config = folder, folder.path, folder.config
-        self.labels = LabelStore(self.path / "labels.sqlite")
-        if not trust and (code := code_named_by(self.config)):
+        self.labels = folder.labels
+        self._trust, self._given = trust, parts
+        self._parts: dict[str, Any] = {}
+        self.require_trust("run code", code_named_by(self.config))
+        require_parts(parts)
+
+    def require_trust(self, doing: str, named: list[str]) -> None:
+        if named and not self._trust:
             raise HitlError(
-                f"{self.path} would run code named in its settings: {', '.join(code)}. "
-                "If you trust that code, add --trust (in Python, trust=True)."
+                f"{self.path} would {doing} named in its settings: {', '.join(named)}. "
+                "If you trust that, add --trust (in Python, trust=True)."
             )
-        self._parts = checked_parts(parts)
+
+    def _model(self, name: str) -> str:
+        """The name of a pretrained model, once it may be loaded."""
+        self.require_trust("load a model", [name] * (name in models_named_by(self.config)))
+        return name
 
     def guard(self, env: gym.Env, mode: Mode = "self") -> gym.Env:
         """Wrap a highway-env environment so that any agent's actions pass the gate. Spaces are unchanged."""
@@ -126,13 +142,15 @@ class Run:
 
     def part(self, name: str) -> Any:
         """The researcher's own object for one of `Plugins`, or None. A simulator stays a class."""
-        if name not in self._parts and (spec := getattr(self.config.plugins, name)):
-            self._parts[name] = load_class(spec) if name == "simulator" else load_class(spec)()
-        return self._parts.get(name)
+        if name not in self._parts:
+            own, spec = self._given.get(name), getattr(self.config.plugins, name)
+            own = load_class(spec) if own is None and spec else own
+            self._parts[name] = own if own is None or name == "simulator" else built(name, own)
+        return self._parts[name]
 
     def simulator(self, count: int) -> Simulator:
         if own := self.part("simulator"):
-            return own(self.scenario, count)
+            return built("simulator", own, self.scenario, count)
         return make_simulator(self.scenario, count, self.config.scenario.backend)
 
     @property
@@ -148,7 +166,7 @@ class Run:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return self.part("encoder") or SentenceEncoder(self.config.labels.encoder)
+        return self.part("encoder") or SentenceEncoder(self._model(self.config.labels.encoder))
 
     @cached_property
     def physics(self) -> PhysicsModel:
@@ -186,7 +204,9 @@ class Run:
         """What embeds predicted frames, for the settings that ask for them."""
         from hitl.annotation.images.embedding import embed_frames
 
-        return Camera(partial(embed_frames, model=self.config.embeddings.image_encoder), self.world_model())
+        return Camera(
+            partial(embed_frames, model=self._model(self.config.embeddings.image_encoder)), self.world_model()
+        )
 
     def oracle(self, budget: float = math.inf) -> Oracle:
         return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)
@@ -238,10 +258,3 @@ class Run:
     def tasks(self) -> list[Task]:
         samples = self.samples()
         return [] if samples is None else list(samples.tasks())
-
-
-def checked_parts(parts: dict[str, Any]) -> dict[str, Any]:
-    for name in parts:
-        if name not in Plugins.model_fields:
-            raise unknown("part", name, Plugins.model_fields)
-    return dict(parts)

@@ -1,6 +1,7 @@
 """The `hitl` command. Command modules import their heavy dependencies inside the command, to keep `--help` quick."""
 
 import errno
+import gc
 import logging
 import sys
 from contextlib import redirect_stdout
@@ -31,6 +32,7 @@ def main() -> None:
     """Run a command. A problem that the user can fix is one message on stderr, not a traceback."""
     from hitl.cli.output import ProgressLog
 
+    gc.set_threshold(100_000)  # the default of 700 spends a fifth of the time of imports and compiling on collections
     log = logging.getLogger("hitl")
     log.addHandler(ProgressLog())
     log.setLevel(logging.INFO)
@@ -42,9 +44,26 @@ def main() -> None:
             command(*arguments.args, **arguments.kwargs)
     except HitlError as error:
         sys.exit(f"Error: {error}")
-    except OSError as error:
-        advice = " Free some space and run the same command again." if error.errno == errno.ENOSPC else ""
-        sys.exit(f"Error: {error}.{advice}")
+    except Exception as error:
+        if (message := _explained(error)) is None:
+            raise
+        sys.exit(f"Error: {message}")
     except KeyboardInterrupt:
         print("\nStopped. Finished work is saved: run the same command again to continue.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection over everything that was imported
+
+
+def _explained(error: Exception) -> str | None:
+    """What to tell the user, or None for a fault of ours, which keeps its traceback."""
+    from hitl.plugins import own_failure
+
+    if failure := own_failure(error):
+        return f"Your own code failed:\n{failure}\nFinished work is saved. Correct it and run the same command again."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Finished work is saved. Close other programs, or ask for less at once."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f" at {error.filename}" if error.filename else ""
+        return f"The disk is full{where}. Finished work is saved. Free some space and run the same command again."
+    return f"{error}." if isinstance(error, OSError) else None

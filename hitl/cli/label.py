@@ -111,9 +111,9 @@ def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False)
     history
         Also list every answer that was ever added, edited or deleted.
     """
-    from hitl.run import load
+    from hitl.folder import Folder
 
-    store = load(folder, trust=True).labels  # reading labels runs none of the run's code
+    store = Folder(folder).labels
     events = store.history() if history else []
     if events and not json:
         rows = [

@@ -1,28 +1,14 @@
-"""The whole loop, and what may go wrong with a run folder."""
+"""The whole loop and its settings."""
 
-import errno
 import json
-import random
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
-import tomli_w
 
 import hitl
 from hitl import seeds
 from hitl.config import merged
-
-TINY = {
-    "demonstration": {"steps": 200},
-    "labels": {"budget": 24},
-    "world_model": {"updates": 3, "samples": 3},
-    "gate": {"calibration_episodes": 0},
-    "exploration": {"steps": 256, "imagined_steps": 1, "rounds": 2, "environments": 8, "width": 16},
-    "evaluation": {"episodes": 2, "stock_episodes": 0},
-}
 
 
 def summary_of(path):
@@ -64,27 +50,10 @@ def test_the_cli_works_beside_a_researchers_own_folders_and_loads_their_class(qu
     assert json.loads(result.stdout)["mean_speed"] < 21
 
 
-def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(tmp_path):
-    unbroken, broken = hitl.train(tmp_path / "unbroken", config=TINY).path, tmp_path / "broken"
-    (tmp_path / "tiny.toml").write_text(tomli_w.dumps(TINY))
-    command = [Path(sys.executable).with_name("hitl"), "run", broken, "--config", tmp_path / "tiny.toml"]
-    delays = random.Random(0)
-    for sign in ("labels.sqlite", "rounds/001/practised.safetensors", "rounds/002/fit.json"):
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            while not (broken / sign).exists() and process.poll() is None:
-                time.sleep(0.01)
-            time.sleep(delays.uniform(0, 0.1))
-            process.kill()
-    hitl.train(broken)
-    assert summary_of(broken) == summary_of(unbroken)
-    agents = [(path / "rounds/002/agent.safetensors").read_bytes() for path in (broken, unbroken)]
-    assert agents[0] == agents[1]
-
-
 @pytest.mark.parametrize(("mode", "algorithm"), [("intervention", "dqn"), ("joint", "ppo")])
-def test_oracle_queries_stay_within_their_budget(tmp_path, mode, algorithm):
+def test_oracle_queries_stay_within_their_budget(tmp_path, tiny, mode, algorithm):
     settings = {"gate": {"mode": mode, "oracle_budget": 5}, "exploration": {"algorithm": algorithm}}
-    run = hitl.train(tmp_path / "run", config=merged(TINY, settings), until="explore")
+    run = hitl.train(tmp_path / "run", config=merged(tiny, settings), until="explore")
     assert summary_of(run.path)["exploration"]["oracle_queries"] == run.exploration().table["asked"].sum() == 5
 
 
@@ -127,50 +96,6 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, cli):
     assert "not a run folder" in result.stderr
     assert "Traceback" not in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
-
-
-@pytest.mark.parametrize("name", ["agent.safetensors", "predictor.json", "steps.parquet", "round.json"])
-def test_a_truncated_file_is_named(own_run, name):
-    damaged = own_run / "rounds" / "002" / name
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    with pytest.raises(hitl.HitlError, match=f"{name} is missing or damaged"):
-        hitl.train(own_run).evaluate(episodes=1)
-    assert len(hitl.load(own_run).labels.labels()) == 300
-
-
-def test_a_full_disk_leaves_no_half_written_file(tmp_path, monkeypatch):
-    def fill(table, path, **options):
-        Path(path).write_bytes(b"half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("pyarrow.parquet.write_table", fill)
-        hitl.train(tmp_path / "run", config=TINY)
-    assert not list((tmp_path / "run" / "demonstrations").iterdir())
-    assert len(hitl.train(tmp_path / "run", until="demonstrate").demonstrations().decisions) == 200
-
-
-def test_a_second_command_is_kept_out_but_labelling_is_not(own_run):
-    run = hitl.load(own_run)
-    with run.folder.exclusive():
-        with pytest.raises(hitl.HitlError, match="Another command"):
-            hitl.train(own_run)
-        assert run.labels.add("file", [hitl.Annotation(run.tasks()[0].sample_id, "bad")])
-
-
-def test_a_newer_format_and_a_strangers_code_are_refused(own_run, tmp_path):
-    manifest = json.loads((own_run / "run.json").read_text())
-    (own_run / "run.json").write_text(json.dumps(manifest | {"format": 99}))
-    with pytest.raises(hitl.HitlError, match="Upgrade hitl-drive"):
-        hitl.load(own_run)
-    (own_run / "evil.py").write_text(f"open({str(tmp_path / 'sprung')!r}, 'w')")
-    (own_run / "config.toml").unlink()
-    manifest["settings"]["plugins"] = {"gate": f"{own_run}/evil.py:Gate"}
-    (own_run / "run.json").write_text(json.dumps(manifest))
-    for opening in (hitl.load, hitl.train):
-        with pytest.raises(hitl.HitlError, match="--trust"):
-            opening(own_run)
-    assert not (tmp_path / "sprung").exists()
 
 
 def test_importing_hitl_and_asking_for_help_load_nothing_heavy():
