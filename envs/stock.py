@@ -26,20 +26,25 @@ class StockReader:
 
     def read(self, env: Any) -> Scene:
         """Call once after the reset and once after each step of the unwrapped `env`."""
-        things = env.road.vehicles + [thing for thing in env.road.objects if thing.solid]
-        cars = np.zeros((1, len(things)), VEHICLE)
-        poses = np.array([(*thing.position, thing.heading, thing.speed, thing.LENGTH, thing.WIDTH) for thing in things])
-        for name, column in zip(POSE_FIELDS, poses.T, strict=True):
-            cars[name] = column
-        cars["id"] = [self._ids.setdefault(thing, len(self._ids)) for thing in things]
-        world = self._world[0]
-        world["time"], world["ticks"] = env.time, env.steps
-        world["count"], world["ego"] = len(things), things.index(env.vehicle)
-        world["seed"] = getattr(env, "hazard_key", world["seed"])
+        cars = read_state(env, self.sensor.scene.road, self._ids, self._world[0])
         self.sensor.sight[0] = min(env.PERCEPTION_DISTANCE, SIGHT)
-        _read_own_plan(env.vehicle, self.sensor.scene.road, cars[0, world["ego"]])
         self.sensor.read(self._world, cars, np.ones(1, bool))
         return self.sensor.scene
+
+
+def read_state(env: Any, road: Road, ids: dict[Any, int], world: np.void) -> np.ndarray:
+    """What a sensor needs of an unwrapped `env`: fills the WORLD, and returns (1, things) VEHICLE. `ids` grows."""
+    things = env.road.vehicles + [thing for thing in env.road.objects if thing.solid]
+    cars = np.zeros((1, len(things)), VEHICLE)
+    poses = np.array([(*thing.position, thing.heading, thing.speed, thing.LENGTH, thing.WIDTH) for thing in things])
+    for name, column in zip(POSE_FIELDS, poses.T, strict=True):
+        cars[name] = column
+    cars["id"] = [ids.setdefault(thing, len(ids)) for thing in things]
+    world["time"], world["ticks"] = env.time, env.steps
+    world["count"], world["ego"] = len(things), things.index(env.vehicle)
+    world["seed"] = getattr(env, "hazard_key", world["seed"])
+    _read_own_plan(env.vehicle, road, cars[0, world["ego"]])
+    return cars
 
 
 def _read_own_plan(vehicle: Any, road: Road, car: np.void) -> None:

@@ -23,7 +23,7 @@ def takeover(
     trust: Trust = False,
     json: Json = False,
 ) -> None:
-    """Compare when to hand over to a simulated person, among hazards.
+    """Compare when to hand over to a simulated person: among hazards on the highway, elsewhere in the road's traffic.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ def takeover(
     person
         Reaction times: instant, alert (the default), distracted, measured (in the cockpit), or a file of seconds.
     episodes
-        For each point; 1,000 by default.
+        For each point; 1,000 by default, or 50 on stock highway-env.
     seed
         Of the episodes and the simulated person.
     miss_rate
@@ -94,6 +94,7 @@ def _print_comparison(result: dict[str, Any]) -> None:
             f"{point['human_share']:.1%}",
             f"{point['crash_rate']:.1%}",
             "{:.1%}-{:.1%}".format(*point["crash_rate_interval"]),
+            f"{point['success_rate']:.0%}",
             f"{point['requests_per_hour']:.0f}",
             str(point["missed_hazards"]),
             f"{point['mean_speed']:.1f}",
@@ -104,6 +105,6 @@ def _print_comparison(result: dict[str, Any]) -> None:
         f"Each policy's best point with the simulated person ({settings['person']['reaction']}) driving at most "
         f"{100 * settings['budget']:g}% of the time, in {settings['episodes']:,} episodes"
     )
-    columns = ("Policy", "Person", "Crashes", "95% range", "Asks/h", "Missed", "m/s")
+    columns = ("Policy", "Person", "Crashes", "95% range", "Done", "Asks/h", "Missed", "m/s")
     print_table(title, columns, map(row, (*result["policies"], result["gate_alone"])))
     print(f"Page: {result['page']}")

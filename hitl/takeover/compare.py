@@ -10,15 +10,17 @@ from itertools import islice
 import numpy as np
 
 from hitl import seeds
+from hitl.agents.drivers import Policy, SimulatedExpert
 from hitl.calibration import Calibration, calibrate, drive_alone
-from hitl.envs.compiled import CompiledSimulator
+from hitl.envs.backends import make_simulator, resolve_backend
 from hitl.envs.hazards.catalogue import HELD_OUT
 from hitl.envs.progress import progress
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
+from hitl.evaluation import BATCH
 from hitl.run import Run
 from hitl.seeds import Purpose
-from hitl.takeover.course import AtHome, with_hazards
+from hitl.takeover.course import AtHome, fitted_to, takes_hazards, with_hazards
 from hitl.takeover.moment import Moment, scores
 from hitl.takeover.person import CarefulDriver, Person, reaction_times
 from hitl.takeover.policies import GATE_ALONE, OURS, SWEPT, Builder, chosen_policies, own_rules
@@ -51,10 +53,14 @@ class Comparison:
     """Checks its settings when it is made. `play` does the work, and leaves it in `points`."""
 
     def __init__(self, run: Run, settings: TakeoverSettings) -> None:
+        settings = fitted_to(run.scenario, settings)
         self.run, self.settings = run, settings
         self.names, self._own = chosen_policies(settings.policies), own_rules(settings.rules)
-        self.seeds = list(seeds.evaluation_episodes(settings.seed * MAX_EPISODES, settings.episodes))
+        self.seeds = list(
+            seeds.evaluation_episodes(settings.seed * MAX_EPISODES, settings.episodes, run.imported_seeds())
+        )
         self.setup = make_setup(run, settings)
+        self.backend = resolve_backend(self.setup.scenario, "compiled")
         self._tuning_episodes = settings.tuning_episodes or max(settings.episodes // 5, 8)
 
     def play(self) -> None:
@@ -74,7 +80,7 @@ class Comparison:
         return seeds.episodes(self.run.config.seed, Purpose.CALIBRATION, 1000 * (self.settings.seed + 1) + part)
 
     def alone(self, episodes: Iterator[int], count: int, scenario: Scenario | None = None) -> Steps:
-        simulator = CompiledSimulator(scenario or self.setup.scenario, min(count, 512))
+        simulator = make_simulator(scenario or self.setup.scenario, min(count, BATCH[self.backend]))
         return drive_alone(simulator, self.setup.agent, islice(episodes, count))
 
     def tune(self) -> tuple[dict[str, Dial], list[dict[str, object]]]:
@@ -118,7 +124,10 @@ class Comparison:
 
 def make_setup(run: Run, settings: TakeoverSettings) -> Setup:
     times, scenario = reaction_times(settings.person.reaction, run.path), with_hazards(run.scenario, settings.hazards)
-    driver = run.part("oracle") or CarefulDriver(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
-    person = Person(driver, times, settings.person.error_rate, settings.person.no_answer_rate)
-    agent = AtHome(run.agent, run.scenario.road)
+    driver: Policy = SimulatedExpert(run.physics)  # it knows each road's task
+    agent: Policy = run.agent
+    if takes_hazards(run.scenario):
+        driver = CarefulDriver(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
+        agent = AtHome(run.agent, run.scenario.road)
+    person = Person(run.part("oracle") or driver, times, settings.person.error_rate, settings.person.no_answer_rate)
     return Setup(scenario, agent, run.world_model(), run.predictor(), run.config.gate.threshold, person)

@@ -1,4 +1,4 @@
-"""Where a run's agent is put to the test: its own highway, with hazards and an ego that can stop."""
+"""Where a run's agent is put to the test: its own road and, on the highway, hazards and an ego that can stop."""
 
 from dataclasses import dataclass
 
@@ -13,18 +13,42 @@ from hitl.envs.hazards.task import HazardHighway
 from hitl.envs.road import Road
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SPEED, Scene
+from hitl.takeover.settings import TakeoverSettings
+
+STOCK_EPISODES = 50  # by default; stock highway-env plays about a thousand times slower
+
+
+def takes_hazards(scenario: Scenario) -> bool:
+    """Hazards are staged on the compiled straight highway. On any other road, its own traffic is the hazard."""
+    return not why_not_compiled(scenario) and type(make_task(scenario)) in (Highway, FastHighway, HazardHighway)
+
+
+def fitted_to(scenario: Scenario, settings: TakeoverSettings) -> TakeoverSettings:
+    """`settings` with the defaults of this road and back end, or an error if they cannot be played on it."""
+    if scenario.road.controls is not None:
+        raise HitlError(
+            f"Takeovers are compared with meta-actions, and {scenario.env_id} has continuous ones. "
+            "Make a run with the action type DiscreteMetaAction."
+        )
+    if takes_hazards(scenario):
+        return settings
+    if "hazards" in settings.model_fields_set and any(settings.hazards.values()):
+        raise HitlError(
+            f"Hazards are staged on the compiled straight highway, and this run drives {scenario.env_id}. "
+            "Leave [hazards] out to compare takeovers in its own traffic."
+        )
+    slow = why_not_compiled(scenario) and "episodes" not in settings.model_fields_set
+    return settings.model_copy(update={"hazards": {}, "episodes": STOCK_EPISODES if slow else settings.episodes})
 
 
 def with_hazards(trained_on: Scenario, rates: dict[str, float]) -> Scenario:
-    """The same highway, traffic and sensor, with target speeds that go on down to 0 in steps of about the same size."""
+    """The same highway, traffic and sensor, with target speeds that go on down to 0 in steps of about the same size.
+
+    A road that takes no hazards stays as it is.
+    """
+    if not takes_hazards(trained_on):
+        return trained_on
     config, road = trained_on.template.config, trained_on.road
-    if reason := why_not_compiled(trained_on):
-        raise HitlError(f"Takeovers are compared on the compiled highway, and {reason} is not compiled.")
-    if type(make_task(trained_on)) not in (Highway, FastHighway, HazardHighway) or road.controls is not None:
-        raise HitlError(
-            f"Hazards are staged on the straight highway with meta-actions, and this run drives {trained_on.env_id} "
-            f"with {config['action']['type']}. Make a run with the default scenario."
-        )
     slowest, top = road.target_speeds[[0, -1]]
     steps = round(top / (top - slowest) * (len(road.target_speeds) - 1))
     action = {**config["action"], "target_speeds": np.linspace(0, top, steps + 1).tolist()}

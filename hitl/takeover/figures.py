@@ -20,6 +20,7 @@ RATIOS = {
     "lead_time": ("lead_seconds", "warnings", 1),
     "switches_per_hour": ("switches", "seconds", 3600),
     "near_misses_per_hour": ("near_misses", "seconds", 3600),
+    "completion_time": ("success_seconds", "success", 1),
     "mean_speed": ("metres", "seconds", 1),
 }
 
@@ -33,6 +34,8 @@ def figures(log: np.ndarray) -> dict[str, Any]:
     result: dict[str, Any] = {"episodes": len(log), "crashes": crashes, "crash_rate": crashes / len(log)}
     result |= {"crash_rate_interval": wilson(crashes, len(log)), "ego_caused": crashes - behind}
     result |= {"struck_from_behind": behind, "missed_hazards": int(log["missed"].sum())}
+    successes = int(log["success"].sum())
+    result |= {"success_rate": successes / len(log), "success_rate_interval": wilson(successes, len(log))}
     for name, (above, below, factor) in RATIOS.items():
         result[name], result[f"{name}_interval"] = _ratio(
             factor * columns[above], columns[below], name.endswith("share")

@@ -34,8 +34,8 @@ COSTS = {
 
 
 def takeover(run: Run, out: Path | str | None, given: dict[str, Any]) -> dict[str, Any]:
-    settings = parse_as(TakeoverSettings, given)
-    comparison = Comparison(run, settings)
+    comparison = Comparison(run, parse_as(TakeoverSettings, given))
+    settings = comparison.settings
     person = re.sub(r"\W+", "-", Path(settings.person.reaction).stem.strip().lower())
     folder = Path(out) if out else run.path / "takeover" / f"{person}-{settings.seed}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,6 +50,8 @@ def takeover(run: Run, out: Path | str | None, given: dict[str, Any]) -> dict[st
     terms = {"held_out": HELD_OUT, "foreseen": FORESEEN, "near_miss": NEAR_MISS, "run": run.path.resolve().name}
     charts = {
         "crashes": _curves(document, "crash_rate", "Episodes that crash", height=440),
+        "completion": run.scenario.road.has_goal
+        and _curves(document, "success_rate", "Episodes completed", height=440),
         "costs": {title: _curves(document, name, title) for name, title in COSTS.items()},
         "hazards": {hazard: _curves(document, "crash_rate", "Episodes that crash", hazard) for hazard in masks},
     }
@@ -69,7 +71,7 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
         interval = [at[f"{name}_interval"] for _, at in known] if compared else None
         x, y, colour = [x for x, _ in known], [at[name] for _, at in known], COLOURS[place % len(COLOURS)]
         series.append(Series(policy["name"], x, y, "marked", interval, colour))
-    if name == "crash_rate":
+    if name in ("crash_rate", "success_rate"):
         for fixed, colour in (("never", GREY), ("always", "#b08968")):
             for point in policies[fixed]["points"] if fixed in policies else ():
                 level = (point["by_hazard"][hazard] if hazard else point)[name]

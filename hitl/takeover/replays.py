@@ -59,7 +59,7 @@ def replays(comparison: Comparison, point: Point, masks: dict[str, np.ndarray]) 
 
 
 def _note(replay: Replay, point: Point, now: Now, choice: Choice, place: int) -> None:
-    row, dt = now.rows[place : place + 1], now.traffic.task.road.rules["dt"][0]
+    row, dt = now.rows[place : place + 1], now.traffic.road.rules["dt"][0]
     time, wheel = now.tick * dt, int(choice.wheel[place])
     if not replay.truths:
         replay.truths.append(now.traffic.persons_scene[row])

@@ -8,9 +8,10 @@ import numpy as np
 
 from hitl.envs.hazards.catalogue import KINDS
 from hitl.takeover.compare import Comparison, Point
+from hitl.takeover.course import takes_hazards
 from hitl.takeover.figures import figures, paired
 from hitl.takeover.policies import GATE_ALONE, OURS
-from hitl.takeover.traffic import Traffic
+from hitl.takeover.traffic import CompiledTraffic
 from hitl.takeover.trial import WORLDS_AT_ONCE
 from hitl.takeover.tuning import crash_rate_at
 
@@ -20,7 +21,11 @@ ALL, NONE = "all", "no_hazard"
 def groups(comparison: Comparison) -> dict[str, np.ndarray]:
     """Masks of the episodes in which each kind falls due. They are the same for every policy, and may overlap."""
     seeds, scenario = comparison.seeds, comparison.setup.scenario
-    starts = (Traffic.start(scenario, seeds[k : k + WORLDS_AT_ONCE]) for k in range(0, len(seeds), WORLDS_AT_ONCE))
+    if not takes_hazards(scenario):
+        return {}
+    starts = (
+        CompiledTraffic.start(scenario, seeds[k : k + WORLDS_AT_ONCE]) for k in range(0, len(seeds), WORLDS_AT_ONCE)
+    )
     due = np.vstack([start.task.director.scheduled(start.worlds) for start in starts])  # type: ignore[attr-defined]
     masks: dict[str, Any] = dict(zip(KINDS, due.T, strict=True)) | {NONE: ~due.any(axis=1)}
     return {name: mask for name, mask in masks.items() if mask.any()}
@@ -53,6 +58,8 @@ def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, A
     rivals = [each for name, each in policies.items() if name != OURS and each["within_budget"]]
     return {
         "settings": settings.model_dump(mode="json", exclude_none=True),
+        "scenario": comparison.run.config.scenario.name,
+        "backend": comparison.backend,
         "person": {"simulated": True, "mean_reaction_time": float(comparison.setup.person.times.mean())},
         "policies": list(policies.values()),
         "gate_alone": gate_alone,
@@ -89,7 +96,7 @@ def point_rows(document: dict[str, Any]) -> list[dict[str, Any]]:
     """One row for each policy, threshold and hazard."""
     return [
         flat({"policy": policy["name"], "threshold": point["threshold"], "calibrated": point["calibrated"]})
-        | flat({"hazard": hazard} | {name: counted[name] for name in next(iter(point["by_hazard"].values()))})
+        | flat({"hazard": hazard} | {name: value for name, value in counted.items() if name != "by_hazard"})
         for policy in (*document["policies"], document["gate_alone"])
         for point in policy["points"]
         for hazard, counted in ({ALL: point} | point["by_hazard"]).items()

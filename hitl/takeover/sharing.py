@@ -52,7 +52,7 @@ class Handover:
         self._asked, self._due, self._calm = np.zeros((3, len(self._rule)), np.int64)  # ticks
 
     def choose(self, now: Now) -> Choice:
-        setup, drives, rules = self._setup, now.drives, now.traffic.task.road.rules[0]
+        setup, drives, rules = self._setup, now.drives, now.traffic.road.rules[0]
         signal = self._signals(now)
         self._calm[drives] = (self._calm[drives] + rules["ticks"]) * (signal <= self._release[drives])
         self._wheel[drives[self._may_hand_back(now, rules["dt"])]] = AGENT
@@ -75,7 +75,7 @@ class Handover:
 
     def _signals(self, now: Now) -> np.ndarray:
         """Each drive's score, or NaN where it has no rule or is too far from a hand-back for a score to matter."""
-        road, drives = now.traffic.task.road, now.drives
+        road, drives = now.traffic.road, now.drives
         soon = now.tick * road.rules["dt"][0] + max(self._hand_back.calm - road.period, 0) + 1e-9
         matters = (self._wheel[drives] == AGENT) | (soon >= self._earliest_hand_back(drives, road.rules["dt"][0]))
         signal = np.full(len(drives), np.nan)
@@ -111,7 +111,7 @@ class Joint:
         self._offer, self._due = np.zeros(episodes, np.int64), np.full(episodes, NEVER)
 
     def choose(self, now: Now) -> Choice:
-        setup, traffic, rules = self._setup, now.traffic, now.traffic.task.road.rules[0]
+        setup, traffic, rules = self._setup, now.traffic, now.traffic.road.rules[0]
         free = (self._due[now.drives] == NEVER) | (self._due[now.drives] < now.tick)
         self._due[now.drives[free]] = setup.person.answers_at(traffic.worlds[now.rows[free]], rules["dt"])
         looking = free & (self._due[now.drives] != NEVER)
@@ -128,7 +128,7 @@ class Joint:
 
     def arrive(self, traffic: Traffic, rows: np.ndarray, drives: np.ndarray) -> np.ndarray:
         risks, offers = self._setup.assess(traffic.glance(rows, by_person=False)), self._offer[drives]
-        carry_on = np.full(len(rows), traffic.task.road.actions.index("IDLE"))
+        carry_on = np.full(len(rows), traffic.road.actions.index("IDLE"))
         own = risks.of(carry_on)
         contested = np.flatnonzero(own > 0)
         better = contested[risks.of(offers[contested], contested) < own[contested]]

@@ -11,13 +11,15 @@ from typing import Protocol
 import numpy as np
 
 from hitl.agents.drivers import Policy
+from hitl.envs.compiled import why_not_compiled
 from hitl.envs.kernel.state import record
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.gates import Assessment
 from hitl.takeover.moment import Moment
 from hitl.takeover.person import Person
-from hitl.takeover.traffic import Traffic
+from hitl.takeover.stock import StockTraffic
+from hitl.takeover.traffic import CompiledTraffic, Late, Traffic
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.risk import AnomalyPredictor
 
@@ -29,9 +31,10 @@ WORLDS_AT_ONCE = 4000  # more would only cost memory
 # One episode under one policy.
 DRIVE = record(
     **dict.fromkeys(("seconds", "person_seconds", "fallback_seconds", "metres", "least_gap", "impact_speed"), "f8"),
+    success_seconds="f8",  # since the start, when the task was done; 0 unless `success`
     lead_seconds="f8",  # summed over `warnings`
     **dict.fromkeys(("requests", "warnings", "switches", "near_misses"), "i4"),  # a warning is a true request
-    **dict.fromkeys(("crashed", "from_behind", "missed", "too_close"), "?"),
+    **dict.fromkeys(("crashed", "from_behind", "missed", "too_close", "success"), "?"),
     wheel="i1",  # at the last decision
 )
 
@@ -117,7 +120,9 @@ def _play_batch(
     log = np.zeros(len(sharing.arms) * len(seeds), DRIVE)
     log["least_gap"] = np.inf
     drives = np.arange(len(log))
-    traffic, rows = Traffic.start(setup.scenario, seeds), drives % len(seeds)
+    kind = StockTraffic if why_not_compiled(setup.scenario) else CompiledTraffic
+    traffic: Traffic = kind.start(setup.scenario, seeds)
+    rows = drives % len(seeds)
     sharing.begin(len(seeds))
     while len(drives):
         risks = setup.assess(traffic.scene)
@@ -127,7 +132,7 @@ def _play_batch(
         log[drives] = _account(setup, log[drives], now, choice, traffic, rows)
         if listener:
             listener(now, choice, traffic.persons_scene[rows])
-        running = ~log["crashed"][drives] & (traffic.worlds["time"][rows] < traffic.task.config["duration"] - 1e-9)
+        running = ~(traffic.watches["crashed"] | traffic.watches["terminated"] | traffic.watches["truncated"])[rows]
         advance(int((~running).sum()))
         drives, rows = drives[running], rows[running]
     return log.reshape(len(sharing.arms), len(seeds))
@@ -135,22 +140,19 @@ def _play_batch(
 
 def _play_decision(sharing: Sharing, now: Now, choice: Choice) -> tuple[Traffic, np.ndarray]:
     """The worlds after a decision, and the one that each drive is in."""
-    road = now.traffic.task.road
-    ticks = int(road.rules["ticks"][0])
-    branch = (now.rows * len(road.actions) + choice.actions) * ticks + choice.arrival
+    road = now.traffic.road
+    branch = (now.rows * len(road.actions) + choice.actions) * int(road.rules["ticks"][0]) + choice.arrival
     _, first, rows = np.unique(branch, return_index=True, return_inverse=True)
-    traffic, actions, arrival = now.traffic.fork(now.rows[first]), choice.actions[first], choice.arrival[first]
-    traffic.play(actions, np.where(arrival, arrival, ticks))
-    if len(late := np.flatnonzero(arrival)):
-        actions[late] = sharing.arrive(traffic, late, now.drives[first[late]])
-        traffic.play(actions, np.where(arrival, ticks - arrival, 0))
-    traffic.finish_decision()
-    return traffic, rows
+
+    def arrive(traffic: Traffic, late: np.ndarray, forks: np.ndarray) -> np.ndarray:
+        return sharing.arrive(traffic, late, now.drives[first[forks]])
+
+    return now.traffic.after(now.rows[first], choice.actions[first], Late(choice.arrival[first], arrive)), rows
 
 
 def _account(setup: Setup, log: np.ndarray, now: Now, choice: Choice, after: Traffic, rows: np.ndarray) -> np.ndarray:
     """Add one decision to the records of the running drives."""
-    road, watch, before = after.task.road, after.watches[rows], now.traffic.scene.ego[now.rows]
+    road, watch, before = after.road, after.watches[rows], now.traffic.scene.ego[now.rows]
     seconds = np.where(watch["crashed"], watch["crash_time"] - before["time"], road.period)
     waited = np.minimum(np.where(choice.arrival, choice.arrival * road.rules["dt"][0], np.inf), seconds)
     falling_back = choice.wheel == FALLBACK
@@ -171,7 +173,9 @@ def _account(setup: Setup, log: np.ndarray, now: Now, choice: Choice, after: Tra
     close = watch["gap"] < NEAR_MISS
     log["near_misses"] += log["too_close"] & ~close  # counted once it is over, so the run-up to a crash is none
     log["too_close"], log["least_gap"] = close, np.minimum(log["least_gap"], watch["gap"])
-    for name in ("crashed", "from_behind", "impact_speed"):
+    arrived_earlier = log["success"] & road.has_goal  # an episode may go on after its task is done
+    log["success_seconds"] = watch["success"] * np.where(arrived_earlier, log["success_seconds"], log["seconds"])
+    for name in ("crashed", "from_behind", "impact_speed", "success"):
         log[name] = watch[name]
     log["missed"] = watch["crashed"] & (choice.wheel == AGENT)
     return log
@@ -179,16 +183,15 @@ def _account(setup: Setup, log: np.ndarray, now: Now, choice: Choice, after: Tra
 
 def _seconds_to_crash_alone(setup: Setup, traffic: Traffic, rows: np.ndarray) -> np.ndarray:
     """How soon the agent would crash in `rows` if nobody stepped in, or inf. No policy is told."""
-    road, began = traffic.task.road, traffic.worlds["time"][0]
+    road, began = traffic.road, traffic.worlds["time"][0]
     running, place = np.unique(rows, return_inverse=True)
     seconds, whole = np.full(len(running), np.inf), np.arange(len(running))
     for _ in range(round(FORESEEN / road.period)):
         if len(running) == 0:
             break
-        traffic = traffic.fork(running)
-        traffic.play(setup.agent.act(traffic.scene), np.full(len(running), road.rules["ticks"][0]))
-        traffic.finish_decision()
+        traffic = traffic.after(running, setup.agent.act(traffic.scene[running]))
         crashed = traffic.watches["crashed"]
         seconds[whole[crashed]] = traffic.watches["crash_time"][crashed] - began
-        running, whole = np.flatnonzero(~crashed), whole[~crashed]
+        running = np.flatnonzero(~crashed & ~traffic.watches["terminated"])
+        whole = whole[running]
     return seconds[place]

@@ -15,7 +15,7 @@ from hitl.takeover.person import reaction_times
 from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover, Joint
 from hitl.takeover.spacing import SafeDistance, TimeHeadway, TimeToCollision
-from hitl.takeover.traffic import Traffic
+from hitl.takeover.traffic import CompiledTraffic
 from hitl.takeover.trial import run_trial
 
 SEEDS = list(range(24))
@@ -97,9 +97,7 @@ def test_without_hazards_the_agent_drives_as_it_was_trained(setup, quick_run):
 
 
 def test_crashes_are_blamed_and_rivals_measure_bumper_gaps(setup):
-    traffic = Traffic.start(Scenario("hitl/hazards-v0", {"hazards": {}, "vehicles_count": 1}), [0]).fork(
-        np.zeros(2, int)
-    )
+    traffic = CompiledTraffic.start(Scenario("hitl/hazards-v0", {"hazards": {}, "vehicles_count": 1}), [0, 0])
     me, other = traffic.cars[:, 0], traffic.cars[:, 1]
     other["x"], other["speed"], other["y"] = me["x"] + [15, -8], [5, 40], me["y"]
     other["lane"] = other["target_lane"] = me["lane"]
@@ -109,8 +107,8 @@ def test_crashes_are_blamed_and_rivals_measure_bumper_gaps(setup):
     assert TimeToCollision(False).score(moment) == pytest.approx(20 / 10)
     assert TimeHeadway(False).score(moment) == pytest.approx(25 / 10)
     assert SafeDistance(0, 5).score(moment) == pytest.approx((25**2 - 5**2) / 10 / 10)
-    traffic.play(np.ones(2), np.full(2, 5))
-    assert traffic.watches["crashed"].all() and traffic.watches["from_behind"].tolist() == [False, True]
+    watches = traffic.after(np.arange(2), np.ones(2)).watches
+    assert watches["crashed"].all() and watches["from_behind"].tolist() == [False, True]
 
 
 def test_paired_counts():
@@ -138,11 +136,6 @@ def test_doubtful_times_are_refused(text, message, tmp_path):
     (tmp_path / "times.csv").write_text(text)
     with pytest.raises(hitl.HitlError, match=message):
         reaction_times(str(tmp_path / "times.csv"), tmp_path)
-
-
-def test_other_roads_are_refused():
-    with pytest.raises(hitl.HitlError, match="straight highway"):
-        with_hazards(Scenario("merge-v0"), {})
 
 
 def test_evaluating_among_hazards_keeps_the_agent_in_its_range(quick_run):

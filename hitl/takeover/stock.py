@@ -1,0 +1,87 @@
+"""Traffic on stock highway-env, for a scenario that is not compiled. A fork is a deep copy of the environment."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.goals import has_succeeded
+from hitl.envs.kernel.state import NONE, WORLD
+from hitl.envs.scenario import Scenario
+from hitl.envs.scene import SIGHT, Scene
+from hitl.envs.sensor import Noise
+from hitl.envs.stock import read_state
+from hitl.takeover.traffic import Late, Traffic
+from hitl.takeover.watch import fresh_watches, watch_each
+
+ONLY = np.zeros(1, int)
+
+
+@dataclass
+class StockTraffic(Traffic):
+    """Worlds are played one at a time, and `cars` is filled only while one is."""
+
+    envs: list[tuple[Any, dict[Any, int]]]  # each with the ids of its vehicles
+
+    @staticmethod
+    def start(scenario: Scenario, seeds: list[int]) -> "StockTraffic":
+        parts, blank = [], Scene.empty(scenario.road, 1)
+        for seed in seeds:
+            env, world = scenario.make_stock(), np.zeros(1, WORLD)
+            env.reset(seed=seed)
+            world["seed"] = seed
+            parts.append(StockTraffic(scenario, world, np.empty(0), fresh_watches(1), blank, blank, [(env, {})]))
+            parts[-1]._look_around()
+        return _joined(parts)
+
+    def after(self, rows: np.ndarray, actions: np.ndarray, late: Late | None = None) -> "StockTraffic":
+        parts = [replace(self._fork(np.array([row])), envs=[deepcopy(self.envs[row])]) for row in rows]
+        for place, part in enumerate(parts):
+            part._decide(actions[place], late, place)
+        return _joined(parts)
+
+    def _decide(self, action: int, late: Late | None, place: int) -> None:
+        """Step through the environment's own `step`, which a subclass may have changed, and listen to its ticks."""
+        env, road = self.envs[0][0], self.road
+        inner, first = env.unwrapped, env.unwrapped.steps
+        stock_road, move = inner.road, inner.road.step
+
+        def tick(dt: float) -> None:
+            move(dt)
+            self._read(inner.steps + 1)
+            watch_each((road.lanes, road.rules), self.worlds, self.cars, self.watches)
+            if late and inner.steps + 1 - first == late.ticks[place]:
+                inner.action_type.act(road.to_stock(late.choose(self, ONLY, ONLY + place)[0]))
+
+        stock_road.step = tick
+        _, _, terminated, truncated, _ = env.step(road.to_stock(action))
+        del stock_road.step
+        self._look_around()
+        self._note_end(terminated, truncated, has_succeeded(road, self.scene.ego, np.array([terminated])))
+
+    def _read(self, ticks: int) -> None:
+        env, ids = self.envs[0][0].unwrapped, self.envs[0][1]
+        self.cars = cars = read_state(env, self.road, ids, self.worlds[0])
+        cars["cos"], cars["sin"], cars["impact_from"] = np.cos(cars["heading"]), np.sin(cars["heading"]), NONE
+        cars["crashed"][0, self.worlds["ego"]] |= env.vehicle.impact is not None  # the first contact
+        self.worlds["ticks"], self.worlds["time"] = ticks, ticks * self.road.rules["dt"][0]
+
+    def _look_around(self) -> None:
+        env = self.envs[0][0].unwrapped
+        self._read(env.steps)
+        sight = np.array([min(env.PERCEPTION_DISTANCE, SIGHT)], float)
+        self.scene = self._sense(self.scene, self.scenario.noise, sight)
+        self.persons_scene = self._sense(self.persons_scene, Noise(), sight)
+        self.cars = np.empty(0)
+
+
+def _joined(parts: list[StockTraffic]) -> StockTraffic:
+    return replace(
+        parts[0],
+        worlds=np.concatenate([part.worlds for part in parts], dtype=WORLD),
+        watches=np.concatenate([part.watches for part in parts], dtype=parts[0].watches.dtype),
+        scene=Scene.concatenate([part.scene for part in parts]),
+        persons_scene=Scene.concatenate([part.persons_scene for part in parts]),
+        envs=[part.envs[0] for part in parts],
+    )
