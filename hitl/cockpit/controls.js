@@ -133,7 +133,10 @@ $("survey").onclose = () => live.state.surveying || $("survey").querySelector("f
 
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("#participant, select") || document.querySelector("dialog[open]");
-  if (!typing && !(event.ctrlKey || event.metaKey || event.altKey) && useKey(event.key.toLowerCase(), event.repeat)) event.preventDefault();
+  const key = event.key.toLowerCase();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || !useKey(key, event.repeat)) return;
+  event.preventDefault();
+  steering.keys.add(key);
 });
 for (const gesture of ["keydown", "pointerdown"]) addEventListener(gesture, () => (live.audio ??= new AudioContext()));
 // Nobody can supervise a tab that they cannot see.
@@ -145,6 +148,7 @@ function frame(now) {
   const seconds = Math.max(now - lastFrame, 0) / 1000;
   lastFrame = now;
   pollGamepads();
+  if (ROAD.controls && !replaying()) steer(seconds);
   (replaying() ? replayFrame : liveFrame)(seconds);
 }
 

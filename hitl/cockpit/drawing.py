@@ -13,15 +13,22 @@ from hitl.world_model.futures import WorldModel
 
 SAMPLES_A_SECOND = 8  # the page draws straight lines between them
 PATH_SECONDS = 2.0
+STEERED_PATH_SECONDS = 1.0  # after a continuous action a path runs straight on, and would soon leave any bend
 
 
 def road_map(scenario: Scenario) -> dict[str, Any]:
-    road = scenario.road
+    road, lanes = scenario.road, scenario.template.road.network.lanes_list()
+    # Every way out of an intersection is a goal, but the car is steered to one of them.
+    destination, ends = scenario.template.config.get("destination"), [name[1] for name in road.names]
+    wanted = np.array(ends) == destination if destination in ends else True
+    goals = zip(lanes, np.where(wanted, road.lanes["goal"], np.inf), strict=True)
     return {
         "actions": road.actions,
         "period": road.period,
         "straight": bool(road.rules["parallel"][0]),
-        "lanes": [_edges(lane) for lane in scenario.template.road.network.lanes_list()],
+        "lanes": [_edges(lane) for lane in lanes],
+        "goals": [_edges(lane, max(start, 0)) for lane, start in goals if start < lane.length],
+        "controls": road.controls and _rounded(road.controls.settings / road.controls.scale),
         "markings": [{"points": _rounded(line.points), "striped": bool(line.striped)} for line in road.markings],
         "dash": [DASH, DASH_PERIOD],
     }
@@ -41,7 +48,8 @@ def standstill(scene: Scene) -> list[dict[str, Any]]:
 def predicted_paths(model: WorldModel, scene: Scene, proposed: int) -> dict[str, Any]:
     """Where the ego would go after each action, and the others after `proposed`."""
     road, count = scene.road, len(scene.road.actions)
-    plans = np.full((count, max(round(PATH_SECONDS / road.period), 1)), road.actions.index("IDLE"))
+    seconds = PATH_SECONDS if road.controls is None else STEERED_PATH_SECONDS
+    plans = np.full((count, max(round(seconds / road.period), 1)), road.actions.index("IDLE"))
     plans[:, 0] = np.arange(count)
     poses = model.forecast(scene[np.zeros(count, int)], plans)
     own, others = poses[:, :, 0].swapaxes(0, 1), poses[proposed, :, 1:]
@@ -59,10 +67,10 @@ def _vehicles(poses: np.ndarray) -> list[dict[str, Any]]:
     return [{"size": _rounded(path[0, 4:]), "path": _rounded(path[:, :4], 3)} for path in whole]
 
 
-def _edges(lane: Any) -> list[Any]:
-    """(stations, 4): x and y of a highway-env lane's left and right edge."""
+def _edges(lane: Any, start: float = 0.0) -> list[Any]:
+    """(stations, 4): x and y of a highway-env lane's left and right edge, from `start` metres along it."""
     straight = type(lane).__name__ == "StraightLane"
-    stations = np.linspace(0, lane.length, 2 if straight else int(lane.length / 2) + 2)
+    stations = np.linspace(start, lane.length, 2 if straight else int(lane.length / 2) + 2)
     return _rounded([[v for side in (-1, 1) for v in lane.position(s, side * lane.width_at(s) / 2)] for s in stations])
 
 

@@ -13,7 +13,8 @@ from hitl.cockpit import drawing
 from hitl.cockpit.journal import Journal
 from hitl.cockpit.wheel import Mode, Takeover, Wheel
 from hitl.cockpit.words import verdict
-from hitl.driving import UNGATED, Drive
+from hitl.driving import UNGATED, Drive, Turn
+from hitl.envs.goals import is_on_road
 from hitl.envs.steps import ACTORS, PERSON, Steps
 from hitl.gates import NO_ANSWER, Decision, Oracle
 from hitl.run import Run
@@ -70,7 +71,7 @@ class Episode:
         proposed, names = int(turn.proposed[0]), self.wheel.road.actions
         self.last = self._choices(proposed, turn.decision) | {
             "step": self.count,
-            "pressed": " ".join(names[action] for action in self.wheel.pressed),
+            "pressed": " ".join(names[action] for action in self.wheel.keys),
             "why": verdict(self.wheel, proposed, turn.decision, turn.risks),
         }
         self.wheel.decided()
@@ -78,7 +79,7 @@ class Episode:
         self.motions = dict(list(self.motions.items())[-2:]) | {self.count: drawing.motion(self.steps, self.count)}
         self.count += 1
         if turn.outcome.ended[0]:
-            self.result = "crashed" if turn.outcome.crashed[0] else "success" if turn.outcome.success[0] else "ended"
+            self.result = _ending(turn)
 
     def save(self, speed: float) -> None:
         """Write the episode so far, and what the person did in its last decision."""
@@ -89,8 +90,10 @@ class Episode:
     def view(self) -> dict[str, Any]:
         """What the page shows."""
         wheel, shown = self.wheel, ("id", "file", "count", "result", "motions", "last", "outlook")
-        pending = wheel.road.actions[wheel.pressed[-1]] if wheel.pressed else None
-        return {name: getattr(self, name) for name in shown} | {"pending": pending, "held_for": wheel.held_for}
+        pending = wheel.road.actions[wheel.keys[-1]] if wheel.keys else None
+        steady = None if wheel.steady is None else wheel.road.actions[wheel.steady]
+        hands = {"pending": pending, "steady": steady, "held_for": wheel.held_for}
+        return {name: getattr(self, name) for name in shown} | hands
 
     def _choices(self, proposed: int, decision: Decision) -> dict[str, Any]:
         names, answer = self.wheel.road.actions, self.wheel.answer
@@ -100,3 +103,11 @@ class Episode:
             "executed": names[decision.executed[0]],
             "actor": ACTORS[decision.actor[0]],
         }
+
+
+def _ending(turn: Turn) -> str:
+    if turn.outcome.crashed[0]:
+        return "crashed"
+    if turn.outcome.success[0]:
+        return "success"
+    return "unfinished" if is_on_road(turn.after.road.lanes, turn.after.ego)[0] else "off_road"

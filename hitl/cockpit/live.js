@@ -1,7 +1,7 @@
 // The live drive: the server's latest state, a clock that follows the server's, and the panel beside the road.
 
 const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle" };
-const ENDINGS = { crashed: "✕ Crashed", success: "Made it", ended: "Episode over" };
+const ENDINGS = { crashed: "✕ Crashed", success: "Made it", unfinished: "The goal was not reached", off_road: "✕ Left the road" };
 const TRAINING = { running: "Training…", finished: "Training finished", unfinished: "Training waits for labels", failed: "▲ Training failed" };
 const ECHO = 400;  // ms
 const live = { state: null, connected: false, received: 0, time: 0, muted: false, audio: null };
@@ -70,8 +70,8 @@ function showActions() {
     row.classList.toggle("pressed", action === pending);
     row.classList.toggle("risky", risky);
     row.classList.toggle("wins", action === outlook?.executed);
-    row.querySelector(".bar i").style.width = `${100 * (risk ?? 0)}%`;
-    put(row.querySelector(".risk"), "textContent", outlook ? `${risky ? "▲" : ""}${risk.toFixed(2)}` : "");
+    row.style.setProperty("--share", `${100 * (risk ?? 0)}%`);
+    put(row.querySelector(".risk"), "textContent", outlook ? `${risky ? "▲" : ""}${risk.toFixed(ROAD.controls ? 1 : 2)}` : "");
     put(row.querySelector(".agent"), "hidden", action !== outlook?.agent);
     put(row.querySelector(".gate"), "hidden", !(outlook?.actor === "gate" && action === outlook.executed));
     put(row.querySelector(".person"), "hidden", action !== (pending ?? outlook?.person));
@@ -114,7 +114,7 @@ function curtain() {
   if (episode.result && live.time >= episode.count * ROAD.period) return [ENDINGS[episode.result], "Saved. The next episode follows."];
   if (!paused) return null;
   if (seat === "watcher") return ["Paused", "Another tab is driving."];
-  return episode.count ? ["Paused", "Press P to go on."] : ["Ready", "Press P to start."];
+  return episode.count ? ["Paused", "Press P to go on."] : ["Ready", `${ROAD.goals.length ? "Reach the pale stretch of road. " : ""}Press P to start.`];
 }
 
 function showCurtain(words) {

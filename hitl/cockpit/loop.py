@@ -26,8 +26,6 @@ class Cockpit:
     """`run` drives until `stop`. Other threads call `post` and `seat`, and `publish` is called with each new state."""
 
     def __init__(self, run: Run, participant: str = "anonymous") -> None:
-        if run.scenario.road.controls is not None:
-            raise HitlError("The cockpit's keys choose lanes and speeds, and this run has continuous actions.")
         self.source, self.recordings, self._journal = run, Recordings(run), Journal(run.path)
         self.publish: Callable[[dict[str, Any]], object] = lambda state: None
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -163,8 +161,8 @@ class Cockpit:
 
     def _obey(self, message: messages.Message, arrived: float) -> None:
         match message:
-            case messages.Press(action=action):
-                self._press(action, arrived)
+            case messages.Press() | messages.Hold():
+                self._press(message, arrived)
             case messages.SetSpeed(speed=speed):
                 self._speed = speed
             case messages.SetMode(mode=mode) if mode != self._mode:
@@ -191,13 +189,17 @@ class Cockpit:
                 self._interrupt()
                 self._surveying = True
 
-    def _press(self, name: str, arrived: float) -> None:
+    def _press(self, message: messages.Press | messages.Hold, arrived: float) -> None:
         episode, actions = self._episode, self.source.scenario.road.actions
-        if episode is None or episode.result or name not in actions:
+        if episode is None or episode.result or message.action not in (*actions, None):
             return
-        taking_over = self._mode == "intervention" and not episode.wheel.holding
-        episode.wheel.press(actions.index(name))
-        if taking_over:
+        wheel, was_holding = episode.wheel, episode.wheel.holding
+        action = None if message.action is None else actions.index(message.action)
+        if isinstance(message, messages.Hold):
+            wheel.steady = action
+        if action is not None:
+            wheel.press(action)
+        if wheel.holding and not was_holding:
             self._session.take_over(episode, self._speed, self._ticked - arrived)
         episode.look_ahead()
 

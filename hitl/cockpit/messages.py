@@ -11,6 +11,8 @@ MAX_BYTES = 8192  # of one message
 MAX_EXPLANATION = 1000  # characters
 SPEEDS = (0.25, 0.5, 1, 2, 4)
 
+ActionName = Annotated[str, Field(max_length=60)]  # one that the road lacks is ignored
+
 
 class _Message(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -18,7 +20,14 @@ class _Message(BaseModel):
 
 class Press(_Message):
     type: Literal["press"]
-    action: Literal["LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER"]
+    action: ActionName
+
+
+class Hold(_Message):
+    """Keep wheel and pedal at the setting of a continuous action until told otherwise. None lets go of them."""
+
+    type: Literal["hold"]
+    action: ActionName | None
 
 
 class Button(_Message):
@@ -60,5 +69,5 @@ class Answers(_Message):
     ]
 
 
-Message = Press | Button | SetSpeed | SetMode | SetParticipant | Mark | Answers
+Message = Press | Hold | Button | SetSpeed | SetMode | SetParticipant | Mark | Answers
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

@@ -6,7 +6,7 @@ const put = (target, name, value) => target[name] === value || (target[name] = v
 const ROAD = SETUP.road;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
-const INK = { ground: "#151b24", asphalt: "#39404b", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee" };
+const INK = { ground: "#151b24", asphalt: "#39404b", goal: "#6b6a52", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee" };
 const BODIES = { ego: [47, 100, 62], traffic: [207, 62, 64] };  // hue, saturation, lightness
 const CAMERA = ROAD.straight ? { back: 30, height: 17, pitch: 0.4 } : { back: 32, height: 34, pitch: 0.68 };
 const NEAR = 4, SIGHT = 230;
@@ -31,8 +31,8 @@ function paintStrips({ points, striped }) {
   });
 }
 
-const ASPHALT = ROAD.lanes.flatMap((edges) =>
-  pieces(edges, 8).map(({ from, to }) => [from.slice(0, 2), to.slice(0, 2), to.slice(2), from.slice(2)]));
+const slabs = (edges) => pieces(edges, 8).map(({ from, to }) => [from.slice(0, 2), to.slice(0, 2), to.slice(2), from.slice(2)]);
+const ASPHALT = ROAD.lanes.flatMap(slabs), GOALS = ROAD.goals.flatMap(slabs);
 const PAINT = ROAD.markings.flatMap(paintStrips);
 
 // Each vehicle's place a `fraction` of the way through its path.
@@ -122,12 +122,15 @@ function drawPaths(pen, view, { paths, risks, executed }) {
   pen.fill();
 }
 
+function drawGround(pen, view) {
+  ["asphalt", "goal", "paint"].forEach((layer) => fill(pen, view, INK[layer], ground[layer]));
+}
+
 function drawChase(pen, width, height, cars, outlook) {
   const view = chaseView(width, height);
   pen.fillStyle = INK.ground;
   pen.fillRect(0, 0, width, height);
-  fill(pen, view, INK.asphalt, ground.asphalt);
-  fill(pen, view, INK.paint, ground.paint);
+  drawGround(pen, view);
   const haze = pen.createLinearGradient(0, 0, 0, 0.22 * height);
   haze.addColorStop(0.3, INK.ground);
   haze.addColorStop(1, `${INK.ground}00`);
@@ -151,8 +154,7 @@ function drawMap(pen, width, height, cars) {
   pen.fillStyle = "#0e1117";
   pen.fill();
   pen.clip();
-  fill(pen, view, INK.asphalt, ground.asphalt);
-  fill(pen, view, INK.paint, ground.paint);
+  drawGround(pen, view);
   cars.forEach((car, k) => fill(pen, view, k ? INK.others : "#ffd23f", [outline(car, -0.5, 0.5, k ? 0.5 : 0.7, 0)]));
   pen.restore();
 }
@@ -171,7 +173,7 @@ function drawRoad(cars, outlook, seconds) {
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   if (!(Math.hypot(ground.x - eye.x, ground.y - eye.y) < 20)) {
     const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
-    ground = { x: eye.x, y: eye.y, asphalt: ASPHALT.filter(inSight), paint: PAINT.filter(inSight) };
+    ground = { x: eye.x, y: eye.y, asphalt: ASPHALT.filter(inSight), goal: GOALS.filter(inSight), paint: PAINT.filter(inSight) };
   }
   drawChase(pen, width, height, cars, outlook);
   drawMap(pen, width, height, cars);

@@ -24,7 +24,7 @@ from hitl.cockpit.call import cockpit_lock
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
-from hitl.cockpit.words import SPOKEN
+from hitl.cockpit.words import spoken
 from hitl.envs.errors import HitlError
 
 HOST = "127.0.0.1"
@@ -132,7 +132,7 @@ def make_app(cockpit: Cockpit) -> FastAPI:
 def _page(cockpit: Cockpit, nonce: str) -> str:
     """One document with its style and scripts inside, so that one token covers all of it."""
     run = cockpit.source
-    setup = {"road": road_map(run.scenario), "threshold": run.config.gate.threshold, "names": SPOKEN}
+    setup = {"road": road_map(run.scenario), "threshold": run.config.gate.threshold, "names": spoken(run.scenario.road)}
     template = Environment(loader=PackageLoader("hitl.cockpit", "."), autoescape=True).get_template("page.html")
     title = f"{run.path.resolve().name} · {run.config.scenario.name}"
     categories = cockpit.recordings.categories

@@ -21,6 +21,7 @@ class Wheel:
     road: Road
     mode: Mode
     pressed: list[int] = field(default_factory=list)  # since the last decision
+    steady: int | None = None  # the continuous action at which wheel and pedal are being held
     held_for: int = 0  # decisions left of a takeover
 
     @property
@@ -29,9 +30,14 @@ class Wheel:
         return self.mode == "demonstrate" or self.held_for > 0
 
     @property
+    def keys(self) -> list[int]:
+        """What has been pressed since the last decision, or else is still held."""
+        return self.pressed or ([] if self.steady is None else [self.steady])
+
+    @property
     def answer(self) -> int:
-        if self.pressed:
-            return self.pressed[-1]
+        if self.keys:
+            return self.keys[-1]
         return self.road.actions.index("IDLE") if self.holding else NO_ANSWER
 
     def act(self, scene: Scene) -> np.ndarray:
@@ -43,10 +49,12 @@ class Wheel:
             self.held_for = 1 + round(HOLD_SECONDS / self.road.period)
 
     def hand_back(self) -> None:
-        self.pressed, self.held_for = [], 0
+        self.pressed, self.steady, self.held_for = [], None, 0
 
     def decided(self) -> None:
-        self.pressed, self.held_for = [], max(self.held_for - 1, 0)
+        self.pressed = []
+        if self.steady is None:
+            self.held_for = max(self.held_for - 1, 0)
 
 
 @dataclass(frozen=True)

@@ -89,3 +89,20 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
     assert [mark.explanation for mark in run.labels.annotations("cockpit")] == ["<b>too close</b>"]
 
     assert len(advance(run, "explore")["rounds"]) == len(advance(run, "explore")["rounds"]) == 2
+
+
+def test_a_continuous_road_is_steered_by_held_keys_and_by_the_stick(page, serve, new_run):
+    run = new_run(scenario={"name": "racetrack-v1", "config": {"other_vehicles": 0}})
+    page.goto(serve(run))
+    page.get_by_text("Press P to start.").wait_for()
+    lit, names = page.locator(".action.pressed"), run.scenario.road.actions
+    page.keyboard.down("ArrowLeft")
+    expect(lit).to_have_attribute("data-action", "LEFT_43.0")  # wound to full lock
+    page.keyboard.up("ArrowLeft")
+    page.evaluate("pad.axes[0] = 0.45")
+    expect(lit).to_have_attribute("data-action", "RIGHT_8.6")
+    page.keyboard.press("p")
+    expect(page.locator("#curtain")).to_contain_text("Left the road")
+    page.close()
+    steps = run.steps(run.folder.demonstration_files()[:1])
+    assert len(steps.decisions) > 2 and {names[k] for k in steps.table["executed"][steps.decisions]} == {"RIGHT_8.6"}
