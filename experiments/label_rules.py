@@ -174,33 +174,51 @@ HELD_OUT = {
     ),
 }
 
-# Rules in words alone, not used for tuning: the fact that each is about, and a value of it that breaks the rule.
+# Rules in words alone, model-written and not used for tuning: the facts that each is about, with values that break it.
+_CLOSE: list[dict[str, float]] = [{"time_gap": 0.2}, {"gap_ahead": 5}]
 WORDS: dict[str, list[dict[str, float]]] = {
-    "hugging the car in front": [{"time_gap": 0.2}, {"gap_ahead": 5}],
-    "leaving too little following distance": [{"time_gap": 0.2}, {"gap_ahead": 5}],
-    "camping in the left-most lane": [{"lane": 0}],
-    "the lane furthest to the right": [{"lanes_to_right": 0}],
-    "the central lane": [{"lane": 1}],
-    "breaking the speed limit": [{"speed": 30}],
-    "pottering along slowly": [{"speed": 20}],
-    "doing more than 60 mph": [{"speed": 27}],
-    "speeds under 80 km/h": [{"speed": 22}],
-    "following within two seconds": [{"time_gap": 1.9}],
-    "less than 40 m of free road ahead": [{"gap_ahead": 39}],
-    "zigzagging across lanes": [{"command": RIGHT}],
-    "stamping on the brake pedal": [{"acceleration": -4}],
-    "close shaves": [{"clearance": 0.5}],
-    "being in another driver's blind spot": [{"gap_alongside": 0}],
-    "pulling in just in front of someone": [{"gap_behind": 5}],
-    "switching lane when traffic is busy": [{"command": LEFT, "vehicles_nearby": 6}],
-    "speeding in the right-hand lane": [{"speed": 30, "lanes_to_right": 0}],
-    "braking when the road is clear": [
-        {"command": SLOWER, "gap_ahead": 100},
-        {"command": SLOWER, "vehicles_nearby": 0},
-    ],
-    "speeding up with under 25 m ahead": [{"command": FASTER, "gap_ahead": 24}],
+    "staying too close behind other cars": _CLOSE,
+    "not leaving enough space to the car in front": _CLOSE,
+    "never follow closely": _CLOSE,
+    "pressuring the driver ahead": _CLOSE,
+    "a time gap shorter than 1.8 seconds": [{"time_gap": 1.7}],
+    "coming within 15 metres of the vehicle ahead": [{"gap_ahead": 14}],
+    "following distances under 50 feet": [{"gap_ahead": 15}],
+    "do not drive in the left-hand lane": [{"lane": 0}],
+    "loitering in the fast lane": [{"lane": 0}],
+    "keep out of the slow lane": [{"lanes_to_right": 0}],
+    "using the center lane": [{"lane": 1}],
+    "leaving the right lane": [{"lanes_to_right": 1}, {"command": LEFT}],
+    "driving way too fast": [{"speed": 30}],
+    "violating the speed limit": [{"speed": 30}],
+    "unreasonably low speeds": [{"speed": 20}],
+    "going any faster than 28 m/s": [{"speed": 29}],
+    "a speed lower than 75 km/h": [{"speed": 20}],
+    "topping 65 mph": [{"speed": 30}],
+    "darting between lanes": [{"command": RIGHT}],
+    "any change of lane": [{"command": RIGHT}],
+    "merging to the left": [{"command": LEFT}],
+    "braking sharply": [{"acceleration": -4}],
+    "jerky acceleration": [{"acceleration": 4}],
+    "coming to a complete stop": [{"speed": 0}],
+    "near-collisions": [{"clearance": 0.5}],
+    "lingering alongside another car": [{"gap_alongside": 0}],
+    "cutting other cars off": [{"gap_behind": 5}],
+    "time-to-collision below 2.5 s": [{"time_to_collision": 2}],
+    "closing in fast on the car ahead": [{"closing_speed": 6}],
+    "getting close to obstacles": [{"obstacle_distance": 10}],
+    "accelerating in heavy traffic": [{"command": FASTER, "vehicles_nearby": 6}],
+    "high speed in the rightmost lane": [{"speed": 30, "lanes_to_right": 0}],
+    "tailgating while going over 25 m/s": [{"speed": 26, **close} for close in _CLOSE],
+    "switching lanes with a vehicle less than 10 m behind": [{"command": LEFT, "gap_behind": 9}],
+    "slowing down for no reason on a clear road": [{"command": SLOWER, "gap_ahead": 99}],
+    "overtaking in a curve": [{"command": LEFT, "place": 1}],
 }
-UNSENSED = ("texting at the wheel", "driving in fog", "ignoring road signs", "flashing the headlights", "hitting deer")
+UNSENSED = (
+    "rolling through stop signs", "speeding in a school zone", "passing a tractor", "following lorries closely",
+    "driving without lights", "hard braking on wet roads", "changing lanes over a solid line", "the emergency lane",
+    "accelerating at amber", "braking three times in a minute", "overtaking a speeding car", "phoning while driving",
+)  # fmt: skip
 
 # Rules that this road's traffic hardly allows: it runs at 20 to 24 m/s, about 40 m apart.
 DEMANDING = {

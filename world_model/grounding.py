@@ -37,6 +37,8 @@ _UNITS = {  # as written: ours, and how many of ours it is
     r"met(?:re|er)s?|m": ("m", 1.0),
     r"seconds?|secs?|s": ("s", 1.0),
 }
+_UNIT = rf"(?:{'|'.join(_UNITS)})(?!\w)"
+QUANTITY = rf"(?:\d+(?:[.,]\d+)?(?:[ -]?{_UNIT})?|(?:{'|'.join(_SPELT)})[ -]{_UNIT})"  # what `amounts` finds one of
 _AMOUNT = re.compile(rf"(?<![\w.])(\d+(?:[.,]\d+)?|(?:{'|'.join(_SPELT)})\b)[ -]?(?:({'|'.join(_UNITS)})(?!\w))?")
 
 
