@@ -25,7 +25,7 @@ import hitl
 from hitl.annotation.images import benchmark
 from hitl.annotation.images import novelty as scoring
 from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.embedding import _pack, embed_phrases, unit
+from hitl.annotation.images.embedding import _pack, _pack_all, embed_phrases, unit
 from hitl.annotation.images.encoder import OpenClip, load_encoder
 from hitl.annotation.images.pictures import Picture, gather, to_bytes
 from hitl.annotation.images.vocabulary import Vocabulary
@@ -132,15 +132,18 @@ class Pack:
 
 
 @app.command
-def novelty(data: Path = DATA, tiles: bool = False, only: str = "") -> None:
-    """Plant one image at a time: its median rank, and how often it is flagged and rightly explained."""
+def novelty(data: Path = DATA, tiles: bool = False, only: str = "", held_out: bool = False) -> None:
+    """Plant one image at a time: its median rank, and how often it is flagged and rightly explained.
+
+    The score was chosen on every other planted image. `held_out` plants only the rest.
+    """
     pack, vocabulary = Pack(data), Vocabulary(load_encoder(IMAGE_MODEL))
     print(
         "pool | rank | flagged | others flagged | explained | Algorithm 1: rank | flagged | others flagged | tiled rank"
     )
     for pool in (pool for pool in pack.pools() + pack.further_pools() if re.search(only, pool.name)):
         base, trials = gather(pool.base), []
-        for planted in gather(pool.planted):
+        for planted in gather(pool.planted)[1::2] if held_out else gather(pool.planted):
             result = hitl.find_novel([*base, planted])
             rank = [image.path for image in result.images].index(planted.name)
             right = any(word in result.images[rank].explanation for word in pool.keywords)
@@ -241,10 +244,8 @@ def scale(data: Path = DATA, count: int = 100_000) -> None:
 
     def packed(index: int) -> bytes:
         source, rows = (real, rng.integers(len(real), size=2)) if index else (planted, [0, 0])
-        parts = [
-            [0.8, 0.2] @ part[rows] + rng.normal(0, 0.005, part.shape[1]) for part in (source.meaning, source.look)
-        ]
-        return len(parts[0]).to_bytes(4) + _pack(parts[0]) + _pack(parts[1])
+        parts = (source.meaning, *source.looks)
+        return _pack_all([[0.8, 0.2] @ part[rows] + rng.normal(0, 0.005, part.shape[1]) for part in parts])
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HITL_CACHE"] = folder
@@ -254,7 +255,7 @@ def scale(data: Path = DATA, count: int = 100_000) -> None:
                     to_bytes(Image.frombytes("L", (2, 2), index.to_bytes(4)), "PNG")
                 )
             keys = (cache.key(Picture("", Path(folder, f"{index}.png").read_bytes())) for index in range(count))
-            cache.put(f"images {encoder.name}", ((key, packed(index)) for index, key in enumerate(keys)))
+            cache.put(f"vectors {encoder.name}", ((key, packed(index)) for index, key in enumerate(keys)))
             cache.put(f"phrases {encoder.name}", phrases)
         command = [sys.executable, "-m", "hitl", "novelty", folder, "--json", "--out", f"{folder}/page.html"]
         first = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["images"][0]

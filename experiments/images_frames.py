@@ -1,15 +1,14 @@
-"""Text, frames or both, for flagging and for the predictor. Usage: python experiments/images_frames.py [--seeds N]
+"""Text, frames or both, for flagging and for the predictor. Usage: python experiments/images_frames.py PART
 
-It uses the driving and the simulated labellers of labels.py, and embeds about 300 frames a seed and 300 for the test.
+It uses the driving and the simulated labellers of labels.py, and embeds about 100 frames a seed.
 """
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from cyclopts import run
+from cyclopts import App
 from label_rules import HELD_OUT
 from labels import ENCODER, MODEL, NOISE, demonstrations, drive_randomly, row
 from PIL import Image
@@ -25,6 +24,9 @@ from hitl.world_model.risk import TOLERATED, CollisionsOnly
 
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]  # FACTS (n,) and poses (n, objects, 2 or more) to bad (n,)
 CHOICES = ("text", "frames", "both")
+TESTS = 300
+
+app = App(help=__doc__)
 
 
 def on_the_left(_: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -51,12 +53,12 @@ class CountingEncoder:
         return embed_frames(frames, IMAGE_MODEL)
 
 
-def unseen_futures(count: int) -> Futures:
+def unseen_futures() -> Futures:
     """A random driver's actions that are predicted not to collide."""
     steps = drive_randomly(CollisionsOnly(), 60)
     rows = np.random.default_rng(0).permutation(steps.decisions)
     rows = rows[MODEL.predict(steps.scene[rows], steps.table["executed"][rows, None]).collision[:, 0] <= TOLERATED]
-    return MODEL.predict(steps.scene[rows[:count]], steps.table["executed"][rows[:count], None])
+    return MODEL.predict(steps.scene[rows[:TESTS]], steps.table["executed"][rows[:TESTS], None])
 
 
 def fit(samples: Samples, rule: Rule, frames: np.ndarray | None, seed: int) -> LabelledPredictor:
@@ -65,37 +67,52 @@ def fit(samples: Samples, rule: Rule, frames: np.ndarray | None, seed: int) -> L
     return fit_predictor(samples.facts, bad, [()] * len(bad), [None] * len(bad), ENCODER, frames=frames, seed=seed)
 
 
-def main(seeds: int = 2, labels: int = 100, flagged: int = 48, tests: int = 300) -> None:
-    """Balanced accuracy on unseen predicted futures, after `flagged` labels for flagging and `labels` for the rest."""
-    counter, start, test = CountingEncoder(), time.process_time(), unseen_futures(tests)
-    camera, poses = Camera(counter, MODEL), MODEL.forecast(test.scene, test.actions)[:, 1]
-    accuracies, drawn = defaultdict(list), defaultdict(list)
+def accuracy(predictor: LabelledPredictor, rule: Rule, test: Futures) -> float:
+    """Balanced."""
+    true = rule(test.facts[:, 0], MODEL.forecast(test.scene, test.actions)[:, 1])
+    called = predictor.judge(test)[0][:, 0] >= 0.5
+    return float(called[true].mean() + (~called[~true]).mean()) / 2
 
-    def measure(option: str, kind: str, predictor: LabelledPredictor, rule: Rule) -> None:
-        before, true = counter.frames, rule(test.facts[:, 0], poses)
-        called = predictor.judge(test)[0][:, 0] >= 0.5
-        accuracies[option, kind].append((called[true].mean() + (~called[~true]).mean()) / 2)
-        drawn[option].append((counter.frames - before) / len(true))
 
+def report(accuracies: np.ndarray) -> None:
+    """(seeds, CHOICES, RULES), with the standard error of each difference from text over the seeds."""
+    errors = (accuracies - accuracies[:, :1]).std(axis=0, ddof=1) / np.sqrt(len(accuracies))
+    row("Embeddings", *RULES)
+    for by, means, spreads in zip(CHOICES, accuracies.mean(axis=0), errors, strict=True):
+        row(by, *(f"{mean:.3f} ± {spread:.3f}" for mean, spread in zip(means, spreads, strict=True)))
+
+
+@app.command
+def flagging(seeds: int = 8, labels: int = 48) -> None:
+    """The accuracy of the text predictor on samples flagged each way."""
+    camera, test, found = Camera(CountingEncoder(), MODEL), unseen_futures(), []
     for seed in range(seeds):
-        steps, asking = demonstrations(seed), {"text": (ENCODER, None), "frames": (None, camera)}
-        picked = {
-            by: flag(steps, MODEL, encoder, flagged, prefix="x", seed=seed, camera=eye)
-            for by, (encoder, eye) in (asking | {"both": (ENCODER, camera)}).items()
-        }
-        samples = flag(steps, MODEL, ENCODER, labels, prefix="x", seed=seed)
+        for encoder, eye in ((ENCODER, None), (None, camera), (ENCODER, camera)):
+            samples = flag(demonstrations(seed), MODEL, encoder, labels, prefix="x", seed=seed, camera=eye)
+            found += [np.mean([accuracy(fit(samples, r, None, seed), r, test) for r in rs]) for rs in RULES.values()]
+    report(np.reshape(found, (seeds, len(CHOICES), -1)))
+
+
+@app.command
+def predictor(seeds: int = 4, labels: int = 100) -> None:
+    """The accuracy of each predictor on the same labels, and the share of actions for which 'both' draws a frame."""
+    camera, counter, test = Camera(CountingEncoder(), MODEL), CountingEncoder(), unseen_futures()
+    uses: tuple[dict[str, Any], ...] = (
+        {"camera": None},
+        {"camera": camera, "frames_alone": True},
+        {"camera": Camera(counter, MODEL)},
+    )
+    found, actions = [], 0
+    for seed in range(seeds):
+        samples = flag(demonstrations(seed), MODEL, ENCODER, labels, prefix="x", seed=seed)
         frames = camera.see(samples.road, samples.judged_poses())
-        for kind, rule in ((kind, rule) for kind, rules in RULES.items() for rule in rules):
-            fitted = fit(samples, rule, frames, seed)
-            for by in CHOICES:
-                measure(f"flagging = {by}", kind, fit(picked[by], rule, None, seed), rule)
-                predictor = replace(fitted, camera=None if by == "text" else camera, frames_alone=by == "frames")
-                measure(f"predictor = {by}", kind, predictor, rule)
-    row("Setting", *RULES, "Frames an action")
-    for option in sorted(drawn):
-        row(option, *(np.mean(accuracies[option, kind]) for kind in RULES), np.mean(drawn[option]))
-    print(f"{time.process_time() - start:.0f} CPU-s")
+        for rules in RULES.values():
+            fits = [(fit(samples, rule, frames, seed), rule) for rule in rules]
+            found.append([np.mean([accuracy(replace(p, **use), rule, test) for p, rule in fits]) for use in uses])
+            actions += len(rules) * len(test.actions)
+    report(np.reshape(found, (seeds, len(RULES), -1)).swapaxes(1, 2))
+    print(f"'both' drew a frame for {counter.frames / actions:.1%} of actions")
 
 
 if __name__ == "__main__":
-    run(main)
+    app()

@@ -60,24 +60,11 @@ class SentenceEncoder:
 
     @cached_property
     def _shelf(self) -> Path:
-        weights = Path(self.name, _WEIGHTS)
-        identity = f"{weights.resolve()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self.name
-        return cache_folder() / "sentences" / _digest(identity)
+        return cache_folder() / "sentences" / _digest(model_identity(self.name, _WEIGHTS))
 
     @cached_property
     def _folder(self) -> Path:
-        if Path(self.name).is_dir():
-            return Path(self.name)
-        from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-        try:
-            if isinstance(weights := try_to_load_from_cache(self.name, _WEIGHTS), str):
-                return Path(weights).parent
-            # The weights come last, so that their presence means a whole download.
-            snapshot_download(self.name, allow_patterns=["*.json", "*.txt", "*.model"], ignore_patterns="*/*")
-            return Path(snapshot_download(self.name, allow_patterns=_WEIGHTS))
-        except Exception as error:  # the hub client raises many unrelated types
-            raise self._cannot_load(error) from None
+        return model_folder(self.name, _WEIGHTS)
 
     @cached_property
     def _network(self) -> tuple[Any, Any]:
@@ -91,7 +78,7 @@ class SentenceEncoder:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder)
             return tokenizer, transformers.AutoModel.from_pretrained(self._folder, use_safetensors=True).eval()
         except (OSError, ValueError) as error:
-            raise self._cannot_load(error) from None
+            raise cannot_load(self.name, error) from None
 
     def _compute(self, texts: list[str]) -> np.ndarray:
         tokenizer, network = self._network
@@ -102,11 +89,32 @@ class SentenceEncoder:
             summed = (network(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1)
         return torch.nn.functional.normalize(summed.float()).numpy()
 
-    def _cannot_load(self, error: Exception) -> HitlError:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")[:160]
-        return HitlError(
-            f"Cannot load the text encoder '{self.name}': {reason}. Check its name and the network, or give a folder."
-        )
+
+def model_folder(name: str, weights: str) -> Path:
+    """A local folder, or that of a Hugging Face repository. The hub is asked only if the `weights` file is not here."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        if isinstance(cached := try_to_load_from_cache(name, weights), str):
+            return Path(cached).parent
+        # The weights come last, so that their presence means a whole download.
+        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model"], ignore_patterns="*/*")
+        return Path(snapshot_download(name, allow_patterns=weights))
+    except Exception as error:  # the hub client raises many unrelated types
+        raise cannot_load(name, error) from None
+
+
+def model_identity(name: str, weights: str) -> str:
+    """What a cache knows a model by. A local one that is trained further is another."""
+    file = Path(name, weights)
+    return f"{file.resolve()}@{file.stat().st_mtime_ns}" if file.is_file() else name
+
+
+def cannot_load(name: str, error: Exception) -> HitlError:
+    reason = str(error).strip().partition("\n")[0].rstrip(".")[:160]
+    return HitlError(f"Cannot load the model '{name}': {reason}. Check its name and the network, or give a folder.")
 
 
 def _digest(text: str) -> str:

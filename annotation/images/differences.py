@@ -62,7 +62,7 @@ def compare(
     if search.proposer == "single-stage" and not search.hypotheses:
         scores = 1 / np.arange(1, len(phrases) + 1)
     else:
-        scores = RANKERS[search.ranker](vocabulary, vectors, target.meaning, reference.meaning)
+        scores = RANKERS[search.ranker](vocabulary, phrases, target.meaning, reference.meaning)
     fits = target.meaning @ vectors.T, reference.meaning @ vectors.T
     evidence = _independent(fits[0], target.pictures, unseen[0]), _independent(fits[1], reference.pictures, unseen[1])
     p_values = adjusted_p_values(*evidence, rng)

@@ -31,18 +31,14 @@ class Embedded:
 
     pictures: Sequence[Picture]
     meaning: np.ndarray  # (n, d), comparable with phrases
-    look: np.ndarray  # (n, any), comparable with other pictures
+    looks: Sequence[np.ndarray]  # each (n, any), comparable with other pictures
     skipped: Sequence[tuple[str, str]] = ()  # the name of each picture left out, and why
 
     def __len__(self) -> int:
         return len(self.pictures)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Embedded":
-        return Embedded([self.pictures[row] for row in rows], self.meaning[rows], self.look[rows])
-
-    def __add__(self, other: "Embedded") -> "Embedded":
-        meaning, look = np.concatenate([self.meaning, other.meaning]), np.concatenate([self.look, other.look])
-        return Embedded([*self.pictures, *other.pictures], meaning, look, [*self.skipped, *other.skipped])
+        return Embedded([self.pictures[row] for row in rows], self.meaning[rows], [look[rows] for look in self.looks])
 
 
 def embed_images(images: Images, model: str | ImageEncoder = IMAGE_MODEL, scheduler: str | None = None) -> Embedded:
@@ -56,13 +52,13 @@ def embed_images(images: Images, model: str | ImageEncoder = IMAGE_MODEL, schedu
 def embed_frames(frames: Sequence[Image.Image], model: str | ImageEncoder) -> np.ndarray:
     """A `FrameEncoder`, given the `model`. It shows no progress, as the gate calls it at every decision."""
     embedded = _embed(gather(frames), load_encoder(model), _encode_here)
-    return unit(np.c_[embedded.meaning, embedded.look])
+    return unit(np.c_[embedded.meaning, embedded.looks[0]])
 
 
 def _embed(
     pictures: Sequence[Picture], encoder: ImageEncoder, encode: Callable[[ImageEncoder, Batch], Iterator[Outcomes]]
 ) -> Embedded:
-    shelf = f"images {encoder.name}"
+    shelf = f"vectors {encoder.name}"
     with Cache() as cache:
         keys = [_key(cache, picture) for picture in pictures]
         found: dict[bytes | str, bytes | str | None] = {
@@ -105,6 +101,20 @@ def _pack(vector: np.ndarray) -> bytes:
     return unit(vector).astype(np.float16).tobytes()
 
 
+def _pack_all(vectors: Sequence[np.ndarray]) -> bytes:
+    """Their number and their lengths, and then the vectors."""
+    return np.array([len(vectors), *map(len, vectors)], np.uint32).tobytes() + b"".join(map(_pack, vectors))
+
+
+def _unpack_all(packed: Sequence[bytes]) -> Iterator[np.ndarray]:
+    """Each kind of vector, (n, its length), from what `_pack_all` gave for n images."""
+    count = int(np.frombuffer(packed[0], np.uint32, 1)[0])
+    start = 4 * (1 + count)
+    for length in np.frombuffer(packed[0], np.uint32, count, offset=4).tolist():
+        yield unit(np.array([np.frombuffer(one, np.float16, length, start) for one in packed], np.float32))
+        start += 2 * length
+
+
 def _encode_all(encoder: ImageEncoder, missing: Batch, scheduler: str | None) -> Iterator[Outcomes]:
     if not missing:
         return
@@ -132,8 +142,8 @@ def _encode(model: str | ImageEncoder, batch: Batch) -> Outcomes:
         except Unreadable as problem:
             outcomes.append((key, str(problem)))
     if images:
-        for key, meaning, look in zip(images, *load_encoder(model).images(list(images.values())), strict=True):
-            outcomes.append((key, len(meaning).to_bytes(4) + _pack(meaning) + _pack(look)))
+        for key, *vectors in zip(images, *load_encoder(model).images(list(images.values())), strict=True):
+            outcomes.append((key, _pack_all(vectors)))
     return outcomes
 
 
@@ -159,6 +169,5 @@ def _assemble(pictures: Sequence[Picture], outcomes: Sequence[bytes | str | None
     packed = [outcome for outcome in outcomes if isinstance(outcome, bytes)]
     if not packed:
         raise HitlError(f"None of the images can be read. The first is {skipped[0][0]}: {skipped[0][1]}.")
-    vectors = np.frombuffer(b"".join(packed), np.float16).reshape(len(packed), -1)[:, 2:]
-    meaning, look = (unit(part.astype(np.float32)) for part in np.hsplit(vectors, [int.from_bytes(packed[0][:4])]))
-    return Embedded([picture for picture, outcome in pairs if isinstance(outcome, bytes)], meaning, look, skipped)
+    meaning, *looks = _unpack_all(packed)
+    return Embedded([picture for picture, outcome in pairs if isinstance(outcome, bytes)], meaning, looks, skipped)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from hitl.envs.errors import HitlError, missing_extra
 from hitl.world_model.defaults import IMAGE_MODEL
+from hitl.world_model.encoders import model_folder, model_identity
 
 _WEIGHTS = "open_clip_model.safetensors"
 _CPU_BATCH = 2  # a larger one's activations fall out of the processor's cache
@@ -26,8 +27,8 @@ class ImageEncoder(Protocol):
     def name(self) -> str:
         """Identifies the weights in the cache."""
 
-    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's meaning (n, d), comparable with phrases, and its look (n, any), comparable with images."""
+    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, ...]:
+        """Each image's meaning (n, d), comparable with phrases, then one or more looks (n, any), for images only."""
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         """(n, d)"""
@@ -41,23 +42,22 @@ class OpenClip:
 
     @cached_property
     def name(self) -> str:
-        weights = Path(self.model, _WEIGHTS)
-        return f"{weights.resolve()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self.model
+        return model_identity(self.model, _WEIGHTS)
 
-    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
-        """The look is the mean patch of the last block but one, which keeps detail that captions leave out."""
+    def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, ...]:
+        """There are two looks. The mean patch of the last block but one keeps detail that captions leave out."""
         network, preprocess = self._network
         import torch
 
         from hitl.annotation.images.precision import device, quickly
 
-        pixels, meanings, looks = torch.stack([preprocess(image) for image in images]).to(device()), [], []
+        pixels, vectors = torch.stack([preprocess(image) for image in images]).to(device()), []
         with quickly(network.visual):
             for batch in pixels.split(_CPU_BATCH if device() == "cpu" else len(pixels)):
-                output = network.visual.forward_intermediates(batch, indices=[-2])
-                meanings.append(output["image_features"].float())
-                looks.append(output["image_intermediates"][0].float().mean(dim=(2, 3)))
-        return torch.cat(meanings).cpu().numpy(), torch.cat(looks).cpu().numpy()
+                output = network.visual.forward_intermediates(batch)
+                blocks = output["image_intermediates"]
+                vectors.append((output["image_features"], blocks[-2].float().mean(dim=(2, 3)), _texture(blocks)))
+        return tuple(torch.cat(kind).float().cpu().numpy() for kind in zip(*vectors, strict=True))
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         network, _ = self._network
@@ -76,7 +76,7 @@ class OpenClip:
         """Where the weights are, after downloading them if need be."""
         if find_spec("open_clip") is None:
             raise missing_extra("vision")
-        return Path(self.model) if Path(self.model).is_dir() else _download(self.model)
+        return model_folder(_repository(self.model), _WEIGHTS)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -105,6 +105,18 @@ class OpenClip:
         return network.float().to(device()).eval(), preprocess
 
 
+def _texture(blocks: Sequence[Any]) -> Any:
+    """(n, channels): how much each feature varies across the image, in blocks (n, channels, height, width).
+
+    It is summed over the blocks a quarter, half and three quarters of the way in, which see edges, parts and clutter.
+    """
+    from torch.nn.functional import avg_pool2d, normalize, pad
+
+    chosen = [blocks[max(len(blocks) * quarter // 4 - 1, 0)].float() for quarter in (1, 2, 3)]
+    spreads = [normalize(avg_pool2d(block, 2).std(dim=(2, 3), correction=0)) for block in chosen]
+    return sum(pad(spread, (0, spreads[-1].shape[1] - spread.shape[1])) for spread in spreads)  # convnets widen
+
+
 def load_encoder(model: str | ImageEncoder) -> ImageEncoder:
     return _shared(model) if isinstance(model, str) else model
 
@@ -114,18 +126,10 @@ def _shared(model: str) -> OpenClip:
     return OpenClip(model)
 
 
-def _download(model: str) -> Path:
-    import open_clip
-    from huggingface_hub import snapshot_download
-
+def _repository(model: str) -> str:
     architecture, _, tag = model.partition(":")
-    repository = open_clip.get_pretrained_cfg(architecture, tag).get("hf_hub", model).rstrip("/") if tag else model
-    try:
-        return Path(snapshot_download(repository, allow_patterns=[_WEIGHTS, "*.json", "*.txt", "*.model"]))
-    except Exception as error:  # the hub client raises many unrelated types
-        raise cannot_load(model, error) from None
+    if not tag or Path(model).is_dir():
+        return model
+    import open_clip
 
-
-def cannot_load(model: str, error: Exception) -> HitlError:
-    reason = str(error).strip().partition("\n")[0].rstrip(".")
-    return HitlError(f"Cannot load the model '{model}': {reason}. Check its name and the network, or give a folder.")
+    return open_clip.get_pretrained_cfg(architecture, tag).get("hf_hub", model).rstrip("/")

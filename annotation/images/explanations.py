@@ -27,7 +27,7 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
     vectors = vocabulary.embed(phrases)
     contrasts = residuals(images.meaning, None if reference is None else reference.meaning)
     parts = zip(*(np.array_split(rows, 1 + len(rows) // 5000) for rows in (contrasts, images.meaning)), strict=True)
-    scores = np.concatenate([vocabulary.salience(vectors, *part) for part in parts])
+    scores = np.concatenate([vocabulary.salience(phrases, *part) for part in parts])
     scores[~supported(images.meaning, pool.meaning, vectors)] = 0
     same = vocabulary.paraphrases(phrases, vectors)
     explanations = []

@@ -10,9 +10,11 @@ from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.envs.errors import HitlError
 
-OUTLIER = 2.5  # robust standard deviations above the median; about 2% of ordinary images pass it
+OUTLIER = 2.25  # robust standard deviations above the median; about 2% of ordinary images pass it
 MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance
 GROUPS = 8
+RIDGE = 0.3  # of the pool's total variance
+GLARING, GLARING_WEIGHT = 4.0, 0.5  # the standard deviations past which one concept adds to the score, and how fast
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ def algorithm_1(meaning: np.ndarray, threshold: float | None = None) -> Scores:
 def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray) -> np.ndarray:
     """(n,): how far each image is from the reference, or from the other images, in robust standard deviations.
 
-    It averages two views. What an image means is its similarity to each of the `concepts` (phrases, d), judged by
-    Mahalanobis distance: that ignores blur and noise, which no phrase names, and magnifies what rarely varies. How it
-    looks is judged by the distance to its nearest neighbour.
+    It averages several views. What an image means is its similarity to each of the `concepts` (phrases, d), judged by
+    Mahalanobis distance: that ignores noise, which no phrase names, and magnifies what rarely varies. Each of its
+    looks is judged by the distance to the nearest neighbour. An average would dilute one glaring concept, so that adds.
     """
     pool = images if reference is None else reference
     distinct, copy_of = _distinct(pool)  # two copies of a rare image must not vouch for each other
@@ -54,13 +56,15 @@ def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray)
         if reference is not None:
             raise HitlError("The reference needs at least three different images.")
         return np.zeros(len(images))
-    known, look = pool.meaning[distinct] @ concepts.T, pool.look[distinct]
-    usual = np.stack([_mahalanobis(None, known), _nearest_distance(None, look)])
+    ordinary = _Ordinary(pool.meaning[distinct] @ concepts.T)
+    usual = [*ordinary.own, *(_nearest_distance(None, look[distinct]) for look in pool.looks)]
     if reference is None:
-        views = usual[:, copy_of]
+        views = [view[copy_of] for view in usual]
     else:
-        views = np.stack([_mahalanobis(images.meaning @ concepts.T, known), _nearest_distance(images.look, look)])
-    return np.mean([standard_scores(view, base) for view, base in zip(views, usual, strict=True)], axis=0)
+        looks = (_nearest_distance(own, known[distinct]) for own, known in zip(images.looks, pool.looks, strict=True))
+        views = [*ordinary.of(images.meaning @ concepts.T), *looks]
+    oddest, *others = (standard_scores(view, base) for view, base in zip(views, usual, strict=True))
+    return np.mean(others, axis=0) + GLARING_WEIGHT * np.maximum(oddest - GLARING, 0)
 
 
 def standard_scores(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -99,15 +103,35 @@ def _distinct(images: Embedded) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(copy_of, return_index=True)[1], copy_of
 
 
-def _mahalanobis(queries: np.ndarray | None, known: np.ndarray) -> np.ndarray:
-    """Ridge-regularised distance from `known`. With `queries` None, each known point's distance from the rest."""
-    centre = known.mean(axis=0, dtype=np.float64)
-    centred = known - centre
-    scatter = centred.T @ centred
-    inverse = np.linalg.inv(scatter + np.trace(scatter) / len(known) * np.eye(len(scatter)))
-    points = centred if queries is None else queries - centre
-    leverage = np.einsum("nd,nd->n", points @ inverse, points) + 1 / len(known)
-    return np.sqrt(leverage / (1 - leverage) if queries is None else leverage)
+class _Ordinary:
+    """A ridge-regularised Gaussian over the similarities (n, concepts) of known images.
+
+    It gives each point two numbers: how far its oddest concept is from what the others predict, and its Mahalanobis
+    distance. In `own`, each known point is judged against the rest, so that it compares fairly with a new one.
+    """
+
+    def __init__(self, known: np.ndarray) -> None:
+        self._count, self._centre = len(known), known.mean(axis=0, dtype=np.float64)
+        centred = known - self._centre
+        scatter = centred.T @ centred
+        ridge = RIDGE * np.trace(scatter) / len(known) + 1e-12
+        self._inverse = np.linalg.inv(scatter + ridge * np.eye(len(scatter)))
+        residuals, leverage = self._residuals(centred)
+        rest = np.maximum(1 - leverage, 1e-9)
+        residuals /= rest[:, None]
+        self._spread = np.maximum(residuals.std(axis=0), 1e-12)
+        self.own = self._oddest(residuals), np.sqrt(leverage / rest)
+
+    def of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residuals, leverage = self._residuals(points - self._centre)
+        return self._oddest(residuals), np.sqrt(leverage)
+
+    def _residuals(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residuals = centred @ self._inverse
+        return residuals, np.einsum("nd,nd->n", residuals, centred) + 1 / self._count
+
+    def _oddest(self, residuals: np.ndarray) -> np.ndarray:
+        return np.abs(residuals / self._spread).max(axis=1)
 
 
 def _nearest_distance(queries: np.ndarray | None, known: np.ndarray) -> np.ndarray:

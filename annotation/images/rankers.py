@@ -1,20 +1,21 @@
 """Scores for hypotheses about how a target set differs from a reference, and the test of their significance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.stats import rankdata
 
 from hitl.annotation.images.neighbours import residuals
-from hitl.annotation.images.vocabulary import Vocabulary
+from hitl.annotation.images.vocabulary import Phrase, Vocabulary
 
 LEVEL = 0.025  # one-sided, so that comparing two sets both ways errs at most 5% of the time
 SHUFFLES = 1999
 _TAIL = 1.5  # standard deviations
-_SPARSITY = 4  # an image twice as far from the reference counts 2**4 times as much
+_SPARSITY = 8  # an image twice as far from the reference counts 2**8 times as much
+_ODDNESS = 4  # and one twice as far from the rest of its own set, 2**4 times less
 
-# Phrases (h, d), target (n, d) and reference (m, d) give scores (h,).
-Ranker = Callable[[Vocabulary, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+# Phrases (h,), target (n, d) and reference (m, d) give scores (h,).
+Ranker = Callable[[Vocabulary, Sequence[Phrase], np.ndarray, np.ndarray], np.ndarray]
 
 
 def auroc(target: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -23,22 +24,31 @@ def auroc(target: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return (ranks[: len(target)].mean(axis=0) - (len(target) + 1) / 2) / len(reference)
 
 
-def by_auroc(_: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def by_auroc(
+    vocabulary: Vocabulary, phrases: Sequence[Phrase], target: np.ndarray, reference: np.ndarray
+) -> np.ndarray:
     """The paper's ranker: cosine similarity to the hypothesis, judged as a classifier of the two sets."""
+    vectors = vocabulary.embed(phrases)
     return auroc(target @ vectors.T, reference @ vectors.T)
 
 
-def by_contrast(vocabulary: Vocabulary, vectors: np.ndarray, target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def by_contrast(
+    vocabulary: Vocabulary, phrases: Sequence[Phrase], target: np.ndarray, reference: np.ndarray
+) -> np.ndarray:
     """Names what target images have that their closest matches in the reference lack.
 
-    Images with a close match cancel and get little weight, so a few unmatched ones are not drowned by the many. The
-    difference of the means is added, for what both sets have but the target has more often.
+    Images with a close match cancel and get little weight, so a few unmatched ones are not drowned by the many. One
+    that is odd in its own set too is more likely an accident. The difference of the means is added, for what both sets
+    have but the target has more often.
     """
     contrasts = residuals(target, reference)
-    weights = np.linalg.norm(contrasts, axis=1) ** _SPARSITY
+    weights = np.linalg.norm(contrasts, axis=1).astype(float) ** _SPARSITY
+    if len(target) > 1:
+        oddness = np.linalg.norm(residuals(target, None), axis=1)
+        weights /= np.maximum(oddness, max(np.median(oddness) / 2, 1e-3)) ** _ODDNESS  # copies must not count endlessly
     weights /= max(weights.sum(), 1e-30)
     contrast = weights @ contrasts + target.mean(axis=0) - reference.mean(axis=0)
-    return vocabulary.salience(vectors, contrast[None], (weights @ target)[None])[0]
+    return vocabulary.salience(phrases, contrast[None], (weights @ target)[None])[0]
 
 
 RANKERS: dict[str, Ranker] = {"contrast": by_contrast, "auroc": by_auroc}

@@ -23,6 +23,7 @@ _LOGIT_SCALE = 100.0  # CLIP's; SigLIP's is close
 class Phrase:
     text: str
     modifier: str = ""  # phrases that share one say the same of different subjects
+    head: str = ""  # and those that share this are alternatives
 
 
 @cache
@@ -33,7 +34,7 @@ def families() -> list[dict[str, list[str]]]:
 def compose(head: str, modifier: str) -> Phrase:
     """'an ambulance' and 'a white {}' give 'a white ambulance'."""
     noun = head if modifier.startswith("{}") else re.sub(r"^an? ", "", head)
-    return Phrase(modifier.format(noun), modifier)
+    return Phrase(modifier.format(noun), modifier, head)
 
 
 class Vocabulary:
@@ -46,6 +47,7 @@ class Vocabulary:
         self._base = [*map(Phrase, self._modifiers), *general]
         self.concepts = self.embed(self._base)  # (phrases, d), heads first
         self._centre = self.concepts.mean(axis=0)
+        self._base_directions = self._directions(self._base, self.concepts)
 
     def embed(self, phrases: Iterable[Phrase]) -> np.ndarray:
         return embed_phrases([phrase.text for phrase in phrases], self.encoder)
@@ -58,19 +60,28 @@ class Vocabulary:
         composed = [compose(head, modifier) for head in subjects for modifier in self._modifiers[head]]
         return list(dict.fromkeys(self._base + composed))
 
-    def salience(self, vectors: np.ndarray, contrasts: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    def salience(self, phrases: Sequence[Phrase], contrasts: np.ndarray, examples: np.ndarray) -> np.ndarray:
         """(n, phrases): how well each phrase names a contrast (n, d) and is true of the example (n, d) that shows it.
 
         Contrast alone would call red traffic lights 'a red bus'. Both terms are in standard deviations of the base
-        phrases, so a score does not depend on which other phrases are ranked.
+        phrases, so scores compare between searches.
         """
-        contrast = _standardised(contrasts, self._centred(vectors), self._centred(self.concepts))
+        vectors = self.embed(phrases)
+        contrast = _standardised(contrasts, self._directions(phrases, vectors), self._base_directions)
         return contrast + FIT_WEIGHT * _standardised(examples, vectors, self.concepts)
 
     def paraphrases(self, phrases: Sequence[Phrase], vectors: np.ndarray) -> np.ndarray:
         """(phrases, phrases): whether two say the same thing."""
         centred, modifiers = self._centred(vectors), np.array([phrase.modifier for phrase in phrases])
         return (centred @ centred.T >= PARAPHRASE) | ((modifiers[:, None] == modifiers) & (modifiers != ""))
+
+    def _directions(self, phrases: Sequence[Phrase], vectors: np.ndarray) -> np.ndarray:
+        """What each phrase adds to phrases in general, and to its alternatives: 'in daylight' is also 'not at dusk'."""
+        general, heads = self._centred(vectors), np.array([phrase.head for phrase in phrases])
+        particular = general.copy()
+        for head in set(heads) - {""}:
+            particular[heads == head] = unit(vectors[heads == head] - vectors[heads == head].mean(axis=0))
+        return general + particular
 
     def _centred(self, vectors: np.ndarray) -> np.ndarray:
         return unit(vectors - self._centre)

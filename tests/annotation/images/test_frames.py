@@ -84,7 +84,7 @@ def test_a_run_flags_fits_and_guards_with_a_real_encoder(tmp_path, small_clip):
         "embeddings": {"flagging": "Frames", "predictor": "frames", "image_encoder": small_clip},
         "world_model": {"updates": 0},
     }
-    run = hitl.load(hitl.train(tmp_path / "run", config=settings, until="fit").path)
+    run = hitl.load(hitl.train(tmp_path / "run", config=settings, until="fit").path, trust=True)
     reasons = " ".join(run.samples().why)
     assert "Its frame is unlike" in reasons
     assert "Its description" not in reasons

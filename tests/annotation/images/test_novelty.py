@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import hitl
 from hitl.annotation.images import neighbours, novelty
-from hitl.annotation.images.embedding import unit
+from hitl.annotation.images.embedding import Embedded, unit
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "clusters"}, {"tiles": 2}])
@@ -72,3 +72,23 @@ def test_a_generated_explanation_stands_only_if_the_embeddings_agree(encoder, pa
 def test_bad_options_are_refused(encoder, paint, options):
     with pytest.raises(hitl.HitlError, match=next(iter(options))):
         hitl.find_novel(paint("red", 3), model=encoder, **options)
+
+
+def embedded(meaning, *looks):
+    return Embedded([None] * len(meaning), meaning, [unit(look) for look in looks])
+
+
+def test_each_look_counts_and_one_glaring_concept_is_enough():
+    rng = np.random.default_rng(0)
+    meaning, first, second = rng.normal(size=(3, 200, 40)) + 3
+    meaning[0, 7] += 9
+    second[1] = rng.normal(size=40)
+    scores = novelty.surprise(embedded(meaning, first, second), None, np.eye(40))
+    assert set(np.flatnonzero(scores > novelty.OUTLIER + 1)) == {0, 1}
+
+
+def test_new_images_like_the_reference_score_as_its_own_do():
+    meaning, look = np.random.default_rng(0).normal(size=(2, 400, 150)) + 3
+    scores = novelty.surprise(embedded(meaning[100:], look[100:]), embedded(meaning[:100], look[:100]), np.eye(150))
+    assert abs(np.median(scores)) < 0.5
+    assert (scores > novelty.OUTLIER).mean() < 0.03
