@@ -162,6 +162,18 @@ def novelty(data: Path = DATA, tiles: bool = False, only: str = "", held_out: bo
 
 
 @app.command
+def bursts(data: Path = DATA, size: int = 3) -> None:
+    """Plant an image with those most like it, as neighbouring video frames are: its median rank among the pool's."""
+    concepts = Vocabulary(load_encoder(IMAGE_MODEL)).concepts
+    for pool in Pack(data).pools():
+        images, count, ranks = hitl.embed_images(pool.base + pool.planted), len(pool.base), []
+        for likeness in images.meaning[count:] @ images.meaning[count:].T:
+            scores = scoring.surprise(images.take(np.r_[:count, count + np.argsort(-likeness)[:size]]), None, concepts)
+            ranks.append(1 + (scores[:count] >= scores[count]).sum())
+        print(pool.name, np.median(ranks), sep=" | ", flush=True)
+
+
+@app.command
 def differences(data: Path = DATA) -> None:
     """Acc@1 and Acc@5 by keywords, over the pairs that have enough dilution images."""
     pack, rng = Pack(data), np.random.default_rng(0)

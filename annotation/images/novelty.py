@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from hitl.annotation.images.embedding import Embedded
@@ -13,6 +15,8 @@ from hitl.envs.errors import HitlError
 OUTLIER = 2.25  # robust standard deviations above the median; about 2% of ordinary images pass it
 MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance
 GROUPS = 8
+BURST_NEIGHBOURS, BURST_CLOSENESS = 8, 0.6  # a near copy is within this share of the distance to that neighbour
+MAX_BURST = 6  # images
 RIDGE = 0.3  # of the pool's total variance
 GLARING, GLARING_WEIGHT = 4.0, 0.5  # the standard deviations past which one concept adds to the score, and how fast
 
@@ -51,7 +55,7 @@ def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray)
     looks is judged by the distance to the nearest neighbour. An average would dilute one glaring concept, so that adds.
     """
     pool = images if reference is None else reference
-    distinct, copy_of = _distinct(pool)  # two copies of a rare image must not vouch for each other
+    distinct, copy_of = _distinct(pool.meaning)  # copies of a rare scene must not vouch for each other
     if len(distinct) < 3:
         if reference is not None:
             raise HitlError("The reference needs at least three different images.")
@@ -96,11 +100,27 @@ def varied_batch(meaning: np.ndarray, scores: np.ndarray, count: int, reference:
     return chosen
 
 
-def _distinct(images: Embedded) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the different images, and for every row its place among those."""
+def _distinct(meaning: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each different scene, and for every row its scene's place among those."""
     places: dict[bytes, int] = {}
-    copy_of = np.array([places.setdefault(vector[:64].tobytes(), len(places)) for vector in images.meaning])
-    return np.unique(copy_of, return_index=True)[1], copy_of
+    copy_of = np.array([places.setdefault(vector[:64].tobytes(), len(places)) for vector in meaning])
+    scenes = _bursts(meaning[np.unique(copy_of, return_index=True)[1]])[copy_of]
+    _, rows, scene_of = np.unique(scenes, return_index=True, return_inverse=True)
+    return rows, scene_of
+
+
+def _bursts(meaning: np.ndarray) -> np.ndarray:
+    """(n,): a number that a few images share when they are far closer to each other than to the rest."""
+    count = len(meaning)
+    if count <= 2 * BURST_NEIGHBOURS:
+        return np.arange(count)
+    neighbours = nearest(meaning, None, BURST_NEIGHBOURS)
+    distances = np.stack([np.linalg.norm(meaning - meaning[column], axis=1) for column in neighbours.T], axis=1)
+    rows, ranks = np.nonzero(distances < BURST_CLOSENESS * distances[:, -1:])
+    links = coo_array((np.ones(len(rows)), (rows, neighbours[rows, ranks])), shape=(count, count))
+    _, bursts = connected_components(links, directed=False)
+    # The frames of a long video link up too, and they are no single scene.
+    return np.where(np.bincount(bursts)[bursts] <= MAX_BURST, bursts, count + np.arange(count))
 
 
 class _Ordinary:

@@ -19,8 +19,9 @@ def test_the_odd_image_is_first_flagged_and_explained(encoder, paint, options):
     assert sum(image.novel for image in result.images) <= 3
 
 
-def test_copies_of_an_odd_image_do_not_hide_it(encoder, paint):
-    result = hitl.find_novel(paint("red", 30) + paint("green", 1) * 3, model=encoder)
+@pytest.mark.parametrize(("different", "copies"), [(1, 3), (3, 1)])
+def test_copies_and_near_copies_of_an_odd_image_do_not_hide_it(encoder, paint, different, copies):
+    result = hitl.find_novel(paint("red", 30) + paint("green", different) * copies, model=encoder)
     assert {image.path for image in result.images[:3] if image.novel} == {"image 30", "image 31", "image 32"}
 
 
