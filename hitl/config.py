@@ -16,6 +16,7 @@ MAX_SEED = 2**32 - 1
 ORACLE_BUDGET = 2000  # in intervention mode
 
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Section(BaseModel):
@@ -61,8 +62,8 @@ class Labels(Section):
         None, ge=0, lt=1, description="Share kept for later rounds: 0.3 for the simulated labeller, 0 for people"
     )
     noise: float = Field(0.02, ge=0, le=1, description="Share of the simulated labeller's answers that are wrong")
-    categories: tuple[str, ...] = Field((), description="Categories beside the four standard ones")
-    avoid: tuple[str, ...] = Field((), description="Rules given in words")
+    categories: _Texts = Field((), description="Categories beside the four standard ones")
+    avoid: _Texts = Field((), description="Rules given in words")
     encoder: str = Field(TEXT_MODEL, description="Text encoder: a name or a folder")
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from hitl.agents.drivers import SimulatedExpert
+from hitl.agents.drivers import Policy, SimulatedExpert
 from hitl.annotation.labels import Task
 from hitl.annotation.samples import Samples
 from hitl.config import Config
 from hitl.driving import Shield
-from hitl.envs.backends import make_simulator
+from hitl.envs.backends import Backend, make_simulator
 from hitl.envs.compiled import make_task, why_not_compiled
 from hitl.envs.errors import HitlError, unknown
 from hitl.envs.scenario import Scenario
@@ -90,11 +90,20 @@ class Run:
         """Wrap a highway-env environment so that it gives the observation that `agent` takes."""
         return Observe(env)
 
-    def evaluate(self, **options: Any) -> dict[str, Any]:
-        """As `hitl evaluate`, with its options as keywords."""
+    def evaluate(
+        self,
+        *,
+        episodes: int = 1000,
+        seed: int = 0,
+        gate: Mode | None = None,
+        policy: str | Path | Policy = "agent",
+        scenario: str | None = None,
+        backend: Backend | None = None,
+    ) -> dict[str, Any]:
+        """As `hitl evaluate`. docs/metrics.md defines the keys."""
         from hitl.evaluation import evaluate
 
-        return evaluate(self, **options)
+        return evaluate(self, episodes, seed, gate, policy, scenario, backend)
 
     def takeover(self, out: Path | str | None = None, **settings: Any) -> dict[str, Any]:
         """As `hitl takeover`, with the settings of its TOML file as keywords."""

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import logging
 import sys
 from contextlib import redirect_stdout
@@ -30,9 +31,11 @@ app.command(images.diff)
 
 def main() -> None:
     """Run a command. A problem that the user can fix is one message on stderr, not a traceback."""
-    from hitl.cli.output import ProgressLog
+    from hitl.cli.output import ProgressLog, plain
 
     gc.set_threshold(100_000)  # the default of 700 spends a fifth of the time of imports and compiling on collections
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label's words may be beyond the terminal's encoding
     log = logging.getLogger("hitl")
     log.addHandler(ProgressLog())
     log.setLevel(logging.INFO)
@@ -43,7 +46,7 @@ def main() -> None:
         with redirect_stdout(sys.stderr if arguments.arguments.get("json") else sys.stdout):
             command(*arguments.args, **arguments.kwargs)
     except HitlError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {plain(error)}")
     except Exception as error:
         if (message := _explained(error)) is None:
             raise

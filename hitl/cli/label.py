@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from hitl.cli.output import Json, print_json, print_table
+from hitl.cli.output import Json, plain, print_json, print_table
 from hitl.cli.run import Trust
 
 if TYPE_CHECKING:
@@ -168,7 +168,7 @@ def _report(folder: Path, store: "LabelStore", json: bool, **more: object) -> No
         return
     print(f"Labels: {len(labels)}, of which {bad} bad. Labelling time on record: {seconds / 60:.1f} min.")
     for source, count in sources.items():
-        print(f"  {count} from {source}")
+        print(f"  {count} from {plain(source)}")
     _print_disagreements(agreement, conflicts)
     if labels and bad in (0, len(labels)):
         print(f"Every label is {labels[0].verdict}. Learning what to avoid takes some of each kind.")
@@ -181,4 +181,4 @@ def _print_disagreements(agreement: "Agreement | None", conflicts: list[str]) ->
         alpha = "" if agreement.alpha is None else f", Krippendorff's alpha {agreement.alpha:.2f}"
         print(f"Agreement: {agreement.observed:.0%}{alpha}. Samples with several answers: {agreement.samples}.")
     if conflicts:
-        print(f"Conflicts (the majority decides, and a tie is bad): {', '.join(conflicts)}")
+        print(f"Conflicts (the majority decides, and a tie is bad): {plain(', '.join(conflicts))}")

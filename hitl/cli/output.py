@@ -2,20 +2,28 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+MAX_ROWS = 500  # of a table on the terminal
+
 Json = Annotated[bool, Parameter(negative="", help="Print one JSON document on stdout.")]
+
+
+def plain(value: object) -> str:
+    """Text with its control characters spelt out, so that a user's file cannot steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], str(value))
 
 
 class ProgressLog(logging.Handler):
     """Writes to whatever `sys.stderr` is now, so that lines land above a live progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(plain(record.getMessage()), file=sys.stderr)
 
 
 def print_json(document: Any) -> None:
@@ -23,12 +31,14 @@ def print_json(document: Any) -> None:
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table whose cells are plain text, never markup."""
+    """Print a table whose cells are plain text, never markup or terminal codes. A long one is cut short."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*map(str, row))
+    table, rows = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD), list(rows)
+    for row in rows[:MAX_ROWS]:
+        table.add_row(*map(plain, row))
+    if len(rows) > MAX_ROWS:
+        table.caption = f"The first {MAX_ROWS} of {len(rows):,} rows. --json prints them all."
     Console(markup=False, emoji=False, highlight=False).print(table)

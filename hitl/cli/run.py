@@ -118,8 +118,8 @@ def evaluate(
     """
     from hitl.run import load
 
-    options = {"gate": gate, "policy": policy, "scenario": scenario, "backend": backend}
-    result = load(folder, trust=trust).evaluate(episodes=episodes, seed=seed, **options)
+    run = load(folder, trust=trust)
+    result = run.evaluate(episodes=episodes, seed=seed, gate=gate, policy=policy, scenario=scenario, backend=backend)
     if json:
         print_json(result)
     else:

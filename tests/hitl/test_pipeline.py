@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +102,21 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, cli):
 def test_importing_hitl_and_asking_for_help_load_nothing_heavy():
     code = "import sys, hitl, hitl.cli; print({'numpy', 'torch', 'numba', 'pydantic', 'gymnasium'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def keys_in(document):
+    if isinstance(document, list):
+        return {key for item in document for key in keys_in(item)}
+    return {*document, *keys_in(list(document.values()))} if isinstance(document, dict) else set()
+
+
+def test_every_figure_is_defined(own_run):
+    run = hitl.load(own_run)
+    keys = keys_in([summary_of(own_run), run.evaluate(episodes=1), run.calibrate(episodes=4)])
+    reference = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    assert [key for key in sorted(keys) if f"`{key}`" not in reference] == []
+
+
+def test_a_label_cannot_steer_the_terminal(cli, tmp_path):
+    (tmp_path / "labels.csv").write_text("sample_id,verdict,explanation\ns1,bad,\x1b[2J[red]gone")
+    assert r"\x1b[2J[red]gone" in cli("label", "check", tmp_path / "labels.csv").stdout
