@@ -11,8 +11,8 @@ LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def dask_client(scheduler: str | None, workers: int = 1) -> Iterator[Any]:
-    """A client of the cluster at the address `scheduler` or, with None, of `workers` local processes on loopback."""
+def dask_client(scheduler: Any, workers: int = 1) -> Iterator[Any]:
+    """A client of `scheduler`, an address or a Dask cluster object, or with None of `workers` processes on loopback."""
     distributed = _distributed()
     with ExitStack() as stack:
         if scheduler is None:

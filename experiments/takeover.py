@@ -2,10 +2,12 @@
 
 python experiments/takeover.py compare RUN     the default comparison, for the alert and the distracted person
 python experiments/takeover.py guarantee RUN   miss rates on fresh episodes, over 20 calibrations
+python experiments/takeover.py roads FOLDER    a quick run on each of the other roads, and the comparison on it
 """
 
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -19,9 +21,12 @@ from hitl.world_model.conformal import conformal_threshold
 
 SPLITS, UNSAFE, FRESH = 20, 150, 1500  # calibrations, unsafe episodes in each, and fresh unsafe episodes
 MISS_RATES = (0.01, 0.05, 0.1)
+ROADS = ("merge", "roundabout", "intersection", "two-way", "u-turn", "exit")
+ROAD_EPISODES = 200
 
 
-def compare(run: hitl.Run) -> None:
+def compare(path: Path) -> None:
+    run = hitl.load(path)
     for person in ("alert", "distracted"):
         wall, cpu = time.perf_counter(), time.process_time()
         result = run.takeover(person={"reaction": person})
@@ -37,8 +42,8 @@ def compare(run: hitl.Run) -> None:
         print(result["calibration"]["note"], flush=True)
 
 
-def guarantee(run: hitl.Run) -> None:
-    comparison = Comparison(run, TakeoverSettings(policies=()))
+def guarantee(path: Path) -> None:
+    comparison = Comparison(hitl.load(path), TakeoverSettings(policies=()))
     rule, episodes = comparison.tune()[0]["predictor"].rule, comparison.episodes(100)
     signals = {"takeover rule": lambda *now: scores(rule, Moment(*now)), "gate's risk": Assessment.of}
     found: dict[str, list[float]] = {name: [] for name in signals}
@@ -57,5 +62,19 @@ def guarantee(run: hitl.Run) -> None:
             )
 
 
+def roads(folder: Path) -> None:
+    def cell(policy: dict) -> str:
+        point = policy["points"][policy["best"]]
+        return f"{point['crashes']}, {point['success_rate']:.0%}"
+
+    for road in ROADS:
+        run = hitl.train(folder / road, preset="quick", config={"scenario": {"name": road}})
+        result = run.takeover(episodes=ROAD_EPISODES)
+        policies = {policy["name"]: policy for policy in (*result["policies"], result["gate_alone"])}
+        cells = [cell(policies[name]) for name in ("never", "predictor", result["best_rival"], "gate_alone", "always")]
+        cells[2] += f" (`{result['best_rival']}`)"
+        print("|", " | ".join([road, *cells]), "|", flush=True)
+
+
 if __name__ == "__main__":
-    {"compare": compare, "guarantee": guarantee}[sys.argv[1]](hitl.load(sys.argv[2]))
+    {"compare": compare, "guarantee": guarantee, "roads": roads}[sys.argv[1]](Path(sys.argv[2]))

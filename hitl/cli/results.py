@@ -144,11 +144,13 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
         print(f"Group {place}: {group['name']}")
         measures = group["measures"]
         for gate in ("on", "off"):
-            rate, earned, speed = (
-                measures[f"gate_{gate}_{key}"] for key in ("crash_rate", "mean_return", "mean_speed")
+            rate, done, earned, speed = (
+                measures[f"gate_{gate}_{key}"] for key in ("crash_rate", "success_rate", "mean_return", "mean_speed")
             )
             about = (place, len(group["seeds"])) if gate == "on" else ("", "")
             crashes = f"{percent(rate['mean'])} ({span(rate['widest_interval'], '%')})"
-            rows.append((*about, gate, crashes, number(earned["mean"], 1), number(speed["mean"], 1)))
-    print_table("Trained agents on unseen episodes", ("Group", "Seeds", "Gate", "Crash rate", "Return", "m/s"), rows)
+            others = percent(done["mean"], 0), number(earned["mean"], 1), number(speed["mean"], 1)
+            rows.append((*about, gate, crashes, *others))
+    columns = ("Group", "Seeds", "Gate", "Crash rate", "Done", "Return", "m/s")
+    print_table("Trained agents on unseen episodes", columns, rows)
     print(f"Comparison: {comparison['page']}")

@@ -89,11 +89,11 @@ def calibrate(
 def _print_comparison(result: dict[str, Any]) -> None:
     def row(policy: dict[str, Any]) -> tuple[str, ...]:
         point = policy["points"][policy["best"]]
+        low, high = point["crash_rate_interval"]
         return (
             policy["name"],
             f"{point['human_share']:.1%}",
-            f"{point['crash_rate']:.1%}",
-            "{:.1%}-{:.1%}".format(*point["crash_rate_interval"]),
+            f"{point['crash_rate']:.1%} ({100 * low:.1f}-{100 * high:.1f})",
             f"{point['success_rate']:.0%}",
             f"{point['requests_per_hour']:.0f}",
             str(point["missed_hazards"]),
@@ -105,6 +105,6 @@ def _print_comparison(result: dict[str, Any]) -> None:
         f"Each policy's best point with the simulated person ({settings['person']['reaction']}) driving at most "
         f"{100 * settings['budget']:g}% of the time, in {settings['episodes']:,} episodes"
     )
-    columns = ("Policy", "Person", "Crashes", "95% range", "Done", "Asks/h", "Missed", "m/s")
+    columns = ("Policy", "Person", "Crashes (95%)", "Done", "Asks/h", "Miss", "m/s")
     print_table(title, columns, map(row, (*result["policies"], result["gate_alone"])))
     print(f"Page: {result['page']}")

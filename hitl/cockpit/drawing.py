@@ -12,6 +12,7 @@ from hitl.envs.steps import Steps
 from hitl.world_model.futures import WorldModel
 
 SAMPLES_A_SECOND = 8  # the page draws straight lines between them
+FAST = 25.0  # m/s, from which the camera looks far ahead and not around
 PATH_SECONDS = 2.0
 STEERED_PATH_SECONDS = 1.0  # after a continuous action a path runs straight on, and would soon leave any bend
 
@@ -26,6 +27,7 @@ def road_map(scenario: Scenario) -> dict[str, Any]:
         "actions": road.actions,
         "period": road.period,
         "straight": bool(road.rules["parallel"][0]),
+        "fast": bool(road.rules["parallel"][0] or (road.controls is None and road.target_speeds[-1] >= FAST)),
         "lanes": [_edges(lane) for lane in lanes],
         "goals": [_edges(lane, max(start, 0)) for lane, start in goals if start < lane.length],
         "controls": road.controls and _rounded(road.controls.settings / road.controls.scale),

@@ -8,7 +8,7 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
 const INK = { ground: "#151b24", asphalt: "#39404b", goal: "#6b6a52", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee" };
 const BODIES = { ego: [47, 100, 62], traffic: [207, 62, 64] };  // hue, saturation, lightness
-const CAMERA = ROAD.straight ? { back: 30, height: 17, pitch: 0.4 } : { back: 32, height: 34, pitch: 0.68 };
+const CAMERA = ROAD.fast ? { back: 30, height: 17, pitch: 0.4 } : { back: 32, height: 34, pitch: 0.68 };
 const NEAR = 4, SIGHT = 230;
 
 // Cuts a line into pieces of at most `size`, so that each is either in front of the camera or can be left out.
@@ -145,7 +145,7 @@ function drawChase(pen, width, height, cars, outlook) {
 
 // The map shows what the camera cannot: the traffic behind and to the sides.
 function drawMap(pen, width, height, cars) {
-  const [across, down, scale] = ROAD.straight ? [96, 0.56 * height, height / 240] : [170, 170, 1.4];
+  const [across, down, scale] = ROAD.fast ? [96, 0.56 * height, height / 240] : [170, 170, 1.4];
   const left = width - across - 18, top = height - down - 18;
   const view = makeView((ahead, right) => [left + across / 2 + scale * right, top + 0.55 * down - scale * ahead, Infinity]);
   pen.save();

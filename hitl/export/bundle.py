@@ -113,7 +113,7 @@ def _write_clips(run: Run, phases: list[Phase], count: int, suffix: str, folder:
 
 
 def _shots(run: Run, phases: list[Phase], count: int) -> Iterator[_Shot]:
-    """Up to `count` overrides, as many of the latest crashes, and the last episode that ran to its end."""
+    """Up to `count` overrides, as many of the latest crashes, and the last episode (that ran to its end, if any)."""
     for number, override in enumerate(explained_overrides(run, phases, count), 1):
         words = f"Round {override.round}: {override.proposed} became {override.executed}. {override.reason}"
         yield _Shot(f"override-{number}", [override.predicted, override.happened], words)
@@ -121,9 +121,10 @@ def _shots(run: Run, phases: list[Phase], count: int) -> Iterator[_Shot]:
     for number, (phase, row) in enumerate(crashes[::-1][:count], 1):
         yield _Shot(f"crash-{number}", [phase.steps.clip(row, before=4, caption=phase.name)], f"{phase.name}: a crash.")
     endings = [(phase, row) for phase in phases for row in phase.rows[phase.table["ended"]][-1:].tolist()]
-    for phase, row in endings[-1:] * bool(count):
+    if count:
+        phase, row = endings[-1] if endings else (phases[-1], int(phases[-1].rows[-1]))
         whole = replace(phase.steps.clip(row, before=120, caption=phase.name), action="")
-        yield _Shot("episode", [whole], f"{phase.name}: the last episode that ran to its end.")
+        yield _Shot("episode", [whole], f"{phase.name}: the last episode{' that ran to its end' * bool(endings)}.")
 
 
 def _write_agent(run: Run, folder: Path) -> list[Path]:

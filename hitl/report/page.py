@@ -36,6 +36,7 @@ def write_report(run: Run, summary: dict[str, Any], path: Path | None = None) ->
         versions=run.folder.manifest.get("versions", {}),
         not_compiled=why_not_compiled(run.scenario),
         has_goal=run.scenario.road.has_goal,
+        steered=run.scenario.road.controls is not None,
         people=_people(run, summary, phases),
         phases=phases,
         curves=learning_curves(phases),

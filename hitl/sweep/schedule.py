@@ -32,9 +32,12 @@ MAX_CODE = 10**7  # bytes of plug-in files sent with a run
 
 
 def run_sweep(
-    path: Path | str, *, out: Path | str | None = None, workers: int | None = None, scheduler: str | None = None
+    path: Path | str, *, out: Path | str | None = None, workers: int | None = None, scheduler: Any = None
 ) -> dict[str, Any]:
-    """As `hitl sweep`. Runs already in `out`, by default runs/<the file's name>, are kept; the others are made."""
+    """As `hitl sweep`. Runs already in `out`, by default runs/<the file's name>, are kept; the others are made.
+
+    `scheduler` is an address, or a Dask cluster object, which brings its credentials along.
+    """
     if workers is not None and scheduler is not None:
         raise HitlError("--workers starts local processes and --scheduler uses a cluster's. Give one of them.")
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
@@ -90,7 +93,7 @@ def _plugin_files(config: Config) -> dict[str, bytes]:
     return {file.as_posix(): file.read_bytes() for file in files}
 
 
-def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: str | None) -> Iterator[tuple[str, str]]:
+def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any) -> Iterator[tuple[str, str]]:
     """Store each finished run, and yield the name and the error of each that failed."""
     with (
         dask_client(scheduler, min(workers or room_for(RUN_MEMORY), len(jobs))) as client,

@@ -37,6 +37,7 @@ USUAL, PRACTICE, CONFORMAL, TUNING = range(4)  # the sets of calibration seeds; 
 PERSON_SAMPLES = 4  # worlds that the simulated person imagines
 MAX_USUAL = 6000  # decisions from which a rule's levels are read
 MAX_PRACTICE = 2000  # episodes
+CALIBRATION_BATCHES = {"compiled": 50, "stock": 5}  # at most, each of as many episodes as tuning has
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class Comparison:
         return tune(policies, usual, settings.budget, settings.hand_back.margin, play)
 
     def calibrate(self, dial: Dial, episodes: Iterator[int]) -> Calibration:
-        batches, miss_rate = (self.alone(episodes, self._tuning_episodes) for _ in range(50)), self.settings.miss_rate
+        batches = (self.alone(episodes, self._tuning_episodes) for _ in range(CALIBRATION_BATCHES[self.backend]))
+        miss_rate = self.settings.miss_rate
         wanted = max(2 * unsafe_episodes_needed(miss_rate), self._tuning_episodes)
         return calibrate(batches, miss_rate, wanted, self.setup.assess, lambda *now: scores(dial.rule, Moment(*now)))
 

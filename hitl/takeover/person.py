@@ -67,6 +67,9 @@ def _read_times(path: Path) -> np.ndarray:
         if value is None:
             continue
         times.append(value / _PER_SECOND[column])
+        if column == "milliseconds" and 0 < value < MAX_SECONDS:
+            problem = f"{value:g} ms is too short for a reaction time."
+            raise table.error(row, f"{problem} Write thousands without a separator, or name the column seconds.")
         if not 0 <= times[-1] <= MAX_SECONDS:
             advice = " If these are milliseconds, name the column so." * (value > 0 and column != "milliseconds")
             raise table.error(row, f"{times[-1]:g} s is not a reaction time from 0 to {MAX_SECONDS:g} s.{advice}")

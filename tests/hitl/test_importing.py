@@ -10,6 +10,8 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 
 import hitl
+from hitl.takeover.compare import Comparison
+from hitl.takeover.settings import TakeoverSettings
 
 CONFIG = {"lanes_count": 4, "duration": 5}
 SEEDS = (0, 2, 2**64 - 5)  # Minari's own seeds have 64 bits
@@ -65,6 +67,13 @@ def test_evaluation_passes_over_imported_seeds(episodes, store, tmp_path):
     run, options = hitl.load(tmp_path / "run"), {"policy": "faster", "gate": "off"}
     each = [run.evaluate(episodes=1, seed=seed, **options)["mean_return"] for seed in (1, 3, 4)]
     assert run.evaluate(episodes=3, seed=0, **options)["mean_return"] == pytest.approx(np.mean(each))
+
+
+def test_takeovers_pass_over_imported_seeds(episodes, store, tmp_path):
+    hitl.import_demonstrations(tmp_path / "run", store(episodes))
+    run = hitl.load(tmp_path / "run")
+    run.agent = run.latest_agent()  # an untrained one
+    assert Comparison(run, TakeoverSettings(episodes=3)).seeds == [1, 3, 4]
 
 
 def test_episodes_that_do_not_replay_are_left_out_with_the_reason(episodes, store, tmp_path):

@@ -130,7 +130,12 @@ def test_measured_times_are_read_as_people_save_them(text, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("seconds\n830\n", "milliseconds"), ("seconds\n-1\n", "row 2"), ("a,b\n1,2\n", "named seconds")],
+    [
+        ("seconds\n830\n", "milliseconds"),
+        ("ms\n830\n1.250\n", "row 3: 1.25 ms"),
+        ("seconds\n-1\n", "row 2"),
+        ("a,b\n1,2\n", "named seconds"),
+    ],
 )
 def test_doubtful_times_are_refused(text, message, tmp_path):
     (tmp_path / "times.csv").write_text(text)
