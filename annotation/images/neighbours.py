@@ -1,35 +1,31 @@
 """Nearest neighbours among unit vectors."""
 
-from itertools import pairwise
-
 import numpy as np
 
 EXACT_PAIRS = 4 * 10**8
 _COMPONENTS = 64
-_BLOCKS = 32
+_CELLS, _PROBES = 256, 12
+_KEPT_A_CELL, _SHORTLIST = 8, 24
 _ROWS = 256
 
 
 def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.ndarray:
     """(queries, count) rows of `known`, nearest first. With `known` None, each query's nearest other queries.
 
-    Past `EXACT_PAIRS`, the best of each block of `known` is found on the leading principal components, and those
-    few are compared exactly.
+    Past `EXACT_PAIRS`, a shortlist is found in nearby cells on the leading principal components, and only it is
+    compared exactly.
     """
     pool = queries if known is None else known
     count = min(count, len(pool) - (known is None))
-    exact = len(queries) * len(pool) <= EXACT_PAIRS
-    left, right = (queries, pool) if exact else _compressed(queries, pool)
+    themselves = np.arange(len(queries)) if known is None else np.full(len(queries), -1)
+    if len(queries) * len(pool) <= EXACT_PAIRS:
+        shortlist = _best(queries, pool, themselves, count)[0]
+    else:
+        shortlist = _in_nearby_cells(queries, pool, themselves, count)
     found = []
-    for start in range(0, len(queries), _ROWS):
-        rows = np.arange(start, min(start + _ROWS, len(queries)))
-        themselves = rows if known is None else np.full(len(rows), -1)
-        if exact:
-            candidates = np.argpartition(-_closeness(left[rows], right, themselves), count - 1, axis=1)[:, :count]
-        else:
-            candidates = _block_winners(left[rows], right, themselves)
-        order = np.argsort(-np.einsum("qd,qkd->qk", queries[rows], pool[candidates]), axis=1)
-        found.append(np.take_along_axis(candidates, order[:, :count], axis=1))
+    for rows in _chunks(len(queries)):
+        order = np.argsort(-np.einsum("qd,qkd->qk", queries[rows], pool[shortlist[rows]]), axis=1)
+        found.append(np.take_along_axis(shortlist[rows], order[:, :count], axis=1))
     return np.concatenate(found)
 
 
@@ -37,8 +33,8 @@ def residuals(queries: np.ndarray, known: np.ndarray | None, count: int = 5) -> 
     """(queries, d): what each query has that its nearest neighbours lack."""
     pool, neighbours = queries if known is None else known, nearest(queries, known, count)
     residual = queries.copy()
-    for start in range(0, len(queries), _ROWS):
-        residual[start : start + _ROWS] -= pool[neighbours[start : start + _ROWS]].mean(axis=1)
+    for rows in _chunks(len(queries)):
+        residual[rows] -= pool[neighbours[rows]].mean(axis=1)
     return residual
 
 
@@ -49,21 +45,50 @@ def principal_axes(vectors: np.ndarray, count: int) -> np.ndarray:
     return np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count]
 
 
-def _compressed(queries: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Short vectors whose product is largest for the pair that is nearest along the principal axes."""
-    axes = np.ascontiguousarray(principal_axes(pool, _COMPONENTS))
-    left, right = queries @ axes, pool @ axes
-    return np.c_[left, np.ones_like(left[:, 0])], np.c_[right, -(right**2).sum(axis=1) / 2]
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + _ROWS) for start in range(0, count, _ROWS)]
 
 
-def _closeness(left: np.ndarray, right: np.ndarray, themselves: np.ndarray) -> np.ndarray:
-    """Every product, except of a row of `left` with the row of `right` that it is, where there is one."""
-    closeness, inside = left @ right.T, (themselves >= 0) & (themselves < len(right))
-    closeness[inside, themselves[inside]] = -np.inf
-    return closeness
+def _best(left: np.ndarray, right: np.ndarray, themselves: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` rows of `right` with the largest product with each of `left`, in no order, and those products.
+
+    `themselves` (left,) is the row of `right` that each must not be given, or -1.
+    """
+    found, products = np.empty((len(left), count), int), np.empty((len(left), count), np.float32)
+    for rows in _chunks(len(left)):
+        closeness, own = left[rows] @ right.T, themselves[rows]
+        closeness[own >= 0, own[own >= 0]] = -np.inf
+        found[rows] = np.argpartition(closeness, len(right) - count, axis=1)[:, len(right) - count :]
+        products[rows] = np.take_along_axis(closeness, found[rows], axis=1)
+    return found, products
 
 
-def _block_winners(left: np.ndarray, right: np.ndarray, themselves: np.ndarray) -> np.ndarray:
-    blocks = pairwise(np.linspace(0, len(right), _BLOCKS + 1, dtype=int))
-    winners = [start + _closeness(left, right[start:stop], themselves - start).argmax(axis=1) for start, stop in blocks]
-    return np.stack(winners, axis=1)
+def _in_nearby_cells(queries: np.ndarray, pool: np.ndarray, themselves: np.ndarray, count: int) -> np.ndarray:
+    """(queries, at least count) rows of `pool`: the best of each query's `_PROBES` nearest k-means cells."""
+    from sklearn.cluster import KMeans
+
+    axes, centre = np.ascontiguousarray(principal_axes(pool, _COMPONENTS)), pool.mean(axis=0)
+    points, known = (vectors @ axes - centre @ axes for vectors in (queries, pool))
+    sample = np.unique(known[:: max(1, len(known) // 20_000)], axis=0)
+    cells = KMeans(min(_CELLS, len(sample)), init="random", n_init=1, max_iter=10, random_state=0).fit(sample)
+    left, cell_of = np.c_[points, np.ones_like(points[:, 0])], cells.predict(known)
+    probes = _best(left, _by_distance(cells.cluster_centers_), np.full(len(left), -1), min(_PROBES, cells.n_clusters))[
+        0
+    ]
+    keep = max(count, _KEPT_A_CELL)
+    # A place that no cell fills holds the next row, which is no better than any that was found.
+    found = np.broadcast_to((themselves[:, None, None] + 1) % len(pool), (*probes.shape, keep)).copy()
+    products = np.full(found.shape, -np.inf, np.float32)
+    for cell in np.unique(cell_of):
+        members, (rows, turns) = np.flatnonzero(cell_of == cell), np.nonzero(probes == cell)
+        own = np.where(np.isin(themselves[rows], members), np.searchsorted(members, themselves[rows]), -1)
+        best, closeness = _best(left[rows], _by_distance(known[members]), own, min(keep, len(members)))
+        at = rows, turns, slice(best.shape[1])
+        found[at], products[at] = np.where(closeness > -np.inf, members[best], found[at]), closeness
+    order = np.argsort(-products.reshape(len(left), -1), axis=1)[:, : max(count, _SHORTLIST)]
+    return np.take_along_axis(found.reshape(len(left), -1), order, axis=1)
+
+
+def _by_distance(points: np.ndarray) -> np.ndarray:
+    """Vectors whose product with (x, 1) is largest for the point that is nearest to x."""
+    return np.c_[points, -(points**2).sum(axis=1) / 2]

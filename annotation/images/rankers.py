@@ -12,7 +12,8 @@ LEVEL = 0.025  # one-sided, so that comparing two sets both ways errs at most 5%
 SHUFFLES = 1999
 _TAIL = 1.5  # standard deviations
 _SPARSITY = 8  # an image twice as far from the reference counts 2**8 times as much
-_ODDNESS = 4  # and one twice as far from the rest of its own set, 2**4 times less
+_ODDNESS = 3  # and one twice as far from the rest of its own set, 2**3 times less
+_SURE_SHIFT = 2  # the extra weight of a difference of means that owes nothing to chance
 
 # Phrases (h,), target (n, d) and reference (m, d) give scores (h,).
 Ranker = Callable[[Vocabulary, Sequence[Phrase], np.ndarray, np.ndarray], np.ndarray]
@@ -47,8 +48,15 @@ def by_contrast(
         oddness = np.linalg.norm(residuals(target, None), axis=1)
         weights /= np.maximum(oddness, max(np.median(oddness) / 2, 1e-3)) ** _ODDNESS  # copies must not count endlessly
     weights /= max(weights.sum(), 1e-30)
-    contrast = weights @ contrasts + target.mean(axis=0) - reference.mean(axis=0)
+    contrast = weights @ contrasts + _shift(target, reference)
     return vocabulary.salience(phrases, contrast[None], (weights @ target)[None])[0]
+
+
+def _shift(target: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """(d,): the difference of the means, lengthened by the share of its square that sampling does not explain."""
+    shift = target.mean(axis=0) - reference.mean(axis=0)
+    by_chance = np.concatenate([target, reference]).var(axis=0).sum() * (1 / len(target) + 1 / len(reference))
+    return shift * (1 + _SURE_SHIFT * max(1 - by_chance / max(shift @ shift, 1e-12), 0))
 
 
 RANKERS: dict[str, Ranker] = {"contrast": by_contrast, "auroc": by_auroc}
