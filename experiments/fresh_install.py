@@ -10,6 +10,7 @@ import json
 import os
 import re
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -96,7 +97,9 @@ def check_main_job(commands, project):
 def check_extras(commands, project):
     for extra, arguments in NEEDS_EXTRA:
         said = call(commands / "hitl", *arguments, cwd=project, fails=True).stderr
-        expect(re.search(rf"pip install .*\[{extra}\]", said), f"no install command in: {said}")
+        expect(advice := re.search(rf"Install it with: (.*\[{extra}\].*)", said), f"no install command in: {said}")
+    call(*shlex.split(advice[1]), cwd=project)  # the last, and the lighter
+    call(commands / "python", "-c", "import distributed", cwd=project)
 
 
 def check_types(commands, project):

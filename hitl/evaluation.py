@@ -48,7 +48,7 @@ def evaluate(
     used, mode = resolve_backend(where, backend or run.config.scenario.backend), gate or run.config.gate.mode
     count = min(episodes, BATCH[used])
     simulator = run.simulator(count) if scenario is None and backend is None else make_simulator(where, count, used)
-    driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else policy
+    driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else built("policy", policy)
     name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
     setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
     return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance, run.imported_seeds())

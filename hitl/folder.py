@@ -22,7 +22,10 @@ PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torc
 
 
 def write_json(path: Path, document: Any) -> None:
-    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+    """A file that already says this is left alone, so that a finished run can be reported from a read-only folder."""
+    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    if not path.is_file() or path.read_bytes() != text.encode():
+        write_text(path, text)
 
 
 def read_json(path: Path) -> Any:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import hitl
@@ -26,6 +27,10 @@ def test_the_wheel_holds_every_file_and_nothing_else(tmp_path):
         shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert shipped == {"hitl/" + source.removeprefix("hitl/") for source in sources}
     assert {"hitl/py.typed", "hitl/__init__.pyi"} <= shipped
+
+
+def test_the_command_knows_its_version(cli):
+    assert cli("--version").stdout.strip() == version("hitl-drive")
 
 
 def test_every_public_function_and_command_is_in_the_benchmark():

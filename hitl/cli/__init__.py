@@ -12,7 +12,19 @@ from cyclopts import App
 from hitl.cli import drive, images, label, results, rule, run, takeover
 from hitl.envs.errors import HitlError
 
-app = App(name="hitl", help="Human-in-the-loop safe exploration for driving agents.", result_action="return_value")
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("hitl-drive")
+
+
+app = App(
+    name="hitl",
+    help="Human-in-the-loop safe exploration for driving agents.",
+    version=_version,
+    result_action="return_value",
+)
 for verb, stage in run.STAGES.items():
     app.command(stage, name=verb)
 app.command(run.evaluate)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from hitl.cli.output import Json, plain, print_json, print_table
-from hitl.cli.run import Trust
+from hitl.cli.run import RunFolder, Trust
 
 if TYPE_CHECKING:
     from hitl.annotation.store import LabelStore
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 app = App(name="label", help="Label a run's flagged samples in Label Studio, or from a file.")
 
 
-RunFolder = Annotated[Path, Parameter(name="RUN", help="The run folder.")]
 Switch = Annotated[bool, Parameter(negative="")]
 
 

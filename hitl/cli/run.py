@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from hitl.cli.output import Json, print_json, print_table
 
 Mode = Literal["self", "intervention", "joint", "off"]
+RunFolder = Annotated[Path, Parameter(name="RUN", help="The run folder.")]
 Trust = Annotated[bool, Parameter(negative="", help="Run the plug-in code that the run's settings name.")]
 
 
@@ -85,7 +86,7 @@ STAGES = {
 
 
 def evaluate(
-    folder: Annotated[Path, Parameter(name="RUN")],
+    folder: RunFolder,
     /,
     *,
     episodes: int = 1000,
@@ -101,8 +102,6 @@ def evaluate(
 
     Parameters
     ----------
-    folder
-        The run folder.
     episodes
         How many to play.
     seed
