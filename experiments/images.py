@@ -135,7 +135,7 @@ class Pack:
 def novelty(data: Path = DATA, tiles: bool = False, only: str = "", held_out: bool = False) -> None:
     """Plant one image at a time: its median rank, and how often it is flagged and rightly explained.
 
-    The score was chosen on every other planted image. `held_out` plants only the rest.
+    The score's views were chosen on every other planted image. `held_out` plants only the rest.
     """
     pack, vocabulary = Pack(data), Vocabulary(load_encoder(IMAGE_MODEL))
     print(

@@ -15,8 +15,9 @@ from hitl.envs.errors import HitlError
 OUTLIER = 2.25  # robust standard deviations above the median; about 2% of ordinary images pass it
 MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance
 GROUPS = 8
-BURST_NEIGHBOURS, BURST_CLOSENESS = 8, 0.6  # a near copy is within this share of the distance to that neighbour
+BURST_NEIGHBOURS, BURST_CLOSENESS = 8, 0.45  # a near copy is within this share of the distance to that neighbour
 MAX_BURST = 6  # images
+MAIN_LOOK_WEIGHT = 2  # against 1 for each other view; it is the one that sees small objects
 RIDGE = 0.3  # of the pool's total variance
 GLARING, GLARING_WEIGHT = 4.0, 0.5  # the standard deviations past which one concept adds to the score, and how fast
 
@@ -68,7 +69,8 @@ def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray)
         looks = (_nearest_distance(own, known[distinct]) for own, known in zip(images.looks, pool.looks, strict=True))
         views = [*ordinary.of(images.meaning @ concepts.T), *looks]
     oddest, *others = (standard_scores(view, base) for view, base in zip(views, usual, strict=True))
-    return np.mean(others, axis=0) + GLARING_WEIGHT * np.maximum(oddest - GLARING, 0)
+    weights = [1, MAIN_LOOK_WEIGHT, *[1] * (len(pool.looks) - 1)]
+    return np.average(others, axis=0, weights=weights) + GLARING_WEIGHT * np.maximum(oddest - GLARING, 0)
 
 
 def standard_scores(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
