@@ -26,6 +26,8 @@ DECISIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 SUBSETS = (*LABELLED, "demonstrations", *DECISIONS)
 MAX_DECISIONS = 1000
+# Each of CLAUSES, worded to stand alone.
+STATEMENTS = [clause.text.removeprefix("and ").replace("behind it", "behind the car ahead") for clause in CLAUSES]
 
 
 class NoScenes(HitlError):
@@ -74,8 +76,7 @@ def _decisions(steps: Steps | None, wanted: Callable[[np.ndarray], np.ndarray], 
 
 
 def _statements(facts: np.ndarray) -> list[frozenset[str]]:
-    """The clauses that hold, worded to stand alone."""
-    texts = np.array([c.text.removeprefix("and ").replace("behind it", "behind the car ahead") for c in CLAUSES])
+    texts = np.array(STATEMENTS)
     return [frozenset(texts[true].tolist()) for true in true_clauses(facts)]
 
 

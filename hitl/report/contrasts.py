@@ -9,6 +9,7 @@ from hitl.annotation.images.rankers import LEVEL, adjusted_p_values
 from hitl.envs.steps import AGENT, GATE, ORACLE, PERSON, Steps
 from hitl.report.history import Phase
 from hitl.run import Run
+from hitl.scenes import STATEMENTS
 from hitl.world_model.descriptions import CLAUSES, NAMES, SUBJECTS, true_clauses
 from hitl.world_model.facts import observed_facts
 
@@ -73,7 +74,7 @@ def contrast(target: Scenes, reference: Scenes, comparisons: int = 1) -> Contras
     best: dict[str, Finding] = {}  # clauses on one topic overlap, so only the strongest of them is told
     for at in np.lexsort((-difference, ~significant)):
         if difference[at] > 0:
-            text, (mine, other) = CLAUSES[at].text.removeprefix("and "), shares[:, at].tolist()
+            text, (mine, other) = STATEMENTS[at], shares[:, at].tolist()
             topic = SUBJECTS[CLAUSES[at].fact].topic or NAMES[CLAUSES[at].fact]
             best.setdefault(topic, Finding(text, mine, other, float(p_values[at]), bool(significant[at])))
     sizes = len(target.true), len(reference.true)
