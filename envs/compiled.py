@@ -67,22 +67,10 @@ class Worlds:
         self.grain = max(1, 10_000 // (capacity * int(task.road.rules["ticks"][0])))  # rows worth a thread
 
     def play(self, actions: np.ndarray, rows: slice) -> None:
-        """Play one decision in `rows`. `actions` covers the whole batch and has passed `checked`."""
+        """Play one decision in `rows`. `actions` covers the whole batch and has passed `Road.checked`."""
         road, worlds = self.task.road, self.worlds[rows]
         advance(road.lanes, road.rules, worlds, self.cars[rows], actions[rows])
         worlds["time"] += (actions[rows] != WAIT) / self.task.config["policy_frequency"]
-
-    def checked(self, actions: np.ndarray, lowest: int = WAIT) -> np.ndarray:
-        """Kernels do not check their indices, so actions are checked here."""
-        given, top = np.asarray(actions), len(self.task.road.actions) - 1
-        if (
-            given.shape != self.worlds.shape
-            or given.dtype.kind not in "iu"
-            or given.min() < lowest
-            or given.max() > top
-        ):
-            raise HitlError(f"Expected {len(self.worlds)} whole actions from 0 to {top}, got {given!r}.")
-        return np.ascontiguousarray(given, np.int64)
 
 
 class CompiledSimulator:
@@ -109,7 +97,7 @@ class CompiledSimulator:
 
     def step(self, actions: np.ndarray) -> Outcome:
         state = self.state
-        actions = state.checked(actions)
+        actions = state.task.road.checked(actions, len(state.worlds), WAIT)
         spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
         state.task.stage(state.worlds, state.cars, actions != WAIT)
         outcome = state.task.judge(state.worlds, state.cars, actions)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
 
 from hitl.envs.errors import HitlError
 from hitl.envs.kernel.state import CAR_LENGTH
@@ -78,6 +77,8 @@ class Controls:
 
     def around(self, proposal: np.ndarray) -> "Controls":
         """Action 0 is `proposal`. Then come samples around it, thickest close by, and last the grid."""
+        from scipy.stats import qmc  # slow to import, and few commands get here
+
         centre, size = np.zeros(2), self.present.sum()
         if proposal.shape != (size,) or proposal.dtype.kind not in "fiu" or not np.isfinite(proposal).all():
             raise HitlError(f"Expected an action of {size} finite number(s) from -1 to 1, got {proposal!r}.")

@@ -1,12 +1,13 @@
 """What it means to have done a road's task. Goals are part of the public map, and both back ends are judged here."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from highway_env.envs import exit_env, intersection_env, merge_env, roundabout_env, two_way_env, u_turn_env
 
-from hitl.envs.kernel.jit import Records, kernel
+from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, room_to_edge
 from hitl.envs.kernel.state import CAR_LENGTH
 
@@ -36,6 +37,19 @@ def goals_of(env: Any) -> Goals:
     if isinstance(env, exit_env.ExitEnv):
         return {("1", "2", env.config["lanes_count"]): ANYWHERE, ("2", "exit"): ANYWHERE}
     return {}
+
+
+def ends_at_goal(env: Any) -> bool:
+    """Whether an episode is known to end on arrival. Of a subclass it is not."""
+    return type(env).__module__ in (intersection_env.__name__, merge_env.__name__)
+
+
+@part
+def has_left(lanes: Records, rules: Record, ego: Record) -> bool:
+    """Whether the ego has arrived where its episode ends, or has driven on from its goal off the end of the map."""
+    lane = lanes[ego.lane]
+    end = lane.goal if rules.ends_at_goal else lane.length if lane.goal < math.inf and lane.exits == 0 else math.inf
+    return coordinates(lane, ego.x, ego.y)[0] >= end
 
 
 @kernel

@@ -7,6 +7,7 @@ from hitl.envs.kernel.lanes import coordinates, entry, heading_at, position
 from hitl.envs.kernel.state import NONE, record
 
 PATH_LANES = 6
+TURNING_BACK = -0.7  # cosine: at the edge of a map, the road out joins the road back in
 STRETCH = record(lane="i4", start="f8")  # `start` is metres along the path
 
 
@@ -38,7 +39,7 @@ def lay_path(lanes: Records, car: Record, turn: int, path: Records) -> tuple[int
                 road = car.route[step]
                 break
         index = _next_lane(lanes, lane, road)
-        if index == NONE or lanes[index].end_node == lane.start_node:  # a dead end, or the way back
+        if index == NONE or math.cos(heading_at(lane, lane.length) - heading_at(lanes[index], 0.0)) < TURNING_BACK:
             break
         x, y = position(lane, lane.length, 0.0)
         path[count].lane = index

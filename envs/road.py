@@ -14,7 +14,7 @@ from highway_env.road.regulation import RegulatedRoad
 from hitl.envs.clips import Marking
 from hitl.envs.controls import Controls
 from hitl.envs.errors import HitlError
-from hitl.envs.goals import goals_of
+from hitl.envs.goals import ends_at_goal, goals_of
 from hitl.envs.kernel.state import (
     CAR_LENGTH,
     CIRCULAR,
@@ -27,8 +27,6 @@ from hitl.envs.kernel.state import (
     RULES,
     SINE,
 )
-
-COARSE_TICK = 0.2  # s
 
 
 @dataclass(frozen=True)
@@ -90,13 +88,12 @@ class Road:
         """The meta-action that each action is, or is most like."""
         return self.actions if self.controls is None else self.controls.meanings()
 
-    @cached_property
-    def coarse(self) -> "Road":
-        """The road with about five ticks a second: enough to look ahead with, at a third of the usual cost."""
-        rules = self.rules.copy()
-        rules["ticks"] = min(rules["ticks"][0], math.ceil(self.period / COARSE_TICK - 1e-9))
-        rules["dt"] = self.period / rules["ticks"]
-        return replace(self, rules=rules)
+    def checked(self, actions: np.ndarray, count: int, lowest: int = 0) -> np.ndarray:
+        """`count` actions as int64, or an error: kernels check no index, and a plug-in may slip."""
+        given, top = np.asarray(actions), len(self.actions) - 1
+        if given.shape != (count,) or given.dtype.kind not in "iu" or ((given < lowest) | (given > top)).any():
+            raise HitlError(f"Expected {count} whole-number action(s) from 0 to {top}, got {actions!r}.")
+        return given.astype(np.int64)
 
     def to_stock(self, action: int) -> Any:
         """An action as highway-env takes it."""
@@ -130,7 +127,7 @@ def read_road(env: Any) -> Road:
     spaced = np.diff(lanes["y"]) >= lanes["width"][1:]
     rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
     rules["right_of_way"] = isinstance(env.road, RegulatedRoad)
-    goals = goals_of(env)
+    goals, rules["ends_at_goal"] = goals_of(env), ends_at_goal(env)
     lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]
     markings = tuple(marking for source in stock.values() for marking in _markings(source))
     road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))

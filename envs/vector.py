@@ -81,7 +81,7 @@ class CompiledVectorEnv(VectorEnv):
         if self._ended is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
         state, playing = self._state, ~self._ended
-        actions = np.where(playing, state.checked(actions, lowest=0), WAIT)
+        actions = np.where(playing, state.task.road.checked(actions, self.num_envs), WAIT)
         observations = self._play(actions, self._ended)
         outcome = state.task.judge(state.worlds, state.cars, actions)
         terminated, truncated = outcome.terminated & playing, outcome.truncated & playing

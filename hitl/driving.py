@@ -9,7 +9,7 @@ from hitl.agents.drivers import Policy
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT, Outcome, Simulator
 from hitl.envs.steps import Recorder, Steps
-from hitl.gates import Assessment, Decision, Gate, Off, checked_actions
+from hitl.gates import Assessment, Decision, Gate, Off
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.physics import PhysicsModel
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
@@ -25,8 +25,8 @@ class Shield:
 
     def decide(self, scene: Scene, proposed: np.ndarray) -> tuple[Decision, Assessment]:
         risks = Assessment(scene, self.model, self.predictor)
-        decision = self.gate.decide(risks, checked_actions(proposed, scene))
-        checked_actions(decision.executed, scene)
+        decision = self.gate.decide(risks, scene.road.checked(proposed, len(scene)))
+        scene.road.checked(decision.executed, len(scene))
         return decision, risks
 
 

@@ -1,12 +1,11 @@
 """The gate's three modes: Algorithms 1 to 3 of the safe-exploration paper, and `off`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
 
 from hitl.agents.drivers import Policy
-from hitl.envs.errors import HitlError
 from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
 from hitl.world_model.facts import pace
@@ -48,7 +47,8 @@ class Assessment:
         risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
         controls = self.scene.road.controls
         cost = -self._pace[rows] if controls is None or near is None else controls.distances(near)
-        return np.lexsort((cost, risk))[:, 0]
+        fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
+        return np.lexsort((fussy, cost, risk))[:, 0]
 
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""
@@ -103,7 +103,7 @@ class Oracle:
         rows = rows[: int(min(len(rows), self.budget))]
         self.budget -= len(rows)
         decision.asked[rows] = True
-        answers = checked_actions(self.policy.act(scene[rows]), scene[rows], NO_ANSWER) if len(rows) else rows
+        answers = scene.road.checked(self.policy.act(scene[rows]), len(rows), NO_ANSWER) if len(rows) else rows
         return rows[answers != NO_ANSWER], answers[answers != NO_ANSWER]
 
 
@@ -130,7 +130,7 @@ class Intervention:
 
     threshold: float
     oracle: Oracle
-    ask_above: float | None = field(default=None)  # a calibrated threshold for asking, if lower than `threshold`
+    ask_above: float | None = None  # a calibrated threshold for asking, if lower than `threshold`
 
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         decision = Decision.keeping(proposed)
@@ -164,11 +164,3 @@ def _fall_back(risks: Assessment, decision: Decision, threshold: float, among: n
     safest = risks.least_risky(risky, threshold, decision.executed[risky])
     changed = safest != decision.executed[risky]
     decision.replace(risky[changed], safest[changed], GATE)
-
-
-def checked_actions(actions: np.ndarray, scene: Scene, lowest: int = 0) -> np.ndarray:
-    """One action for each scene, as int64, or an error: a plug-in's slip must not reach the road."""
-    given, top = np.asarray(actions), len(scene.road.actions) - 1
-    if given.shape != (len(scene),) or given.dtype.kind not in "iu" or ((given < lowest) | (given > top)).any():
-        raise HitlError(f"Expected {len(scene)} whole-number action(s) from 0 to {top}, got {actions!r}.")
-    return given.astype(np.int64)

@@ -7,14 +7,16 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import clamp, coordinates
 from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
+from hitl.envs.kernel.right_of_way import enforce_right_of_way
 from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.scene import MAX_OBJECTS, SPEED
 from hitl.envs.sensor import copy_own_state
-from hitl.world_model.junctions import course_error, guess_way, is_clear_of_junction
+from hitl.world_model.junctions import course_error, guess_from_clue, right_of_way_clock
 
 STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
+TARGET_DOUBT = 0.1  # of the target speed that a clue gives, in traffic that is wholly strange
 BOLDEST, MEEKEST = 0.35, 1.35  # the gaps that a strange driver wants, against the typical driver's
 CRUISING = (0.6, 0.88)  # of the speed limit: target speeds that the typical driver may well have
 FAMILIAR, UNKNOWN = 0.2, 0.4  # the strangeness of traffic that the typical driver explains, and of traffic never seen
@@ -48,13 +50,11 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
             parked = rules.parallel and abs(seen.speed) < STANDING and not abs(seen.past[0, SPEED]) > STANDING
             if (parked or seen.length < CAR_LENGTH / 2) != obstacles:
                 continue
-            if horizon == math.inf or _matters(ego, seen, horizon):
+            if horizon == math.inf or not rules.parallel or _matters(ego, seen, horizon):
                 speed = 0.0 if obstacles else seen.speed * 1.0
                 pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
                 car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
                 car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
-                if rules.right_of_way and horizon < math.inf and is_clear_of_junction(lanes, ego, car, horizon):
-                    world.count -= 1
     rerank(cars, world.count)
 
 
@@ -116,11 +116,16 @@ def _bears_down(ego: Record, car: Record) -> bool:
 
 
 @part
-def _vary(car: Record, key: int, meekness: float, strange: float) -> None:
-    """Neither the sensor nor the model of drivers is exact. `meekness` is in [0, 1)."""
-    car.x += POSITION_DOUBT * keyed_normal(key, 6) * car.cos
-    car.y += POSITION_DOUBT * keyed_normal(key, 6) * car.sin
-    car.speed += MOTION_DOUBT * keyed_normal(key, 7)
+def _vary(car: Record, draw: Record, strange: float, blur: float) -> None:
+    """Neither the model of drivers nor, as far as `blur` says, the sensor is exact."""
+    shared, sample = draw[0], draw[1]
+    key, meekness = (
+        mix(mix(shared, car.id), sample),
+        (keyed_uniform(shared, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1,
+    )
+    car.x += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.cos
+    car.y += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.sin
+    car.speed += blur * MOTION_DOUBT * keyed_normal(key, 7)
     wanted = 1 + strange * (BOLDEST + (MEEKEST - BOLDEST) * meekness - 1)
     car.time_gap *= wanted
     car.jam_distance *= math.sqrt(wanted)
@@ -129,12 +134,19 @@ def _vary(car: Record, key: int, meekness: float, strange: float) -> None:
 
 
 @part
-def guess_intentions(road: Records, moment: Record, draw: Record, strange: float, world: Record, cars: Records) -> None:
-    """Give each placed driver a target lane, target speed, timer and route.
+def _spread_timer(rules: Record, draw: Record, car: Record) -> None:
+    """When a driver next thinks of changing lanes matters most, so the samples cover that evenly."""
+    key, sample, samples = draw
+    stride = 1 if keyed_uniform(key, car.id) < 0.5 else -1
+    phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
+    car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
 
-    `draw` is (key, sample, samples). Sample 0 is the best guess; the others vary more the `strange`r the traffic.
-    """
-    (lanes, rules), (key, sample, samples) = road, draw
+
+@part
+def _guess_on_straight(
+    road: Records, moment: Record, draw: Record, strange: float, world: Record, cars: Records
+) -> None:
+    (lanes, rules), (key, sample, _) = road, draw
     doubt = 1.0 if sample else 0.0
     for me in range(1, world.count):
         car, own = cars[me], mix(mix(key, cars[me].id), sample)
@@ -143,12 +155,9 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
         aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
         if car.kind == DIRECT:
             continue
-        # When a driver next thinks of changing lanes matters most, so the samples cover that evenly.
-        stride = 1 if keyed_uniform(key, car.id) < 0.5 else -1
-        phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
-        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
+        _spread_timer(rules, draw, car)
         if sample:
-            _vary(car, own, (keyed_uniform(key, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1, strange)
+            _vary(car, draw, strange, 1.0)
         free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
         if not math.isnan(free):
             # IDM's free acceleration is a (1 - (v / v0)^4); solve it for v0.
@@ -158,8 +167,37 @@ def guess_intentions(road: Records, moment: Record, draw: Record, strange: float
             if free < -EMERGENCY:
                 car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
         car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
-        if rules.parallel and sample % 2 and free > car.comfort_acceleration + EMERGENCY and _bears_down(cars[0], car):
+        if sample % 2 and free > car.comfort_acceleration + EMERGENCY and _bears_down(cars[0], car):
             car.kind = DIRECT  # it should have braked for the ego, and has not
-        if not rules.parallel:
-            guess_way((lanes, rules), draw, world, cars, me, (moment[1][car.id], free, moment[0].time))
+
+
+@part
+def _guess_from_clues(road: Records, time: float, clues: Records, draw: Record, world: Record, cars: Records) -> None:
+    (lanes, rules), sample = road, draw[1]
+    for me in range(1, world.count):
+        car, clue = cars[me], clues[cars[me].id]
+        if car.kind == OBSTACLE:
+            break
+        _spread_timer(rules, draw, car)
+        guess_from_clue(road, draw, car, clue)
+        if sample:
+            _vary(car, draw, clue.strange * 1.0, clue.strange * 1.0)
+            car.target_speed *= 1 + clue.strange * TARGET_DOUBT * keyed_normal(mix(draw[0], sample), car.id)
+    world.since_right_of_way = right_of_way_clock(rules, time)[1]
+    if rules.right_of_way and world.since_right_of_way == 0:  # too lately to have shown yet
+        enforce_right_of_way(lanes, cars, world.count)
+
+
+@part
+def guess_intentions(
+    road: Records, evidence: Record, draw: Record, strange: float, world: Record, cars: Records
+) -> None:
+    """Give each placed driver a target lane, target speed, timer and route. `evidence` is (EGO, OBJECTs, CLUEs).
+
+    `draw` is (key, sample, samples). Sample 0 is the best guess; the others vary more the `strange`r the traffic.
+    """
+    if road[1].parallel:
+        _guess_on_straight(road, evidence[:2], draw, strange, world, cars)
+    else:
+        _guess_from_clues(road, evidence[0].time, evidence[2], draw, world, cars)
     rerank(cars, world.count)

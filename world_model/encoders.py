@@ -75,8 +75,11 @@ class SentenceEncoder:
         transformers.utils.logging.disable_progress_bar()
         transformers.utils.logging.set_verbosity_error()
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder)
-            return tokenizer, transformers.AutoModel.from_pretrained(self._folder, use_safetensors=True).eval()
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder, trust_remote_code=False)
+            network = transformers.AutoModel.from_pretrained(
+                self._folder, use_safetensors=True, trust_remote_code=False
+            )
+            return tokenizer, network.eval()
         except (OSError, ValueError) as error:
             raise cannot_load(self.name, error) from None
 

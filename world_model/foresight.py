@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hitl.envs.goals import has_left
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, SLOWER
@@ -12,6 +13,7 @@ from hitl.envs.scene import MAX_OBJECTS
 from hitl.world_model.descriptions import NAMES, as_matrix
 from hitl.world_model.facts import ACTIONS, FACTS, measure
 from hitl.world_model.futures import Futures
+from hitl.world_model.hindsight import evidence_of
 from hitl.world_model.lookahead import Lookahead, begin
 from hitl.world_model.rules import Committee, objectors
 from hitl.world_model.search import copy_world, play, workspace
@@ -31,6 +33,9 @@ _PLANS = [
     *((first, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT) for first in (SLOWER, IDLE, side)),
     (SLOWER, IDLE),
     *((IDLE, IDLE, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT)),
+    # Where the way is barred for a moment: wait and go, go and stop, or pass at speed.
+    *((first,) * seconds + (then,) for first, then in ((SLOWER, FASTER), (FASTER, SLOWER)) for seconds in (1, 2, 3)),
+    *((*before, side, FASTER) for side in (LANE_LEFT, LANE_RIGHT) for before in ((), (FASTER,))),
 ]
 PLANS = np.array([plan + plan[-1:] * (STEPS - len(plan)) for plan in _PLANS])
 _CODES = np.array([ACTIONS.index(name) for name in COMMANDS], np.float32)
@@ -76,6 +81,8 @@ def _follow(given: Records, tracks: Records, stack: Records, plan: Records, mome
         before.speed, before.target_lane = cars[0].speed, cars[0].target_lane
         obey(lanes, rules, cars[0], plan[step])
         danger = play((lanes, rules), limits, tracks, world, cars, limits.hold)
+        if danger == 0 and has_left(lanes, rules, cars[0]):
+            break
         measure(lanes, rules, before, world, cars, facts)
         facts.command, facts.acceleration = _CODES[plan[step]], facts.acceleration * rules.ticks / limits.hold
         if cost == 0:
@@ -91,7 +98,7 @@ def _least(given: Records, scene: Records, asked: Records, stack: Records, momen
     lanes, rules, limits = given[0], given[1][0], given[2][0]
     (actions, values, tracks, plans), (now, later, trouble) = asked, out
     for row in range(len(actions)):
-        seen: Record = (scene[0][row], scene[1][row])
+        seen: Record = (scene[0][row], scene[1][row], scene[2][row])
         begin((lanes, rules), seen, STEPS + 2.0, (np.uint64(0), 0, 1), tracks[row], stack)
         for k in range(actions.shape[1]):
             copy_world(stack, 0, 1, 0)
@@ -122,7 +129,7 @@ def foresee(futures: Futures, committee: Committee) -> Outlook:
         facts, asked = np.zeros(2, FACTS), (actions[rows], values[rows], tracks[rows], PLANS)
         moment = np.zeros(1, scene.ego.dtype), facts, as_matrix(facts)
         out = tuple(array[rows] for array in outlook)
-        _least(given, (scene.ego[rows], scene.objects[rows]), asked, workspace(2, 1), moment, out)
+        _least(given, evidence_of(scene[rows]), asked, workspace(2, 1), moment, out)
 
     spread(work, len(scene), grain=16)
     return outlook

@@ -15,6 +15,7 @@ from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
 from hitl.world_model.belief import UNKNOWN, guess_intentions, place
+from hitl.world_model.hindsight import evidence_of
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
@@ -26,9 +27,9 @@ def _begin(road: Records, scene: Records, rows: Records, seeds: Records, worlds:
     for k in range(len(rows)):
         key, world, own = mix(seeds[k], 0), worlds[rows[k]], cars[rows[k]]
         start = int(keyed_uniform(key, 0) * len(scene[0]))
-        moment = (scene[0][start], scene[1][start])
-        place(lanes, rules, moment, SECONDS + 6, world, own)
-        guess_intentions((lanes, rules), moment, (key, int(keyed_uniform(key, 1) < VARIED), 2), UNKNOWN, world, own)
+        seen = (scene[0][start], scene[1][start], scene[2][start])
+        place(lanes, rules, seen[:2], SECONDS + 6, world, own)
+        guess_intentions((lanes, rules), seen, (key, int(keyed_uniform(key, 1) < VARIED), 2), UNKNOWN, world, own)
 
 
 @kernel
@@ -48,7 +49,7 @@ class Imagination:
     """A `Simulator` whose episodes are the world model's. `task` only pays the reward."""
 
     def __init__(self, task: Task, starts: Scene, count: int) -> None:
-        self._starts = starts
+        self._road, self._starts = starts.road, evidence_of(starts)
         self._state = Worlds(task, count, 1 + MAX_OBJECTS)
         self._sensor = Sensor(Scene.empty(starts.road, count), Noise())
 
@@ -57,16 +58,14 @@ class Imagination:
         return self._sensor.scene
 
     def reset(self, seeds: Mapping[int, int]) -> None:
-        state, starts = self._state, self._starts
+        state, road = self._state, self._road
         rows, keys = np.array(list(seeds)), np.array(list(seeds.values()))
-        _begin(
-            (starts.road.lanes, starts.road.rules), (starts.ego, starts.objects), rows, keys, state.worlds, state.cars
-        )
+        _begin((road.lanes, road.rules), self._starts, rows, keys, state.worlds, state.cars)
         self._sensor.read(state.worlds, state.cars, np.isin(np.arange(len(state.worlds)), rows))
 
     def step(self, actions: np.ndarray) -> Outcome:
         state = self._state
-        actions = state.checked(actions)
+        actions = self._road.checked(actions, len(state.worlds), WAIT)
         spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
         outcome = state.task.judge(state.worlds, state.cars, actions)
         self._sensor.read(state.worlds, state.cars, actions != WAIT)

@@ -1,29 +1,20 @@
-"""Guessing at drivers where roads meet: the turns that they could take, and whether they are waiting or wrecked."""
+"""Drivers where roads bend and meet: the turns, speeds and waits that each sample gives them."""
 
 import math
 
 from hitl.envs.episodes.intersection import WARM_UP
-from hitl.envs.kernel.collisions import clearance
+from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND
-from hitl.envs.kernel.state import CIRCULAR, MAX_ROUTE, NONE
-from hitl.envs.scene import SPEED
+from hitl.envs.kernel.state import CIRCULAR, DIRECT, MAX_ROUTE
 
-UNDECIDED = 9.0  # m past a fork within which the nearest lane may not be the one that a driver is taking
 CREEPING = 3.0  # m/s
-HARD_BRAKING = 3.0  # m/s^2
-
-
-@part
-def is_clear_of_junction(lanes: Records, ego: Record, car: Record, horizon: float) -> bool:
-    """Whether a car has left a junction by another road than the ego's, or cannot get to it in `horizon` seconds."""
-    lane = lanes[car.lane]
-    along = coordinates(lane, car.x, car.y)[0]
-    if lane.exits > 1:
-        return car.lane != ego.lane and lane.length - along > horizon * lane.speed_limit
-    return lane.goal < math.inf and along > UNDECIDED and lane.first != ego.route[max(ego.route_end - 1, 0)]
+PARTS = 5  # of a decision, in each of which the traffic around a driver is taken as steady
+BOUND = 0.3  # the chance that a driver's route holds it to its lane on the present road
+ATTEMPTS = 8
+WIDEST = 0.5  # of the speed limit: the most that a target speed is taken to exceed the least that fits
 
 
 @part
@@ -42,73 +33,68 @@ def course_error(lane: Record, car: Record, along: float) -> float:
 
 
 @part
-def _misfit(lane: Record, car: Record) -> float:
-    """How far from the middle of `lane` a car is about to be, in metres."""
-    along, across = coordinates(lane, car.x, car.y)
-    return abs(across + 2 * course_error(lane, car, along))
+def right_of_way_clock(rules: Record, time: float) -> tuple[int, int]:
+    """Ticks from one check of the right of way to the next, and since the last. The ego's own clock tells both."""
+    interval = max(int(1 / rules.dt / CHECKS_A_SECOND), 1)
+    return interval, round((WARM_UP + time) / rules.dt) % interval
 
 
 @part
-def _reconsider_fork(lanes: Records, car: Record, key: int) -> None:
-    """Just past a fork, the branches overlap: aim for any that fits about as well."""
-    here = lanes[car.lane]
-    if coordinates(here, car.x, car.y)[0] > UNDECIDED:
-        return
-    best = _misfit(here, car) + keyed_uniform(key, car.lane)
-    for index in range(len(lanes)):
-        if lanes[index].start_node == here.start_node and lanes[index].first != here.first:
-            misfit = _misfit(lanes[index], car) + keyed_uniform(key, index)
-            if misfit < best:
-                car.target_lane, best = index, misfit
+def _turn_in_deal(key: int, sample: int, samples: int) -> int:
+    """The sample's place in a shuffle of them all, so that each driver's choices meet every other's."""
+    place = 0
+    for other in range(samples):
+        place += keyed_uniform(key, other) < keyed_uniform(key, sample)
+    return place
 
 
 @part
-def _choose_turns(lanes: Records, car: Record, key: int, sample: int) -> None:
-    """Successive samples take the exits of a fork in turn, so that a few samples miss none."""
-    car.route[0], car.route_at, car.route_end = NONE, 1, 1  # from place 0 a route would bind the car to a lane
-    road = lanes[car.target_lane].first
+def _choose_way(lanes: Records, car: Record, clue: Record, key: int, turn: int) -> None:
+    """Successive turns take the possible lanes and the exits of each fork in order, so that a few miss none."""
+    car.target_lane = clue.ways[(int(keyed_uniform(key, -1) * clue.way_count) + turn) % clue.way_count]
+    turn //= clue.way_count
+    car.route_at, car.route_end, road = 0, 0, lanes[car.target_lane].first
     while car.route_end < MAX_ROUTE:
         car.route[car.route_end] = road
         car.route_end += 1
         exits = lanes[road].exits
         if exits == 0:
             break
-        stride = 1 if keyed_uniform(key, -1 - road) < 0.5 else exits - 1
-        road = lanes[road].exit[(int(keyed_uniform(key, road) * exits) + stride * sample) % exits]
-        sample //= max(exits, 1)
+        road = lanes[road].exit[(int(keyed_uniform(key, -2 - road) * exits) + turn) % exits]
+        turn //= exits
+        if lanes[road].forbidden:  # only the lane that leads there does, and the road's end sees to that
+            break
 
 
 @part
-def _is_wrecked(cars: Records, count: int, me: int, seen: Record, period: float) -> bool:
-    """A wreck touches another car, or slides on with its speed falling by a factor e each second."""
-    wrecked = abs(seen.speed / seen.past[0, SPEED] / math.exp(-period) - 0.97) < 0.03 * period
-    for other in range(1, count):
-        wrecked |= other != me and max(clearance(cars[me], cars[other])) < 0.3
-    return wrecked
+def _choose_timer(road: Records, car: Record, clue: Record, key: int) -> None:
+    """A driver who let a better lane go either did not think of it just then, or is held to its lane by its route."""
+    lanes, rules = road
+    for attempt in range(ATTEMPTS):
+        if keyed_uniform(key, 10 + attempt) < BOUND:
+            break
+        parts_ago = int(car.timer / (rules.dt * rules.ticks) * PARTS)
+        if parts_ago >= PARTS or not clue.tempted[PARTS - 1 - parts_ago]:
+            return
+        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * keyed_uniform(key, 20 + attempt)
+    car.route_lane = lanes[car.target_lane].number
 
 
 @part
-def guess_way(road: Records, draw: Record, world: Record, cars: Records, me: int, history: Record) -> None:
-    """Add a route to a driver's other intentions.
-
-    `history` is its OBJECT, the acceleration that traffic does not explain (or NaN), and the time.
-    """
-    (lanes, rules), (key, sample, _), car, (seen, acceleration, time) = road, draw, cars[me], history
-    shared, limit = mix(key, -1 - car.id), lanes[car.lane].speed_limit
-    own = mix(shared, sample)
-    if sample:
-        _reconsider_fork(lanes, car, own)
-    _choose_turns(lanes, car, shared, sample)
-    # A route may hold a driver to a lane.
-    car.changes_lanes = rules.change_gain < math.inf and (sample == 0 or keyed_uniform(own, -1) < 0.7)
-    if rules.right_of_way:
-        car.checks_collisions = True  # here others do hit each other, and slide into the ego's way
-        car.crashed = _is_wrecked(cars, world.count, me, seen, rules.dt * rules.ticks)
-        # Nobody wants to crawl here. Whoever does is giving way, and may pull out at the next moment.
-        car.target_speed = max(car.target_speed, 0.7 * limit)
-        car.yielding = car.speed < CREEPING or abs(acceleration) > HARD_BRAKING
-        if car.yielding:
-            car.target_speed = limit if acceleration > 0 else 0.0
-        # Drivers look about them at fixed intervals, so the ego's own clock tells when they next will.
-        interval = max(int(1 / rules.dt / CHECKS_A_SECOND), 1)
-        world.since_right_of_way = round((WARM_UP + time) / rules.dt) % interval
+def guess_from_clue(road: Records, draw: Record, car: Record, clue: Record) -> None:
+    """Give a driver one of the hidden states that its CLUE leaves open. `draw` is (key, sample, samples)."""
+    (lanes, rules), (key, sample, samples) = road, draw
+    shared = mix(key, -1 - car.id)
+    own, share = mix(shared, sample), (_turn_in_deal(mix(shared, -1), sample, samples) + 0.5) / samples
+    car.checks_collisions, car.changes_lanes = True, rules.change_gain < math.inf
+    car.crashed = keyed_uniform(own, 0) < clue.wrecked
+    if clue.way_count == 0:
+        car.kind = DIRECT
+        return
+    _choose_way(lanes, car, clue, shared, _turn_in_deal(shared, sample, samples))
+    _choose_timer(road, car, clue, own)
+    fastest = min(clue.fastest, clue.slowest + WIDEST * lanes[car.lane].speed_limit)
+    car.target_speed = clue.slowest + (fastest - clue.slowest) * (share if sample else 0.5)
+    car.yielding = keyed_uniform(own, 1) < clue.yielding
+    if car.yielding:
+        car.target_speed = 0.0

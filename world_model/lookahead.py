@@ -12,6 +12,7 @@ from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.world_model.belief import guess_intentions, place, scene_key, strangeness
 from hitl.world_model.facts import FACTS, measure
+from hitl.world_model.hindsight import evidence_of
 from hitl.world_model.search import LIMITS, descend, least_danger, play, workspace
 from hitl.world_model.timers import replay, replay_space, set_timers
 
@@ -22,7 +23,7 @@ class Lookahead:
 
     samples: int = 8  # worlds a decision; the first is the likeliest
     horizon: float = 6.0  # s
-    budget: int = 60  # moves that one search may try
+    budget: int = 16  # moves that the search may try for each first move
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
@@ -33,19 +34,19 @@ class Lookahead:
         depth = max(2, round(self.horizon / (decisions * road.period)))
         allowed = [command in road.meanings for command in COMMANDS]
         hold = decisions * road.rules["ticks"][0]
-        budget = self.budget // 3 if road.rules["right_of_way"][0] else self.budget  # few moves, and each is costly
-        return np.array([(depth, budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
+        return np.array([(depth, self.budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
 
 
 @part
-def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
-    lanes, rules = road
+def begin(road: Records, evidence: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
+    """Fill one sample's world at level 0 of the stack from `evidence`, (EGO, OBJECTs, CLUEs)."""
+    (lanes, rules), moment = road, evidence[:2]
     world, cars = stack[0][0, draw[1]], stack[1][0, draw[1]]
     place(lanes, rules, moment, horizon, world, cars)
     cars[0].crashed = False  # the search starts from a whole car, whatever it is asked
     if len(tracks) == 0:
         strange = strangeness(lanes, moment[1], stack[0][0, 0], stack[1][0, 0]) if draw[1] else 0.0
-        guess_intentions(road, moment, draw, strange, world, cars)
+        guess_intentions(road, evidence, draw, strange, world, cars)
     for index in range(world.count if len(tracks) else 0):
         if cars[index].kind == IDM:
             cars[index].kind = DIRECT
@@ -53,13 +54,13 @@ def begin(road: Records, moment: Record, horizon: float, draw: Record, tracks: R
 
 @part
 def _sample_worlds(
-    road: Records, limits: Record, moment: Record, key: int, tracks: Records, stack: Records, replays: Records
+    road: Records, limits: Record, evidence: Record, key: int, tracks: Records, stack: Records, replays: Records
 ) -> None:
     """Fill level 0 of the stack. Facts and forecasts come from sample 0, so it leaves no vehicle out."""
-    (lanes, rules), (worlds, cars, dangers, _) = road, stack
+    (lanes, rules), (worlds, cars, dangers, _), moment = road, stack, evidence[:2]
     samples, horizon = dangers.shape[1], limits.depth * limits.hold * rules.dt
     for sample in range(samples):
-        begin(road, moment, horizon if sample else math.inf, (key, sample, samples), tracks[sample], stack)
+        begin(road, evidence, horizon if sample else math.inf, (key, sample, samples), tracks[sample], stack)
     if rules.parallel and moment[0].time > 0 and tracks.shape[1] == 0:
         replay(road, moment, stack, replays)
         strange = strangeness(lanes, moment[1], worlds[0, 0], cars[0, 0])
@@ -74,7 +75,9 @@ def _judge(given: Records, scene: Records, actions: Records, tracks: Records, st
     samples = dangers.shape[2]
     for row in range(len(actions)):
         ego = scene[0][row]
-        _sample_worlds(road, limits, (ego, scene[1][row]), scene_key(ego, seed), tracks[row], stack, replays)
+        _sample_worlds(
+            road, limits, (ego, scene[1][row], scene[2][row]), scene_key(ego, seed), tracks[row], stack, replays
+        )
         for k in range(actions.shape[1]):
             command = rules.command[actions[row, k]] + 0
             cars[1, 0, 0] = cars[0, 0, 0]
@@ -97,8 +100,8 @@ def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, s
     lanes, rules, limits = given[0], given[1][0], given[2][0]
     world, cars, (poses, replays) = stack[0][0, 0], stack[1][0, 0], out
     for row in range(len(plans)):
-        moment, key = (scene[0][row], scene[1][row]), scene_key(scene[0][row], given[3])
-        _sample_worlds((lanes, rules), limits, moment, key, tracks[row], stack, replays)
+        evidence, key = (scene[0][row], scene[1][row], scene[2][row]), scene_key(scene[0][row], given[3])
+        _sample_worlds((lanes, rules), limits, evidence, key, tracks[row], stack, replays)
         for step in range(plans.shape[1] + 1):
             if step:
                 obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
@@ -114,10 +117,8 @@ def _prepare(scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.nd
         raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
     if tracks is None:
         tracks = np.empty((len(scene), effort.samples, 0, MAX_OBJECTS, 2), np.float32)
-    rules = scene.road.rules[0]  # at a junction, who gives way can turn on a single tick
-    road = scene.road if rules["parallel"] or rules["right_of_way"] else scene.road.coarse
-    limits = effort.limits(road)
-    given = road.lanes, road.rules, limits, effort.seed
+    limits = effort.limits(scene.road)
+    given = scene.road.lanes, scene.road.rules, limits, effort.seed
     return given, actions, np.ascontiguousarray(tracks, np.float32), int(limits["depth"][0])
 
 
@@ -134,7 +135,7 @@ def judge_actions(
     def work(rows: slice) -> None:
         out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2)), replay_space()
         stack = workspace(depth, paths.shape[1])
-        _judge(given, (scene.ego[rows], scene.objects[rows]), actions[rows], paths[rows], stack, out)
+        _judge(given, evidence_of(scene[rows]), actions[rows], paths[rows], stack, out)
 
     spread(work, len(scene), grain=4)
     return dangers, facts
@@ -144,5 +145,5 @@ def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = 
     """`WorldModel.forecast`, along the first sample of `tracks` if given."""
     given, plans, paths, depth = _prepare(scene, plans, Lookahead(seed=seed), tracks)
     poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
-    _forecast(given, (scene.ego, scene.objects), plans, paths, workspace(depth, 1), (poses, replay_space()))
+    _forecast(given, evidence_of(scene), plans, paths, workspace(depth, 1), (poses, replay_space()))
     return poses

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from hitl.envs.goals import has_left
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, part
@@ -31,7 +32,14 @@ from hitl.world_model.junctions import stands_in_junction
 
 # The margins allow for the model's own error. What else is too close is for the labels to say.
 LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_width="f8", allowed="5i1")
-ESCAPES = (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER)  # in the order they are tried
+# Each row starts with a first move, and is the order in which later ones are tried: more of the same comes first.
+ORDERS = (
+    (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER),
+    (IDLE, SLOWER, LANE_LEFT, LANE_RIGHT, FASTER),
+    (LANE_LEFT, SLOWER, IDLE, LANE_RIGHT, FASTER),
+    (LANE_RIGHT, SLOWER, IDLE, LANE_LEFT, FASTER),
+    (FASTER, IDLE, SLOWER, LANE_LEFT, LANE_RIGHT),
+)
 GRAZE = 0.3  # the danger of using up the whole margin, where a crash is 1
 HALF_LIFE = 1.2  # s: danger after the first second fades, since the car will have looked again by then
 STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
@@ -80,6 +88,13 @@ def _urgency(rules: Record, world: Record) -> float:
 
 
 @part
+def _room(limits: Record, car: Record, other: Record) -> float:
+    """The gap between two bodies as a share of the margin around `car`."""
+    lengthways, sideways = clearance(car, other)
+    return max(lengthways / limits.margin_length, sideways / limits.margin_width, 0.0)
+
+
+@part
 def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Records, ticks: int) -> float:
     """Run a world on, and return the worst danger on the way. Empty `tracks` leave drivers to the physics."""
     lanes, rules = road
@@ -95,8 +110,9 @@ def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Re
         for index in range(1, world.count):
             other = cars[index]
             if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length:
-                lengthways, sideways = clearance(me, other)
-                room = max(lengthways / limits.margin_length, sideways / limits.margin_width, 0.0)
+                room = _room(limits, me, other)
+                if room < 1 and not rules.parallel:  # at an angle, the gap may show from the other car only
+                    room = max(room, _room(limits, other, me))
                 if room < 1:
                     danger = max(danger, GRAZE * (1 - room) * _urgency(rules, world))
     if rules.right_of_way and stands_in_junction(lanes, me):
@@ -128,8 +144,9 @@ def descend(road: Records, limits: Record, tracks: Records, stack: Records, move
         total += dangers[level, sample]
     for sample in range(samples):
         danger = dangers[level, sample]
-        if cars[level, sample, 0].crashed:
-            cars[level + 1, sample, 0].crashed = True
+        me = cars[level, sample, 0]
+        if me.crashed or (level > 0 and has_left(lanes, rules, me)):
+            cars[level + 1, sample, 0].crashed = True  # either way, nothing more can happen to it
         else:
             copy_world(stack, level, level + 1, sample)
             world, own = worlds[level + 1, sample], cars[level + 1, sample]
@@ -163,27 +180,42 @@ def _is_new(road: Records, stack: Records, level: int, command: int) -> bool:
 
 
 @part
-def least_danger(road: Records, limits: Record, tracks: Records, stack: Records, out: Records) -> None:
-    """Depth-first branch and bound from level 1. Writes each sample's danger along the best continuation."""
-    dangers, tried = stack[2], stack[3]
-    best, level, budget = math.inf, 1, limits.budget
-    tried[1], dashing = 0, False
-    while level >= 1 and (budget > 0 or best == math.inf):
+def _search_after(
+    road: Records, limits: Record, tracks: Records, stack: Records, opening: Record, out: Records
+) -> float:
+    """Depth-first branch and bound below one first move. `opening` is (its row of ORDERS, the danger to beat).
+
+    Writes each sample's danger along any better continuation, and returns the best mean.
+    """
+    (dangers, tried), (order, best) = stack[2:], opening
+    level, budget, tried[1] = 1, limits.budget, 0
+    while level >= 1:
         so_far = dangers[level].mean()
         if so_far < best and (level == limits.depth or _survivor(stack, level) == NONE):
             best = so_far
             for sample in range(len(out)):
                 out[sample] = dangers[level, sample]
-        if so_far >= best or tried[level] == len(ESCAPES):
+        if so_far >= best or tried[level] == (len(order) if level > 1 else 1):
             level -= 1
             continue
-        if road[1].right_of_way and not dashing and best < math.inf:
-            # At a junction the way out is to stop short or to get across, and the two are far apart in this order.
-            level, tried[1], dashing = 1, 0, True
-        command = ESCAPES[len(ESCAPES) - 1 - tried[level] if dashing else tried[level]]
+        if budget <= 0 and best < math.inf:
+            break
+        command = order[tried[level]]
         tried[level] += 1
         if limits.allowed[command] and _is_new(road, stack, level, command):
             budget -= 1
             if descend(road, limits, tracks, stack, (level, command), best) < best:
                 level += 1
                 tried[level] = 0
+    return best
+
+
+@part
+def least_danger(road: Records, limits: Record, tracks: Records, stack: Records, out: Records) -> None:
+    """Write each sample's danger along the best continuation found from level 1.
+
+    Every first move has a budget of its own: stopping short and getting across are far apart in any one order.
+    """
+    best = math.inf
+    for order in ORDERS:
+        best = _search_after(road, limits, tracks, stack, (order, best), out)

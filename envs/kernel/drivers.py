@@ -139,7 +139,7 @@ def _must_abort_change(lanes: Records, rules: Record, cars: Records, count: int,
 
 
 @part
-def _choose_lane(lanes: Records, rules: Record, cars: Records, count: int, me: int, held_back: float) -> None:
+def choose_lane(lanes: Records, rules: Record, cars: Records, count: int, me: int, held_back: float) -> None:
     """MOBIL with no politeness. `held_back` is the braking that the present lane costs."""
     car = at(cars, me)
     lane = at(lanes, car.lane)
@@ -179,7 +179,7 @@ def drive_traffic(lanes: Records, rules: Record, cars: Records, count: int, me: 
                 car.target_lane = car.lane
         elif car.timer > LANE_CHANGE_PERIOD:
             car.timer = 0.0
-            _choose_lane(lanes, rules, cars, count, me, held_back)
+            choose_lane(lanes, rules, cars, count, me, held_back)
     if car.lane != car.target_lane:
         front = neighbour(lanes, rules, cars, count, me, car.target_lane, AHEAD)
         held_back = max(held_back, braking(lanes, rules, cars, car, car, front))

@@ -76,6 +76,7 @@ RULES = record(
     continuous="?",  # the ego sets pedal and wheel once a decision
     parallel="?",  # one road of straight lanes along x, which allows faster searches
     right_of_way="?",  # traffic gives way by lane priority
+    ends_at_goal="?",  # the ego leaves the road when it gets there
     **DRIVER_FIELDS,  # the typical driver here
 )
 

@@ -13,7 +13,6 @@ from hitl.envs.errors import HitlError, unknown
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.scene import Scene
-from hitl.gates import checked_actions
 from hitl.world_model.facts import pace
 from hitl.world_model.futures import WorldModel, every_action
 
@@ -124,4 +123,6 @@ class Person:
             return np.zeros(0, np.int64)
         now = worlds["seed"], worlds["ticks"]
         slips = (draws(*now, SLIP) * len(scene.road.actions)).astype(np.int64)
-        return np.where(draws(*now, ERRS) < self.error_rate, slips, checked_actions(self.driver.act(scene), scene))
+        return np.where(
+            draws(*now, ERRS) < self.error_rate, slips, scene.road.checked(self.driver.act(scene), len(scene))
+        )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.lanes import heading_at, locate
+from hitl.envs.kernel.lanes import locate
 from hitl.envs.kernel.state import NONE, VEHICLE, record
 from hitl.envs.paths import PATH_LANES, STRETCH, lay_path, pose_on, project
 from hitl.envs.scene import Scene
@@ -27,17 +27,6 @@ PLACE = record(
 
 
 @part
-def _lay_way(lanes: Records, car: Record, turn: int, way: Records) -> tuple[int, int]:
-    """As `lay_path`, but it ends at the edge of the map, where a road out joins the road back in."""
-    count, widest = lay_path(lanes, car, turn, way)
-    for k in range(1, count):
-        last = lanes[way[k - 1].lane]
-        if math.cos(heading_at(last, last.length) - heading_at(lanes[way[k].lane], 0.0)) < -SAME_WAY:
-            return k, widest
-    return count, widest
-
-
-@part
 def _against(lanes: Records, route: Records, x: float, y: float) -> tuple[float, float, float]:
     """As `project`, but a point off the end of a lane is aside by its whole distance from the route."""
     along, across, heading = project(lanes, route, x, y)
@@ -52,7 +41,7 @@ def _find_crossings(lanes: Records, route: Records, mine: float, seen: Record, r
     locate(lanes, car)
     car.target_lane, turn, turns = car.lane, 0, 1
     while turn < min(turns, TURNS):
-        count, widest = _lay_way(lanes, car, turn, way)
+        count, widest = lay_path(lanes, car, turn, way)
         start, gone = project(lanes, way[:1], car.x, car.y)[0], 0.0
         while gone < LOOK_AHEAD * max(seen.speed, CREEPING):
             x, y, _ = pose_on(lanes, way[:count], start + gone)
@@ -71,7 +60,7 @@ def _place_all(road: Records, scene: Records, driven: Records, room: Records, pl
     for row in range(len(places)):
         copy_own_state(scene[0][row], me)
         me.target_lane = driven[row]
-        route = room[1][: _lay_way(lanes, me, NONE, room[1])[0]]
+        route = room[1][: lay_path(lanes, me, NONE, room[1])[0]]
         mine = project(lanes, route[:1], me.x, me.y)[0]
         for slot in range(scene[0][row].objects):
             seen, place = scene[1][row, slot], places[row, slot]
