@@ -9,6 +9,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from headline import FIRST_EPISODE
+
 import hitl
 from hitl import seeds
 from hitl.agents.reinforcement import Lesson, reinforce
@@ -22,28 +24,26 @@ HEADER = """\
 |---|---|--:|--:|--:|--:|--:|--:|--:|"""
 
 
-def ungated_ppo(run: Run, steps: int, episodes: int) -> dict[str, Any]:
+def ungated_ppo(run: Run, steps: int, unseen: dict[str, int]) -> dict[str, Any]:
     agent, seed = run.load_agent(None), run.config.seed
     drive = Drive(run.simulator(32), UNGATED, seeds.episodes(seed, seeds.Purpose.EXPLORATION))
     reinforce(agent, drive, lambda turn: turn.outcome.reward, Lesson(steps, (5e-4, 5e-4), batch=256, epochs=8), seed)
-    return {"learning": counts(drive.finish()), **run.evaluate(policy=agent, gate="off", episodes=episodes)}
+    return {"learning": counts(drive.finish()), **run.evaluate(policy=agent, gate="off", **unseen)}
 
 
 def compare(road: str, options: argparse.Namespace) -> dict[str, Any]:
     config = {
         "seed": options.seed,
         "scenario": {"name": road},
-        "demonstration": {"steps": options.demonstration},
-        "exploration": {"steps": options.steps, "imagined_steps": options.imagined, "rounds": 2},
         "world_model": {"updates": 0},  # the gate uses the physics, so the learned model would only cost time
     }
-    run = hitl.train(options.folder / road, config=config, until="explore")
-    learning = counts(run.exploration())
+    run = hitl.train(options.folder / road, preset=options.preset, config=config, until="explore")
+    learning, unseen = counts(run.exploration()), {"episodes": options.episodes, "seed": FIRST_EPISODE}
     return {
         "demonstration": counts(run.demonstrations()),
-        "ours": {"learning": learning, **run.evaluate(episodes=options.episodes)},
-        "ours, gate off": run.evaluate(episodes=options.episodes, gate="off"),
-        "ungated PPO": ungated_ppo(run, learning["steps"], options.episodes),
+        "ours": {"learning": learning, **run.evaluate(**unseen)},
+        "ours, gate off": run.evaluate(gate="off", **unseen),
+        "ungated PPO": ungated_ppo(run, learning["steps"], unseen),
     }
 
 
@@ -71,11 +71,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("roads", nargs="*", default=ROADS)
-    parser.add_argument("--steps", type=int, default=6_144, help="real steps of exploration")
-    parser.add_argument("--imagined", type=int, default=300_000, help="steps of practice in the world model")
-    parser.add_argument("--demonstration", type=int, default=1_500, help="steps by the simulated driver")
-    parser.add_argument("--episodes", type=int, default=300, help="of each evaluation")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--episodes", type=int, default=1000, help="of each evaluation")
+    parser.add_argument("--seed", type=int, default=20)
     options = parser.parse_args()
     print(HEADER)
     for road in options.roads:
