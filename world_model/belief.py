@@ -1,4 +1,4 @@
-"""From a `Scene` to a world that can be simulated: other drivers' intentions are estimated from their history."""
+"""Other drivers' hidden intentions, estimated from their history and varied from sample to sample."""
 
 import math
 
@@ -8,13 +8,11 @@ from hitl.envs.kernel.lanes import clamp, coordinates
 from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
-from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
-from hitl.envs.kernel.traffic import add, clear
+from hitl.envs.kernel.state import DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
 from hitl.envs.scene import MAX_OBJECTS, SPEED
-from hitl.envs.sensor import copy_own_state
 from hitl.world_model.junctions import course_error, guess_from_clue, right_of_way_clock
+from hitl.world_model.placing import STANDING
 
-STANDING = 0.5  # m/s
 SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
 TARGET_DOUBT = 0.1  # of the target speed that a clue gives, in traffic that is wholly strange
 BOLDEST, MEEKEST = 0.35, 1.35  # the gaps that a strange driver wants, against the typical driver's
@@ -23,39 +21,6 @@ FAMILIAR, UNKNOWN = 0.2, 0.4  # the strangeness of traffic that the typical driv
 POSITION_DOUBT, MOTION_DOUBT = 0.3, 0.3  # m and m/s, about what the sensor reports
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over [0, 1)
 EMERGENCY = 2.0  # m/s^2 of braking that traffic does not explain, past which a driver may be stopping
-
-
-@part
-def scene_key(ego: Record, seed: int) -> int:
-    """A key for sampling that depends on the scene alone, and not on rounding in its last digits."""
-    return mix(mix(seed, int(abs(ego.x) * 8.137 + 0.37)), int(ego.time * 16 + 0.5))
-
-
-@part
-def _matters(ego: Record, seen: Record, horizon: float) -> bool:
-    """On a parallel road: whether an object is ahead, where even a far one makes others pull out, or may catch up."""
-    return ego.x - seen.x < 45 + max(seen.speed * math.cos(seen.heading) - ego.speed, 0.0) * horizon
-
-
-@part
-def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: Record, cars: Records) -> None:
-    """Put the ego of the (EGO, OBJECTs) pair `moment` in place 0, then what matters. A car's id is its slot."""
-    ego, objects = moment
-    clear(world)
-    copy_own_state(ego, add(lanes, rules, world, cars, COMMANDED, (ego.x, ego.y, ego.heading, ego.speed)))
-    cars[0].id = NONE
-    for obstacles in (False, True):  # the kernel wants obstacles last
-        for slot in range(ego.objects):
-            seen = objects[slot]
-            parked = rules.parallel and abs(seen.speed) < STANDING and not abs(seen.past[0, SPEED]) > STANDING
-            if (parked or seen.length < CAR_LENGTH / 2) != obstacles:
-                continue
-            if horizon == math.inf or not rules.parallel or _matters(ego, seen, horizon):
-                speed = 0.0 if obstacles else seen.speed * 1.0
-                pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
-                car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
-                car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
-    rerank(cars, world.count)
 
 
 @part

@@ -8,11 +8,11 @@ from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, neighbour, spacing
-from hitl.envs.kernel.state import NONE, OBSTACLE, VEHICLE, WORLD, record
+from hitl.envs.kernel.state import NONE, OBSTACLE, record
 from hitl.envs.road import Road
-from hitl.envs.scene import MAX_OBJECTS, Scene
-from hitl.world_model.belief import place
+from hitl.envs.scene import Scene
 from hitl.world_model.places import measure_place
+from hitl.world_model.placing import blank_worlds, place
 
 NEARBY = 50.0  # m
 ACTIONS = ("LANE_LEFT", "LANE_RIGHT", "FASTER", "SLOWER", "IDLE")  # like ones together, so a range names a kind
@@ -97,8 +97,8 @@ def measure(lanes: Records, rules: Record, before: Record, world: Record, cars: 
 def _measure_all(road: Records, before: Records, after: Records, worlds: Records, cars: Records, out: Records) -> None:
     lanes, rules = road[0], road[1][0]
     for row in range(len(out)):
-        place(lanes, rules, (after[0][row], after[1][row]), math.inf, worlds[0], cars)
-        measure(lanes, rules, before[row], worlds[0], cars, out[row])
+        place(lanes, rules, (after[0][row], after[1][row]), math.inf, worlds[0], cars[0])
+        measure(lanes, rules, before[row], worlds[0], cars[0], out[row])
 
 
 def commands(road: Road, actions: np.ndarray) -> np.ndarray:
@@ -109,8 +109,7 @@ def commands(road: Road, actions: np.ndarray) -> np.ndarray:
 def observed_facts(before: Scene, after: Scene, actions: np.ndarray | None = None) -> np.ndarray:
     """(batch,) FACTS of what really followed `actions`. For the facts of a moment by itself, pass it twice."""
     facts, road = np.zeros(len(after), FACTS), (after.road.lanes, after.road.rules)
-    scratch = np.zeros(1, WORLD), np.zeros(1 + MAX_OBJECTS, VEHICLE)
-    _measure_all(road, before.ego, (after.ego, after.objects), *scratch, facts)
+    _measure_all(road, before.ego, (after.ego, after.objects), *blank_worlds(), facts)
     facts["command"] = ACTIONS.index("IDLE") if actions is None else commands(after.road, actions)
     return facts
 

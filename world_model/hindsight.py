@@ -12,12 +12,13 @@ from hitl.envs.kernel.drivers import braking, choose_lane
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, locate, wrap
 from hitl.envs.kernel.neighbours import AHEAD, neighbour
-from hitl.envs.kernel.state import DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE, VEHICLE, WORLD, record
+from hitl.envs.kernel.state import DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE, VEHICLE, record
 from hitl.envs.scene import HEADING, MAX_OBJECTS, SPEED, Scene, X, Y
-from hitl.world_model.belief import SPEED_DOUBT, STANDING, UNKNOWN, aim, place
+from hitl.world_model.belief import SPEED_DOUBT, UNKNOWN, aim
 from hitl.world_model.courses import find_ways
 from hitl.world_model.junctions import PARTS, right_of_way_clock
 from hitl.world_model.pedals import LEAST, MOST, find_pace
+from hitl.world_model.placing import STANDING, blank_worlds, place
 
 CLUE = record(
     ways="4i2",  # the lanes that the driver could be steering for, the likeliest first
@@ -132,7 +133,7 @@ def _read_moment(road: Records, moment: Record, world: Record, cars: Records, sc
 @kernel
 def _read(road: Records, scene: Records, worlds: Records, cars: Records, scratch: Records, clues: Records) -> None:
     for row in range(len(clues)):
-        _read_moment((road[0], road[1][0]), (scene[0][row], scene[1][row]), worlds[0], cars, scratch, clues[row])
+        _read_moment((road[0], road[1][0]), (scene[0][row], scene[1][row]), worlds[0], cars[0], scratch, clues[row])
 
 
 def evidence_of(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -142,6 +143,5 @@ def evidence_of(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if clues.size:
         scratch = np.zeros(1, VEHICLE), np.empty(len(road.lanes)), np.empty((MAX_OBJECTS, 2, PARTS))
         scratch[0]["impact_from"] = NONE
-        world = np.zeros(1, WORLD), np.zeros(1 + MAX_OBJECTS, VEHICLE)
-        _read((road.lanes, road.rules), (scene.ego, scene.objects), *world, scratch, clues)
+        _read((road.lanes, road.rules), (scene.ego, scene.objects), *blank_worlds(), scratch, clues)
     return scene.ego, scene.objects, clues

@@ -10,12 +10,12 @@ from hitl.envs.compiled import Worlds
 from hitl.envs.episodes.task import Task
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.random import keyed_uniform, mix
-from hitl.envs.kernel.state import VEHICLE, WORLD
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
-from hitl.world_model.belief import UNKNOWN, guess_intentions, place
+from hitl.world_model.belief import UNKNOWN, guess_intentions
 from hitl.world_model.hindsight import evidence_of
+from hitl.world_model.placing import blank_worlds, place
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
@@ -40,7 +40,7 @@ def _place_all(road: Records, scene: Records, worlds: Records, cars: Records) ->
 
 def reconstruct(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """The WORLD and VEHICLE records of just what a scene shows, for code that reads simulator state."""
-    worlds, cars = np.zeros(len(scene), WORLD), np.zeros((len(scene), 1 + MAX_OBJECTS), VEHICLE)
+    worlds, cars = blank_worlds(len(scene))
     _place_all((scene.road.lanes, scene.road.rules), (scene.ego, scene.objects), worlds, cars)
     return worlds, cars
 

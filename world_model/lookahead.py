@@ -10,9 +10,10 @@ from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, DIRECT, IDM
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS, Scene
-from hitl.world_model.belief import guess_intentions, place, scene_key, strangeness
+from hitl.world_model.belief import guess_intentions, strangeness
 from hitl.world_model.facts import FACTS, measure
 from hitl.world_model.hindsight import evidence_of
+from hitl.world_model.placing import place, scene_key
 from hitl.world_model.search import LIMITS, descend, least_danger, play, workspace
 from hitl.world_model.timers import replay, replay_space, set_timers
 
@@ -23,7 +24,7 @@ class Lookahead:
 
     samples: int = 8  # worlds a decision; the first is the likeliest
     horizon: float = 6.0  # s
-    budget: int = 16  # moves that the search may try for each first move
+    budget: int = 80  # moves that one search may try, shared among its first moves
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
@@ -33,8 +34,8 @@ class Lookahead:
         decisions = max(1, round(1 / road.period))
         depth = max(2, round(self.horizon / (decisions * road.period)))
         allowed = [command in road.meanings for command in COMMANDS]
-        hold = decisions * road.rules["ticks"][0]
-        return np.array([(depth, self.budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
+        hold, budget = decisions * road.rules["ticks"][0], self.budget // len(COMMANDS)
+        return np.array([(depth, budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
 
 
 @part

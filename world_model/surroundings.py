@@ -7,10 +7,10 @@ import numpy as np
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, lead, neighbour
-from hitl.envs.kernel.state import NONE, OBSTACLE, VEHICLE, WORLD
-from hitl.envs.scene import MAX_OBJECTS, SPEED, Scene
+from hitl.envs.kernel.state import NONE, OBSTACLE
+from hitl.envs.scene import SPEED, Scene
 from hitl.envs.steps import Steps
-from hitl.world_model.belief import place
+from hitl.world_model.placing import blank_worlds, place
 
 # A vehicle's features: its own, those of six neighbours, and those of whoever is about to cross its path.
 _OWN, _PER_NEIGHBOUR, _CROSSING = 12, 5, 4
@@ -26,11 +26,6 @@ MOVE = 4
 
 AIM_SECONDS = 0.5  # a vehicle aims for the lane that its drift would take it to in this time
 CROSSING_SECONDS = 5.0
-
-
-def scratch() -> tuple[np.ndarray, np.ndarray]:
-    """Room for `place` to build one world in."""
-    return np.zeros(1, WORLD), np.zeros(1 + MAX_OBJECTS, VEHICLE)
 
 
 def first_rows(scene: Scene) -> np.ndarray:
@@ -105,7 +100,7 @@ def _describe_crossing(lanes: Records, cars: Records, count: int, car: Record, o
 
 @kernel
 def _describe(given: Records, scene: Records, starts: Records, room: Records, out: Records, driven: Records) -> None:
-    lanes, rules, careless, world, cars = given[0], given[1][0], given[2], room[0][0], room[1]
+    lanes, rules, careless, world, cars = given[0], given[1][0], given[2], room[0][0], room[1][0]
     for row in range(len(starts) - 1):
         ego, objects = scene[0][row], scene[1][row]
         place(lanes, rules, (ego, objects), math.inf, world, cars)
@@ -137,7 +132,7 @@ def surroundings(scene: Scene, careless: np.ndarray | bool = False) -> tuple[np.
     """
     starts, given = first_rows(scene), (scene.road.lanes, scene.road.rules, np.full(len(scene), careless))
     features, driven = np.zeros((starts[-1], FEATURES), np.float32), np.zeros(starts[-1], bool)
-    _describe(given, (scene.ego, scene.objects), starts, scratch(), features, driven)
+    _describe(given, (scene.ego, scene.objects), starts, blank_worlds(), features, driven)
     return features, driven
 
 
@@ -163,7 +158,7 @@ def _measure_move(lanes: Records, period: float, car: Record, later: Record, mov
 @kernel
 def _measure_moves(given: Records, scene: Records, starts: Records, rows: Records, room: Records, out: Records) -> None:
     lanes, rules, (ego, objects), (manoeuvres, moves, successors) = given[0], given[1][0], scene, out
-    world, cars, next_world, next_cars = room[0][0], room[1], room[2][0], room[3]
+    world, cars, next_world, next_cars = room[0][0], room[1][0], room[0][1], room[1][1]
     for row in rows:
         place(lanes, rules, (ego[row], objects[row]), math.inf, world, cars)
         place(lanes, rules, (ego[row + 1], objects[row + 1]), math.inf, next_world, next_cars)
@@ -187,5 +182,5 @@ def recorded_moves(steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = steps.decisions[~steps.table["crashed"][steps.decisions]]
     out = np.full(starts[-1], KEEP), np.zeros((starts[-1], MOVE), np.float32), np.full(starts[-1], NONE)
     road = scene.road.lanes, scene.road.rules
-    _measure_moves(road, (scene.ego, scene.objects), starts, rows, (*scratch(), *scratch()), out)
+    _measure_moves(road, (scene.ego, scene.objects), starts, rows, blank_worlds(2), out)
     return out

@@ -11,8 +11,8 @@ from hitl.envs.kernel.neighbours import AHEAD, lead, neighbour
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import MAX_SPEED, NONE
 from hitl.envs.scene import HISTORY, MAX_OBJECTS, Scene
-from hitl.world_model.belief import place, scene_key
 from hitl.world_model.ensemble import LOG_CHANCE, MEAN, MEMORY, SCALE, Ensemble
+from hitl.world_model.placing import blank_worlds, place, scene_key
 from hitl.world_model.surroundings import (
     ACCELERATION,
     DRIFT,
@@ -25,7 +25,6 @@ from hitl.world_model.surroundings import (
     follows_lane,
     has_lane,
     lane_pose,
-    scratch,
     surroundings,
 )
 
@@ -106,7 +105,7 @@ def _keys(ego: Records, seed: int, keys: Records) -> None:
 
 @kernel
 def _advance(given: Records, scene: Records, predicted: Records, chance: Records, room: Records, out: Records) -> None:
-    lanes, rules, world, cars = given[0], given[1][0], room[0][0], room[1]
+    lanes, rules, world, cars = given[0], given[1][0], room[0][0], room[1][0]
     (starts, predictions), (keys, strata, step, boldness) = predicted, chance
     for row in range(len(keys)):
         ego, objects, poses = scene[0][row], scene[1][row], out[row, step]
@@ -138,7 +137,7 @@ def roll_out(
     """
     members, batch, moments = len(strata), len(scene), ego_path.shape[1]
     worlds = Scene.concatenate([scene] * members)
-    road, starts, room = (scene.road.lanes, scene.road.rules), first_rows(worlds), scratch()
+    road, starts, room = (scene.road.lanes, scene.road.rules), first_rows(worlds), blank_worlds()
     poses = np.full((members * batch, moments, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
     poses[:, :, 0] = np.tile(ego_path, (members, 1, 1))
     for column, name in enumerate(("x", "y", "heading", "speed")):
