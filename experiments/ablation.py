@@ -19,6 +19,7 @@ from hitl.annotation.simulated import DEFAULT_RULES, SimulatedLabeller
 from hitl.driving import UNGATED, Drive, Shield
 from hitl.envs.backends import make_simulator
 from hitl.gates import SafeSelfExploration
+from hitl.world_model.avoid import read_rule
 from hitl.world_model.descriptions import NAMES
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.learned import LearnedModel
@@ -32,7 +33,8 @@ def learn(samples: Samples, explained: bool, avoid: tuple[str, ...] = ()) -> Lab
     answers = [SimulatedLabeller().answer(task) for task in samples.tasks()]
     bad, categories = [answer.verdict == "bad" for answer in answers], [answer.categories for answer in answers]
     sentences = [answer.explanation if explained else None for answer in answers]
-    return fit_predictor(samples.facts, bad, categories, sentences, ENCODER, avoid=avoid)
+    avoided = {words: read_rule(words, ENCODER) for words in avoid}
+    return fit_predictor(samples.facts, bad, categories, sentences, ENCODER, avoided=avoided)
 
 
 def shields(updates: int) -> dict[str, Shield]:

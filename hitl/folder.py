@@ -164,9 +164,9 @@ class Folder:
             finished.append(candidate)
         return finished
 
-    def latest(self, *names: str) -> Path | None:
+    def latest(self, *names: str, up_to: int | None = None) -> Path | None:
         """The newest file with one of `names`, the round in progress included. Earlier names win within a round."""
-        numbers = range(len(self.rounds()) + 1, 0, -1)
+        numbers = range(up_to or len(self.rounds()) + 1, 0, -1)
         return next((p for n in numbers for name in names if (p := Round(self.path, n).file(name)).exists()), None)
 
     def latest_agent(self) -> Path | None:

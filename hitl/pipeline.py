@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from hitl.annotation.images.encoder import OpenClip
 from hitl.calibration import recalibrate
 from hitl.cockpit.call import Summons
 from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
@@ -65,6 +66,8 @@ def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     encoder = built("encoder", own.get("encoder") or SentenceEncoder(config.labels.encoder))
     if isinstance(encoder, SentenceEncoder):
         encoder.check()
+    if {config.embeddings.flagging, config.embeddings.predictor} != {"text"}:
+        OpenClip(config.embeddings.image_encoder).check()
     for words in config.labels.avoid:
         read_rule(words, encoder)
 

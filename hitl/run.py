@@ -187,23 +187,23 @@ class Run:
         kind = self.config.world_model.kind
         return kind == "learned" or (kind == "auto" and why_not_compiled(self.scenario) is not None)
 
-    def learned_model(self) -> "LearnedModel | None":
+    def learned_model(self, up_to: int | None = None) -> "LearnedModel | None":
         from hitl.world_model.learned import LearnedModel
 
-        if (path := self.folder.latest("world_model.safetensors")) is None:
+        if (path := self.folder.latest("world_model.safetensors", up_to=up_to)) is None:
             return None
         with reading(path):
             return LearnedModel.load(path, self.physics.effort)
 
-    def world_model(self) -> WorldModel:
-        """The gate's model. The physics stands in until a learned one has been fitted."""
-        return self.part("world_model") or (self.gates_on_learned_model and self.learned_model()) or self.physics
+    def world_model(self, up_to: int | None = None) -> WorldModel:
+        """The gate's model, now or in round `up_to`. The physics stands in until a learned one has been fitted."""
+        return self.part("world_model") or (self.gates_on_learned_model and self.learned_model(up_to)) or self.physics
 
-    def predictor(self) -> AnomalyPredictor:
-        """The latest predictor. Until one has been fitted, only collisions count."""
+    def predictor(self, up_to: int | None = None) -> AnomalyPredictor:
+        """The predictor, now or in round `up_to`. Until one has been fitted, only collisions count."""
         if own := self.part("predictor"):
             return own
-        if (path := self.folder.latest("predictor.json")) is None:
+        if (path := self.folder.latest("predictor.json", up_to=up_to)) is None:
             return CollisionsOnly()
         camera = None if self.config.embeddings.predictor == "text" else self.camera()
         with reading(path):

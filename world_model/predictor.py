@@ -11,7 +11,6 @@ import numpy as np
 
 from hitl.envs.errors import HitlError
 from hitl.envs.files import write_text
-from hitl.world_model.avoid import read_rule
 from hitl.world_model.descriptions import NAMES, describe, said_clauses
 from hitl.world_model.encoders import Encoder
 from hitl.world_model.facts import FACTS
@@ -178,7 +177,7 @@ def fit_predictor(
     explanations: Sequence[str | None],
     encoder: Encoder,
     *,
-    avoid: Sequence[str] = (),
+    avoided: dict[str, Rule] | None = None,
     crashes: np.ndarray | None = None,
     frames: np.ndarray | None = None,
     frames_alone: bool = False,
@@ -188,7 +187,6 @@ def fit_predictor(
 
     `frames` (labels, d) are the embeddings of the same moments by a `Camera`.
     """
-    avoided = {words: read_rule(words, encoder) for words in avoid}
     given, random = np.asarray(bad, bool), np.random.default_rng(seed)
     free = facts[:0] if crashes is None else crashes[:MAX_CRASHES]
     facts, verdicts = np.concatenate([facts, free], dtype=FACTS), np.r_[given, np.ones(len(free), bool)]
@@ -216,7 +214,7 @@ def fit_predictor(
         for row in np.flatnonzero(verdicts)
     ]
     frame_probe = None if frames is None else fit_frame_probe(frames, given)
-    return LabelledPredictor(committee, probe, share, avoided, examples, quality, frame_probe, frames_alone)
+    return LabelledPredictor(committee, probe, share, avoided or {}, examples, quality, frame_probe, frames_alone)
 
 
 def _assess_frames(

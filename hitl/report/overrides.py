@@ -1,20 +1,19 @@
 """Decisions in which the agent's proposal was replaced, with the reason and with clips of both outcomes."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hitl.annotation.candidates import CANDIDATE, Candidates
-from hitl.driving import Shield
 from hitl.envs.clips import Clip
 from hitl.envs.steps import ACTORS
-from hitl.folder import Round, reading
 from hitl.gates import Assessment
 from hitl.report.history import Phase, of_kind
 from hitl.run import Run
 from hitl.world_model.facts import FACTS
-from hitl.world_model.predictor import LabelledPredictor
+from hitl.world_model.futures import WorldModel
+from hitl.world_model.risk import AnomalyPredictor
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,9 @@ class Override:
 def explained_overrides(run: Run, phases: list[Phase], count: int) -> list[Override]:
     """Up to `count` overrides in exploration, each explained by the models that gated its round."""
     chosen = _varied(of_kind(phases, "exploration"), count)
-    shields = {phase: _shield_of(run, phase.round) for phase in {phase for phase, _ in chosen} if phase.round}
-    return [_explain(shields[phase], phase, row) for phase, row in chosen]
+    numbers = {phase: phase.round.number for phase, _ in chosen if phase.round}
+    judges = {phase: (run.world_model(number), run.predictor(number)) for phase, number in numbers.items()}
+    return [_explain(*judges[phase], phase, row) for phase, row in chosen]
 
 
 def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
@@ -61,27 +61,14 @@ def _averted(step: np.void) -> float:
     return float(np.nan_to_num(step["risk"] - step["executed_risk"]))
 
 
-def _shield_of(run: Run, this: Round) -> Shield:
-    shield, predictor, model = run.shield("self"), this.file("predictor.json"), this.file("world_model.safetensors")
-    if predictor.exists() and not run.part("predictor"):
-        with reading(predictor):
-            shield = replace(shield, predictor=LabelledPredictor.load(predictor))
-    if model.exists() and run.gates_on_learned_model and not run.part("world_model"):
-        from hitl.world_model.learned import LearnedModel
-
-        with reading(model):
-            shield = replace(shield, model=LearnedModel.load(model, run.physics.effort))
-    return shield
-
-
-def _explain(shield: Shield, phase: Phase, row: int) -> Override:
+def _explain(model: WorldModel, predictor: AnomalyPredictor, phase: Phase, row: int) -> Override:
     assert phase.round is not None
     step, scene, names = phase.steps.table[row], phase.steps.scene[row], phase.steps.scene.road.actions
-    category, reason = Assessment(scene, shield.model, shield.predictor).explain(0, int(step["proposed"]))
+    category, reason = Assessment(scene, model, predictor).explain(0, int(step["proposed"]))
     both = np.zeros(2, CANDIDATE)
     both["row"], both["action"], both["taken"] = row, (step["proposed"], step["executed"]), (False, True)
     candidates = Candidates(phase.steps, scene, np.zeros(1, int), both, np.zeros(2, FACTS))
-    samples = candidates.samples(np.arange(2), ["", ""], "", shield.model)
+    samples = candidates.samples(np.arange(2), ["", ""], "", model)
     return Override(
         round=phase.round.number,
         row=row,

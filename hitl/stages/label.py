@@ -7,7 +7,6 @@ import numpy as np
 
 from hitl import seeds
 from hitl.annotation.flagging import flag as choose_samples
-from hitl.annotation.images.encoder import OpenClip
 from hitl.annotation.labels import Label
 from hitl.config import Config
 from hitl.envs.steps import Steps
@@ -15,6 +14,7 @@ from hitl.folder import Round, write_json
 from hitl.preview import share_broken
 from hitl.run import Run
 from hitl.seeds import Purpose
+from hitl.world_model.avoid import read_rule
 from hitl.world_model.facts import observed_facts
 from hitl.world_model.predictor import LabelledPredictor, fit_predictor
 from hitl.world_model.rules import in_words
@@ -39,8 +39,6 @@ def flag(run: Run, this: Round) -> None:
     budget = label_budget(run.config, this.number)
     if this.samples.exists() or not budget:
         return
-    if run.config.embeddings.predictor != "text":
-        OpenClip(run.config.embeddings.image_encoder).check()  # before anyone spends time on labels
     log.info("Round %d: flagging %d samples", this.number, budget)
     steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
     assert steps is not None
@@ -105,14 +103,17 @@ def _fit_predictor(run: Run, labels: list[Label], driven: Steps, seed: int) -> L
         log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
         frames = run.camera().see(samples.road, samples[rows].judged_poses())
     bad, categories = [label.verdict == "bad" for label in labels], [label.categories for label in labels]
-    explanations, avoid = [label.explanation for label in labels], run.config.labels.avoid
+    explanations, earlier = [label.explanation for label in labels], run.predictor()
+    # A rule keeps the reading that the run began with, whatever a later version would make of its words.
+    read = earlier.avoided if isinstance(earlier, LabelledPredictor) else {}
+    avoided = {words: read.get(words) or read_rule(words, run.encoder) for words in run.config.labels.avoid}
     return fit_predictor(
         facts,
         bad,
         categories,
         explanations,
         run.encoder,
-        avoid=avoid,
+        avoided=avoided,
         crashes=free,
         frames=frames,
         frames_alone=by == "frames",

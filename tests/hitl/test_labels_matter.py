@@ -56,3 +56,19 @@ def test_a_rule_in_words_is_shown_and_then_kept(cli, tmp_path):
     decision = env.step(0)[-1]["hitl"]
     assert env.unwrapped.vehicle.lane_index[2] != 0
     assert 'avoid "the left lane"' in decision["reason"]
+
+
+def test_a_rule_in_words_keeps_its_first_reading(tmp_path):
+    config = {
+        "demonstration": {"steps": 60},
+        "labels": {"budget": 0, "avoid": ["tailgating"]},
+        "world_model": {"updates": 0},
+        "exploration": {"steps": 32, "imagined_steps": 0, "environments": 1, "rounds": 2},
+    }
+    first = hitl.train(tmp_path, config=config, until="fit").folder.latest("predictor.json")
+    stored = json.loads(first.read_text())
+    stored["avoided"]["tailgating"] = [["speed", 99.0, 100.0, False]]  # as if another version had read it
+    first.write_text(json.dumps(stored))
+    run = hitl.train(tmp_path, until="explore")
+    assert run.folder.latest("predictor.json") != first
+    assert run.predictor().avoided["tailgating"][0].fact == "speed"

@@ -190,7 +190,7 @@ def test_words_that_name_no_one_situation_are_refused(words):
 
 
 def test_a_rule_in_words_needs_no_labels(futures):
-    risk = fit(moments(0), [], avoid=["tailgating"]).score(futures)
+    risk = fit(moments(0), [], avoided={"tailgating": read_rule("tailgating", ENCODER)}).score(futures)
     close = (futures.facts["time_gap"] < 1) & (futures.collision == 0)
     assert (risk.score[close] > DEFAULT_THRESHOLD).all()
     assert 'avoid "tailgating"' in risk.explain(*np.argwhere(close)[0])[1]
