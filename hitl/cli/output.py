@@ -36,7 +36,8 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
     from rich.console import Console
     from rich.table import Table
 
-    table, rows = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD), list(rows)
+    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    rows = list(rows)
     for row in rows[:MAX_ROWS]:
         table.add_row(*map(plain, row))
     if len(rows) > MAX_ROWS:

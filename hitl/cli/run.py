@@ -145,10 +145,12 @@ def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
             row["gate"],
             f"{row['crashes']}/{row['episodes']}",
             "{:.1%}-{:.1%}".format(*row["crash_interval"]),
+            f"{row['success_rate']:.0%}",
+            f"{row['completion_time']:.1f}" if row["completion_time"] else "",
             f"{row['mean_return']:.1f}",
             f"{row['mean_speed']:.1f}",
             f"{row['override_rate']:.0%}",
         )
         for row in rows
     ]
-    print_table(title, ("Driver", "Gate", "Crashes", "95% range", "Return", "m/s", "Gated"), cells)
+    print_table(title, ("Driver", "Gate", "Crashes", "95% range", "Done", "In s", "Return", "m/s", "Gated"), cells)
