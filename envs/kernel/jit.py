@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
 
 from hitl.envs.files import cache_folder
 
@@ -45,6 +45,19 @@ def _compile(function: F, **options: Any) -> F:
         numba.config.CACHE_DIR = users_folder
 
 
+def _widened(kind: Any) -> Any:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.Tuple([_widened(each) for each in kind])
+    return types.int64 if isinstance(kind, types.Integer) and kind.signed else types.unliteral(kind)
+
+
+def _for_any_constant(dispatcher: Any) -> Any:
+    """numba would compile a function again for each constant, and each width of integer, that it is called with."""
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(_widened, kinds)), named)
+    return dispatcher
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL."""
     return _compile(function, nogil=True)
@@ -52,12 +65,12 @@ def kernel(function: F) -> F:
 
 def part(function: F) -> F:
     """Compile a function that only other compiled functions call."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _for_any_constant(_compile(function, no_cpython_wrapper=True))
 
 
 def inlined(function: F) -> F:
     """A `part` on the hottest path, where the call would cost as much as the body."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+    return _for_any_constant(_compile(function, no_cpython_wrapper=True, forceinline=True))
 
 
 class _CompileNotice(event.Listener):
