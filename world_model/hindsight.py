@@ -21,7 +21,7 @@ from hitl.world_model.pedals import LEAST, MOST, find_pace
 from hitl.world_model.placing import STANDING, blank_worlds, place
 
 CLUE = record(
-    ways="4i2",  # the lanes that the driver could be steering for, the likeliest first
+    ways="4i2",  # the lanes that the driver could be steering for
     way_count="i2",  # 0 if it follows none
     miss="f4",  # m, of the best replay of its steering
     slowest="f4",  # m/s: the range of its target speed
@@ -103,6 +103,15 @@ def _wreck_chance(cars: Records, count: int, me: int, seen: Record, period: floa
 
 
 @part
+def _read_pose(lanes: Records, car: Record, clue: Record) -> None:
+    """With no history. In a bend, one pose cannot tell a lane change from a car that has yet to settle."""
+    aim(lanes, car, 0.0)
+    clue.ways[0], clue.ways[1] = car.lane, car.target_lane
+    clue.way_count = 0 if car.kind == DIRECT else 1 + (car.target_lane != car.lane)
+    clue.slowest, clue.fastest = max(car.speed - SPEED_DOUBT, STANDING), max(car.speed + SPEED_DOUBT, STANDING)
+
+
+@part
 def _read_moment(road: Records, moment: Record, world: Record, cars: Records, scratch: Records, clues: Records) -> None:
     (lanes, rules), (ego, objects), held = road, moment, scratch[2]
     place(lanes, rules, moment, math.inf, world, cars)
@@ -111,9 +120,7 @@ def _read_moment(road: Records, moment: Record, world: Record, cars: Records, sc
         if car.kind == IDM and not math.isnan(seen.past[0, X]):
             find_ways(road, seen, car.lane, scratch, clue)
         if car.kind == IDM and clue.way_count == 0:
-            aim(lanes, car, 0.0)
-            clue.ways[0], clue.way_count = car.target_lane, car.kind != DIRECT
-            clue.slowest, clue.fastest = max(car.speed - SPEED_DOUBT, STANDING), max(car.speed + SPEED_DOUBT, STANDING)
+            _read_pose(lanes, car, clue)
     _relive(road, moment, world, cars, held, clues)
     interval, since = right_of_way_clock(rules, ego.time)
     puzzles, known = 0.0, 0

@@ -19,10 +19,9 @@ WIDEST = 0.5  # of the speed limit: the most that a target speed is taken to exc
 
 @part
 def stands_in_junction(lanes: Records, car: Record) -> bool:
-    """Whether a car has all but stopped with its nose in the crossing traffic."""
+    """Whether a car has all but stopped in the crossing traffic, or just beyond, where those ahead may roll back."""
     lane = lanes[car.lane]
-    inside = lane.exits == 1 and lane.goal == math.inf
-    return inside and car.speed < CREEPING / 2 and coordinates(lane, car.x, car.y)[0] > car.length / 2
+    return lane.exits == 1 and car.speed < CREEPING / 2 and coordinates(lane, car.x, car.y)[0] > car.length / 2
 
 
 @part

@@ -45,7 +45,7 @@ HALF_LIFE = 1.2  # s: danger after the first second fades, since the car will ha
 STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
 UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
-TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go
+TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go, or where it must not stop
 
 
 def workspace(depth: int, samples: int) -> tuple[np.ndarray, ...]:
@@ -125,13 +125,15 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     lanes, rules = road
     me = cars[0]
     front = neighbour(lanes, rules, cars, world.count, 0, me.target_lane, AHEAD)
-    if front == NONE or rules.right_of_way:  # at a junction, what is ahead is mostly crossing
+    if front == NONE or has_left(lanes, rules, me):
         return 0.0
     other = cars[front]
+    if rules.right_of_way and (lanes[me.lane].exits > 1 or me.cos * other.cos + me.sin * other.sin < 0.7):
+        return 0.0  # the ego can still wait, or what is ahead is crossing
     gap, closing = spacing(rules, me, other, AHEAD)
     if closing <= 0:
         return 0.0
-    cannot_match = me.speed - closing < rules.target_speeds[0]
+    cannot_match = me.speed - closing < rules.target_speeds[0] or rules.right_of_way
     return UNRESOLVED * max(1 - gap / (closing * (TRAPPED_SECONDS if cannot_match else TERMINAL_SECONDS)), 0.0)
 
 
