@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("roads", nargs="*", default=ROADS)
     parser.add_argument("--preset", default="default")
     parser.add_argument("--episodes", type=int, default=1000, help="of each evaluation")
-    parser.add_argument("--seed", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=21)
     options = parser.parse_args()
     print(HEADER)
     for road in options.roads:
