@@ -20,6 +20,7 @@ PER_LANE = 1 + PLACES * PER_VEHICLE + URGES
 SIZE = OWN + (2 * SIDE_LANES + 1) * PER_LANE
 REACH, REAR_REACH = 110.0, 50.0  # m
 LIMIT = 5.0  # no feature is larger
+VERSION = 2  # in 1, cars on an intersection's ways in could count as being on the ego's route
 
 
 @part

@@ -13,7 +13,7 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.storage import get_dataset_path
 
 from hitl.envs.errors import HitlError
-from hitl.export.dataset import SCENARIO_KEY
+from hitl.export.dataset import SCENARIO_KEY, VERSION_KEY
 
 MAX_STEPS = 1_000_000
 MAX_METADATA = 10**7  # bytes
@@ -35,6 +35,7 @@ class Dataset:
     observation_space: gym.Space
     action_space: gym.Space
     episodes: list[Episode]
+    version: object  # of our agent's observation, in a dataset that we exported
 
 
 def read_dataset(source: Path | str) -> Dataset:
@@ -49,8 +50,9 @@ def read_dataset(source: Path | str) -> Dataset:
         if max(metadata["total_steps"], metadata["total_episodes"]) > MAX_STEPS:
             raise ValueError(f"it has more than the limit of {MAX_STEPS:,} steps")
         storage = MinariStorage.read(data)
-        episodes = list(_episodes(storage))
-        return Dataset(data.parent, _scenario(metadata), storage.observation_space, storage.action_space, episodes)
+        spaces, episodes = (storage.observation_space, storage.action_space), list(_episodes(storage))
+        version = metadata.get(VERSION_KEY, 1 if SCENARIO_KEY in metadata else None)
+        return Dataset(data.parent, _scenario(metadata), *spaces, episodes, version)
 
 
 def _find(source: Path | str) -> Path:

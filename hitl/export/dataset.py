@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from hitl.agents.observation import observation_space, observe
+from hitl.agents.observation import VERSION, observation_space, observe
 from hitl.annotation.labels import Label
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import ACTORS, Steps
@@ -23,6 +23,7 @@ from hitl.run import Run
 VERDICTS = ("good", "bad")
 NONE = -1
 SCENARIO_KEY = "hitl_scenario"  # in the dataset's metadata: all of a run's scenario settings, which an EnvSpec lacks
+VERSION_KEY = "hitl_observation"
 
 
 def write_dataset(
@@ -35,7 +36,7 @@ def write_dataset(
     storage = MinariStorage.new(data, observation_space(road), scenario.template.action_space, _spec(run))
     names = {"action_names": road.actions, "actor_names": ACTORS, "label_names": VERDICTS}
     told = {"dataset_id": name, "minari_version": minari.__version__, "description": description}
-    storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"]})
+    storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"], VERSION_KEY: VERSION})
     observations: Any = observe(steps.scene)
     actions: Any = np.array([road.to_stock(action) for action in steps.table["executed"]], storage.action_space.dtype)
     infos = _infos(steps, labelled)

@@ -1,6 +1,7 @@
 import json
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import highway_env  # noqa: F401
@@ -128,3 +129,13 @@ def test_what_is_no_dataset_is_refused(episodes, store, tmp_path):
     edit_metadata(dataset, lambda metadata: metadata.update(total_steps=10**9))
     with pytest.raises(hitl.HitlError, match="limit of 1,000,000 steps"):
         hitl.import_demonstrations(tmp_path / "run", dataset)
+
+
+def test_an_intersection_exported_with_the_first_observation_is_checked_by_its_rewards(tmp_path):
+    config = {"scenario": {"name": "intersection"}, "demonstration": {"steps": 40}}
+    run = hitl.train(tmp_path / "run", config=config, until="demonstrate")
+    dataset = Path(hitl.export_run(run, only="minari")["minari"][0])
+    assert hitl.import_demonstrations(tmp_path / "new", dataset)["checked"] == ["rewards", "first observations"]
+    edit_metadata(dataset, lambda metadata: metadata.pop("hitl_observation"))
+    result = hitl.import_demonstrations(tmp_path / "old", dataset)
+    assert (result["checked"], result["steps"]) == (["rewards"], 40)
