@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, types
+from numba.core import event
 
 from hitl.envs.files import cache_folder
 
@@ -46,6 +46,7 @@ def _compile(function: F, **options: Any) -> F:
 
 
 def _widened(kind: Any) -> Any:
+    types: Any = numba.types  # its stubs lack these
     if isinstance(kind, types.BaseAnonymousTuple):
         return types.Tuple([_widened(each) for each in kind])
     return types.int64 if isinstance(kind, types.Integer) and kind.signed else types.unliteral(kind)
