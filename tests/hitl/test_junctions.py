@@ -43,6 +43,13 @@ def test_the_gate_saves_a_reckless_driver(env_id):
     assert gated["mean_speed"] > 0.5 * alone["mean_speed"]
 
 
+@pytest.mark.parametrize(("env_id", "completed"), [("roundabout-v1", 0.85), ("intersection-v2", 0.55)])
+def test_a_reckless_driver_gets_through_a_junction_behind_the_gate(env_id, completed):
+    found = figures(env_id, GATED, ConstantDriver("FASTER"), 100)
+    assert found["crashes"] <= 1
+    assert found["success_rate"] >= completed
+
+
 @pytest.mark.parametrize("env_id", ["roundabout-v1", "exit-v1"])
 def test_the_simulated_driver_gets_the_task_done_before_time_is_up(env_id):
     found = figures(env_id, UNGATED, SimulatedExpert(PhysicsModel()), 16)
