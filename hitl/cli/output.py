@@ -34,9 +34,10 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
     """Print a table whose cells are plain text, never markup or terminal codes. A long one is cut short."""
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    heads = [Column(name, overflow="fold") for name in columns]
+    table = Table(*heads, title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     rows = list(rows)
     for row in rows[:MAX_ROWS]:
         table.add_row(*map(plain, row))

@@ -134,15 +134,15 @@ def _print_summary(folder: Path, summary: dict[str, Any]) -> None:
         f"{explored['oracle_queries']:,} oracle queries; {explored['imagined_steps']:,} imagined decisions"
     )
     if summary["evaluation"]:
-        _print_evaluation("Unseen episodes", summary["evaluation"])
+        _print_evaluation(f"Unseen episodes, {summary['backend']} back end", summary["evaluation"])
         print(f"Report: {folder / 'report.html'}")
 
 
 def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
     cells = [
         (
-            row["policy"] + " (stock)" * (row["backend"] == "stock"),
-            row["gate"],
+            row["policy"],
+            row["gate"] + f", {row['backend']}" * (row["backend"] != rows[0]["backend"]),
             f"{row['crashes']}/{row['episodes']}",
             "{:.1%}-{:.1%}".format(*row["crash_interval"]),
             f"{row['success_rate']:.0%}",
