@@ -56,6 +56,7 @@ CASES = [
     Case("calibrate", "200 episodes", "hitl calibrate run1 --miss-rate 0.001 --episodes {n}", RUN, 200),
     Case("takeover", "50 episodes a point", "hitl takeover default --episodes {n}", DEFAULT, 50),
     Case("Run.guard", "20 vehicles", "call guard {s}", DEFAULT),
+    Case("Run.guard at junctions", "", "call guard_junctions 1", DEFAULT),
     Case("Run.observe, Run.agent", "20 vehicles", "call observe {s}", RUN),
     Case("hitl.make_vec", "256 environments", "call make_vec {s}"),
     Case("hitl.load", "a quick run", "call load {s}", RUN),

@@ -34,7 +34,7 @@ def dqn_recipe(steps):
     return f"{timed(lambda: model.learn(steps)) * DQN_STEPS / steps:.0f} s for {DQN_STEPS:,} steps, from {steps:,}"
 
 
-def guard(scale):
+def guard(scale, road="highway-fast-v0"):
     """The time that `guard` adds to a step of a random driver. Stock highway-env is slow among many cars."""
     import gymnasium as gym
     import highway_env  # noqa: F401
@@ -44,10 +44,10 @@ def guard(scale):
             self.reached = time.perf_counter()
             return super().step(action)
 
-    inner, spent = Stopwatch(gym.make("highway-fast-v0", config={"vehicles_count": 20 * scale})), []
+    inner, spent = Stopwatch(gym.make(road, config={"vehicles_count": 20 * scale})), []
     env = hitl.load("default").guard(inner)
     env.reset(seed=777)
-    for action in np.random.default_rng(0).integers(5, size=10 + (1000 if scale == 1 else 20)):
+    for action in np.random.default_rng(0).integers(env.action_space.n, size=10 + (1000 if scale == 1 else 20)):
         start = time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         spent.append(1000 * (inner.reached - start))
@@ -56,6 +56,10 @@ def guard(scale):
     return "median {:.2f} ms, 99th percentile {:.2f} ms of {:,}".format(
         *np.percentile(spent[10:], (50, 99)), len(spent) - 10
     )
+
+
+def guard_junctions(scale):
+    return "; ".join(f"{road}: {guard(scale, road)}" for road in ("roundabout-v1", "intersection-v2"))
 
 
 def observe(scale):
@@ -73,7 +77,7 @@ def observe(scale):
 def make_vec(scale):
     batch = hitl.make_vec("highway-fast-v0", num_envs=256 * scale)
     batch.reset(seed=777)
-    plans = np.random.default_rng(0).integers(5, size=(200, batch.num_envs))
+    plans = np.random.default_rng(0).integers(env.action_space.n, size=(200, batch.num_envs))
     batch.step(plans[0])
     return f"{plans.size / timed(lambda: [batch.step(actions) for actions in plans]):,.0f} steps/s"
 

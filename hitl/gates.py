@@ -9,7 +9,7 @@ from hitl.agents.drivers import Policy
 from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
 from hitl.world_model.facts import pace
-from hitl.world_model.futures import Futures, WorldModel, every_action
+from hitl.world_model.futures import Futures, WorldModel
 from hitl.world_model.risk import AnomalyPredictor, Risk
 
 Mode = Literal["self", "intervention", "joint", "off"]
@@ -35,8 +35,10 @@ class Assessment:
 
     def of_all(self, rows: np.ndarray) -> np.ndarray:
         """(rows, actions): the risk of every action."""
-        missing = rows[np.isnan(self.known[rows]).any(axis=1)]
-        self._score(missing, every_action(self.scene)[missing])
+        missing = np.isnan(self.known[rows])
+        counts = missing.sum(axis=1)
+        for count in np.unique(counts[counts > 0]):
+            self._score(rows[counts == count], np.nonzero(missing[counts == count])[1].reshape(-1, count))
         return self.known[rows]
 
     def least_risky(self, rows: np.ndarray, threshold: float = 0.0, near: np.ndarray | None = None) -> np.ndarray:
