@@ -77,7 +77,7 @@ def observe(scale):
 def make_vec(scale):
     batch = hitl.make_vec("highway-fast-v0", num_envs=256 * scale)
     batch.reset(seed=777)
-    plans = np.random.default_rng(0).integers(env.action_space.n, size=(200, batch.num_envs))
+    plans = np.random.default_rng(0).integers(5, size=(200, batch.num_envs))
     batch.step(plans[0])
     return f"{plans.size / timed(lambda: [batch.step(actions) for actions in plans]):,.0f} steps/s"
 
