@@ -75,7 +75,8 @@ def _explained(error: Exception) -> str | None:
     from hitl.plugins import own_failure
 
     if failure := own_failure(error):
-        return f"Your own code failed:\n{failure}\nFinished work is saved. Correct it and run the same command again."
+        # The cause comes last, as in a traceback: a sweep reports a failed run's last line.
+        return f"Your own code failed. Finished work is saved: correct this and run the same command again.\n{failure}"
     if isinstance(error, MemoryError):
         return "There is not enough memory. Finished work is saved. Close other programs, or ask for less at once."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
