@@ -96,7 +96,7 @@ def test_a_sweep_outlives_a_worker_and_a_failed_run_and_resumes_with_the_same_re
 
     finished, failed = result["runs"]
     assert (finished["status"], failed["status"]) == ("finished", "failed") and "the wheel came off" in failed["error"]
-    assert "Traceback" in (out / "failures" / f"{failed['name']}.log").read_text()
+    assert 'parts.py", line' in (out / "failures" / f"{failed['name']}.log").read_text()
     assert [group["runs"] for group in result["comparison"]["groups"]] == [[finished["path"]]]
     assert json.loads((out / "sweep.json").read_text())["failed"] == 1
 
