@@ -120,11 +120,11 @@ def _action_numbers(episode: Episode, data: Dataset, scenario: Scenario) -> np.n
 
 def _start_check(data: Dataset, scenario: Scenario) -> StartCheck | None:
     """Rewards say little about the traffic, so first observations are compared too, where they are of a known kind."""
-    stock = scenario.make_stock()
     if data.version == 1 and scenario.road.rules["right_of_way"][0]:
         return None  # our agent has since come to see intersections differently
     if data.observation_space == observation_space(scenario.road):
         return lambda episode, steps: _alike(episode.start, observe(steps.scene[0])[0])
+    stock = scenario.make_stock()
     same_options = data.scenario.get("config", {}).get("observation") == scenario.config.get("observation")
     if (
         same_options

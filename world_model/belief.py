@@ -4,7 +4,7 @@ import math
 
 from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, LATERAL_LAG, braking
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.lanes import clamp, coordinates
+from hitl.envs.kernel.lanes import clamp, coordinates, has_lane
 from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
@@ -35,7 +35,7 @@ def aim(lanes: Records, car: Record, doubt: float) -> None:
     drift = car.speed * math.sin(angle) * LATERAL_LAG
     side = 1 if drift > 0 else -1
     leaving = side * across > -0.5 and abs(drift) > 0.3  # and not still arriving from the lane before
-    if leaving and side * (across + drift) > 1.1 + doubt and 0 <= lane.number + side < lane.count:
+    if leaving and side * (across + drift) > 1.1 + doubt and has_lane(lane, side):
         car.target_lane = car.lane + side
 
 
@@ -84,10 +84,8 @@ def _bears_down(ego: Record, car: Record) -> bool:
 def _vary(car: Record, draw: Record, strange: float, blur: float) -> None:
     """Neither the model of drivers nor, as far as `blur` says, the sensor is exact."""
     shared, sample = draw[0], draw[1]
-    key, meekness = (
-        mix(mix(shared, car.id), sample),
-        (keyed_uniform(shared, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1,
-    )
+    key = mix(mix(shared, car.id), sample)
+    meekness = (keyed_uniform(shared, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1
     car.x += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.cos
     car.y += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.sin
     car.speed += blur * MOTION_DOUBT * keyed_normal(key, 7)

@@ -4,7 +4,7 @@ import math
 
 from hitl.envs.kernel.drivers import steer
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.lanes import coordinates, follow_road, heading_at, wrap
+from hitl.envs.kernel.lanes import coordinates, follow_road, has_lane, heading_at, wrap
 from hitl.envs.kernel.state import CAR_LENGTH, IDM
 from hitl.envs.kernel.traffic import move
 from hitl.envs.scene import HEADING, SPEED, X, Y
@@ -18,11 +18,8 @@ CHANGE_TIMES = 5  # in a decision, at which a lane change is tried
 @part
 def travelled(seen: Record) -> float:
     """The signed length of the arc that an OBJECT drove in the last decision."""
-    dx, dy, half_turn = (
-        seen.x - seen.past[0, X],
-        seen.y - seen.past[0, Y],
-        wrap(seen.heading - seen.past[0, HEADING]) / 2,
-    )
+    dx, dy = seen.x - seen.past[0, X], seen.y - seen.past[0, Y]
+    half_turn = wrap(seen.heading - seen.past[0, HEADING]) / 2
     chord = math.copysign(math.hypot(dx, dy), dx * math.cos(seen.heading) + dy * math.sin(seen.heading))
     return chord * (1 + half_turn**2 / 6)
 
@@ -52,7 +49,7 @@ def _replay(road: Records, seen: Record, ghost: Record, story: Record, misses: R
         if lanes[ghost.target_lane].first != lane.first:
             widest = max(widest, lane.exits)
         if tick == when:
-            if not 0 <= lanes[ghost.target_lane].number + side < lanes[ghost.target_lane].count:
+            if not has_lane(lanes[ghost.target_lane], side):
                 return widest
             ghost.target_lane += side
         ghost.slip = steer(lanes[ghost.target_lane], ghost)

@@ -7,7 +7,7 @@ import numpy as np
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
-from hitl.envs.kernel.neighbours import AHEAD, BEHIND, neighbour, spacing
+from hitl.envs.kernel.neighbours import AHEAD, BEHIND, SAME_WAY, neighbour, spacing
 from hitl.envs.kernel.state import NONE, OBSTACLE, record
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
@@ -54,7 +54,7 @@ def _gap(lanes: Records, rules: Record, world: Record, cars: Records, side: int)
     if index == NONE:
         return math.inf, 0.0, math.inf
     other = cars[index]
-    if rules.right_of_way and me.cos * other.cos + me.sin * other.sin < 0.7:
+    if rules.right_of_way and me.cos * other.cos + me.sin * other.sin < SAME_WAY:
         return math.inf, 0.0, math.inf  # it is crossing, which other facts cover
     gap, closing = spacing(rules, me, other, side)
     return gap, closing, gap / closing if closing > 0 else math.inf

@@ -61,7 +61,7 @@ def _note_pressures(road: Records, world: Record, cars: Records, me: int, instan
     )
     for way in clue.ways[: clue.way_count]:
         if way != car.lane:
-            front = neighbour(lanes, rules, cars, world.count, me, way + 0, AHEAD)
+            front = neighbour(lanes, rules, cars, world.count, me, way, AHEAD)
             most = max(most, braking(lanes, rules, cars, car, car, front))
     choose_lane(lanes, rules, cars, world.count, me, least)
     tempted, car.target_lane = car.target_lane != car.lane, car.lane

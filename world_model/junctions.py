@@ -7,7 +7,7 @@ from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
 from hitl.envs.kernel.random import keyed_uniform, mix
-from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND
+from hitl.envs.kernel.right_of_way import check_interval
 from hitl.envs.kernel.state import CIRCULAR, DIRECT, MAX_ROUTE
 
 CREEPING = 3.0  # m/s
@@ -34,7 +34,7 @@ def course_error(lane: Record, car: Record, along: float) -> float:
 @part
 def right_of_way_clock(rules: Record, time: float) -> tuple[int, int]:
     """Ticks from one check of the right of way to the next, and since the last. The ego's own clock tells both."""
-    interval = max(int(1 / rules.dt / CHECKS_A_SECOND), 1)
+    interval = check_interval(rules)
     return interval, round((WARM_UP + time) / rules.dt) % interval
 
 

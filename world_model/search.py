@@ -13,7 +13,7 @@ from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import room_to_edge
-from hitl.envs.kernel.neighbours import AHEAD, neighbour, spacing
+from hitl.envs.kernel.neighbours import AHEAD, SAME_WAY, neighbour, spacing
 from hitl.envs.kernel.state import (
     DIRECT,
     FASTER,
@@ -128,7 +128,7 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
     if front == NONE or has_left(lanes, rules, me):
         return 0.0
     other = cars[front]
-    if rules.right_of_way and (lanes[me.lane].exits > 1 or me.cos * other.cos + me.sin * other.sin < 0.7):
+    if rules.right_of_way and (lanes[me.lane].exits > 1 or me.cos * other.cos + me.sin * other.sin < SAME_WAY):
         return 0.0  # the ego can still wait, or what is ahead is crossing
     gap, closing = spacing(rules, me, other, AHEAD)
     if closing <= 0:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
+from hitl.envs.kernel.lanes import clamp, coordinates, has_lane, heading_at, wrap
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, lead, neighbour
 from hitl.envs.kernel.state import NONE, OBSTACLE
 from hitl.envs.scene import SPEED, Scene
@@ -46,11 +46,6 @@ def follows_lane(lanes: Records, car: Record) -> bool:
     """Whether the network speaks for this object. Any other carries straight on, or stands."""
     _, across, angle = lane_pose(lanes, car)
     return car.kind != OBSTACLE and abs(angle) < math.pi / 2 and abs(across) < lanes[car.lane].width
-
-
-@part
-def has_lane(lane: Record, side: int) -> bool:
-    return 0 <= lane.number + side < lane.count
 
 
 @part

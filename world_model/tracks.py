@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, position
+from hitl.envs.kernel.lanes import clamp, coordinates, has_lane, heading_at, position
 from hitl.envs.kernel.neighbours import AHEAD, lead, neighbour
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import MAX_SPEED, NONE
@@ -23,7 +23,6 @@ from hitl.world_model.surroundings import (
     SURGE,
     first_rows,
     follows_lane,
-    has_lane,
     lane_pose,
     surroundings,
 )

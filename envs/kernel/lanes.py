@@ -66,6 +66,11 @@ def covers(lane: Record, along: float, across: float, margin: float) -> bool:
 
 
 @part
+def has_lane(lane: Record, side: int) -> bool:
+    return 0 <= lane.number + side < lane.count
+
+
+@part
 def reachable(lane: Record, car: Record) -> bool:
     along, across = coordinates(lane, car.x, car.y)
     return not lane.forbidden and abs(across) <= 2 * lane.width and 0 <= along < lane.length + CAR_LENGTH

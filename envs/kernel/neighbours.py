@@ -9,6 +9,7 @@ from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, clamp, coordinates, covers
 from hitl.envs.kernel.state import NONE
 
 AHEAD, BEHIND = 1, -1
+SAME_WAY = 0.7  # cosine of the angle between two cars, above which one follows the other and does not cross it
 
 
 @inlined

@@ -11,6 +11,12 @@ LOOK_STEP = 0.25  # s
 LOOK_STEPS = 11
 
 
+@inlined
+def check_interval(rules: Record) -> int:
+    """Ticks from one check of the right of way to the next."""
+    return max(int(1 / rules.dt / CHECKS_A_SECOND), 1)
+
+
 @part
 def _foresee(lanes: Records, car: Record, time: float) -> None:
     """Note where a car will be along its route at its present speed."""

@@ -7,7 +7,7 @@ from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, SPEED_LAG, drive_traffi
 from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import follow_road, locate
 from hitl.envs.kernel.neighbours import at, rerank
-from hitl.envs.kernel.right_of_way import CHECKS_A_SECOND, enforce_right_of_way
+from hitl.envs.kernel.right_of_way import check_interval, enforce_right_of_way
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE
 
 
@@ -101,7 +101,7 @@ def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
     world.ticks += 1
     if rules.right_of_way:
         world.since_right_of_way += 1
-        if world.since_right_of_way >= int(1 / rules.dt / CHECKS_A_SECOND):
+        if world.since_right_of_way >= check_interval(rules):
             world.since_right_of_way = 0
             enforce_right_of_way(lanes, cars, count)
     size, fastest = 0.0, 0.0

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.drivers import LATERAL_LAG
+from hitl.envs.kernel.neighbours import SAME_WAY
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH
 from hitl.takeover.moment import Moment
 from hitl.takeover.routes import IN_LANE, places_along
-from hitl.takeover.watch import SAME_WAY
 
 TOUCHING = 0.1  # m; the least gap, so that ratios stay finite
 ROLLING = 0.1  # m/s; the least speed, likewise

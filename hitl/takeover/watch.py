@@ -5,6 +5,7 @@ import numpy as np
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates
+from hitl.envs.kernel.neighbours import SAME_WAY
 from hitl.envs.kernel.state import NONE, record
 
 # What one decision brought. A crash is dated and blamed at the first contact, before the cars are thrown about.
@@ -12,7 +13,6 @@ WATCH = record(
     **dict.fromkeys(("gap", "crash_time", "impact_speed"), "f8"),
     **dict.fromkeys(("crashed", "from_behind", "terminated", "truncated", "success"), "?"),
 )
-SAME_WAY = 0.7  # cosine of the angle between two cars, above which one follows the other and does not cross it
 
 
 def fresh_watches(count: int) -> np.ndarray:
