@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TREE := build/tree
-FOLDERS := agents annotation envs world_model
 
 .PHONY: install run browser test lint fresh
 
@@ -28,10 +26,8 @@ test: browser
 fresh: install
 	$(BIN)/python experiments/fresh_install.py
 
-# mypy and import-linter read the folders where they install: inside `hitl`.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf $(TREE) && mkdir -p $(TREE) && cp -rp hitl $(TREE) && cp -rp $(FOLDERS) $(TREE)/hitl
-	cd $(TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy hitl
-	cd $(TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
+	$(BIN)/mypy -p hitl
+	$(BIN)/lint-imports --no-cache

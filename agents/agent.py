@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from hitl.agents.observation import observation_space, observe
-from hitl.envs.files import replacing
+from hitl.core.files import replacing
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hitl.envs.controls import WHEEL
 from hitl.envs.scene import Scene
-from hitl.world_model.facts import pace
+from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel, every_action
 from hitl.world_model.risk import TOLERATED
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from gymnasium.spaces import Box
 
-from hitl.agents.wayfinding import EXTRA, straighten
+from hitl.agents.route_features import EXTRA, straighten
 from hitl.envs.kernel.drivers import LATERAL_LAG
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap

@@ -4,12 +4,13 @@ import logging
 from functools import cache
 from typing import Literal
 
-from hitl.envs.compiled import CompiledSimulator, why_not_compiled
+from hitl.envs.compiled.simulator import CompiledSimulator, why_not_compiled
+from hitl.envs.highway.simulator import StockSimulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
-from hitl.envs.stock import StockSimulator
 
 Backend = Literal["compiled", "stock"]
+BATCH = {"compiled": 512, "stock": 8}  # episodes side by side
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 from hitl.envs.kernel.state import CAR_LENGTH
 
 PEDAL, WHEEL = range(2)

@@ -11,9 +11,8 @@ from highway_env.envs.intersection_env import IntersectionEnv
 from highway_env.envs.two_way_env import TwoWayEnv
 from highway_env.road.regulation import RegulatedRoad
 
-from hitl.envs.clips import Marking
+from hitl.core.errors import HitlError
 from hitl.envs.controls import Controls
-from hitl.envs.errors import HitlError
 from hitl.envs.goals import ends_at_goal, goals_of
 from hitl.envs.kernel.state import (
     CAR_LENGTH,
@@ -27,6 +26,7 @@ from hitl.envs.kernel.state import (
     RULES,
     SINE,
 )
+from hitl.envs.render.clips import Marking
 
 
 @dataclass(frozen=True)

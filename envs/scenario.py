@@ -15,8 +15,8 @@ import gymnasium as gym
 from highway_env.envs.common import action as stock_actions
 from highway_env.envs.common import observation as stock_observations
 
-from hitl.envs.constants import OwnConstants
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
+from hitl.envs.highway.constants import OwnConstants
 from hitl.envs.road import Driver, Road, read_road
 from hitl.envs.sensor import Noise
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hitl.envs.clips import Clip
-from hitl.envs.files import replacing
+from hitl.core.files import replacing
 from hitl.envs.kernel.state import POSE_FIELDS, record
+from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
 from hitl.envs.scene import OBJECT, Scene
 from hitl.envs.simulator import WAIT

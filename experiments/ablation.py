@@ -14,16 +14,16 @@ from scipy.stats import binomtest
 
 import hitl
 from hitl.agents.drivers import ConstantDriver, Policy, RandomDriver
-from hitl.annotation.samples import Samples
-from hitl.annotation.simulated import DEFAULT_RULES, SimulatedLabeller
-from hitl.driving import UNGATED, Drive, Shield
+from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.labels.simulated import DEFAULT_RULES, SimulatedLabeller
 from hitl.envs.backends import make_simulator
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.avoid import read_rule
-from hitl.world_model.descriptions import NAMES
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import SafeSelfExploration
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.learned import LearnedModel
-from hitl.world_model.predictor import LabelledPredictor, fit_predictor
+from hitl.world_model.language.descriptions import NAMES
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.learned.model import LearnedModel
+from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
 FEW = 20  # labels

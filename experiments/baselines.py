@@ -14,17 +14,17 @@ import numpy as np
 from headline import FIRST_EPISODE, pooled
 
 import hitl
-from hitl import seeds
 from hitl.agents.agent import Agent
-from hitl.agents.imitation import imitate, only
-from hitl.agents.reinforcement import Lesson, reinforce
-from hitl.driving import UNGATED, Drive, Shield
+from hitl.agents.learners.imitation import imitate, only
+from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.envs import seeds
 from hitl.envs.scene import Scene
-from hitl.folder import read_json
-from hitl.gates import Decision
-from hitl.metrics import wilson
-from hitl.seeds import Purpose
-from hitl.stages.learn import learning_reward
+from hitl.envs.seeds import Purpose
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import Decision
+from hitl.gating.metrics import wilson
+from hitl.storage.folder import read_json
+from hitl.training.stages.learn import learning_reward
 from hitl.world_model.risk import CollisionsOnly
 
 ROUNDS, QUERIES, UPDATES, MEMBERS = 6, 2000, 400, 3

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from hitl.cockpit.journal import Journal
+from hitl.storage.journal import Journal
 
 KEYS, GAP = 18, 1.37  # s apart: each has a decision to itself, and falls in another part of it
 PROBE = """

@@ -12,14 +12,14 @@ from headline import FIRST_EPISODE, pooled
 import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.drivers import RandomDriver
-from hitl.agents.reinforcement import Lesson, reinforce
-from hitl.config import ScenarioSettings
-from hitl.driving import UNGATED, Drive
+from hitl.agents.learners.reinforcement import Lesson, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
-from hitl.evaluation import measure
-from hitl.scenarios import make_scenario
+from hitl.gating.driving import UNGATED, Drive
+from hitl.storage.config import ScenarioSettings
+from hitl.storage.scenarios import make_scenario
+from hitl.training.evaluation import measure
 
 OTHER_DRIVERS = {
     "IDM with the intersection's constants": Driver(6.0, 3.0, 7.0),

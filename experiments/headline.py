@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import hitl
-from hitl.folder import read_json, write_json
-from hitl.metrics import wilson
+from hitl.gating.metrics import wilson
+from hitl.storage.folder import read_json, write_json
 
 FIRST_EPISODE = 1_000_000  # nothing was tuned on these
 

@@ -29,7 +29,7 @@ from hitl.annotation.images.embedding import _pack, _pack_all, embed_phrases, un
 from hitl.annotation.images.encoder import OpenClip, load_encoder
 from hitl.annotation.images.pictures import Picture, gather, to_bytes
 from hitl.annotation.images.vocabulary import Vocabulary
-from hitl.curation import _surprise
+from hitl.curation.tools import _surprise
 from hitl.world_model.defaults import IMAGE_MODEL
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "images"

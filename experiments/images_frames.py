@@ -13,13 +13,13 @@ from label_rules import HELD_OUT
 from labels import ENCODER, MODEL, NOISE, demonstrations, drive_randomly, row
 from PIL import Image
 
-from hitl.annotation.flagging import flag
+from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.flagging.selection import flag
 from hitl.annotation.images.embedding import embed_frames
-from hitl.annotation.samples import Samples
 from hitl.world_model.defaults import IMAGE_MODEL
-from hitl.world_model.frames import Camera
 from hitl.world_model.futures import Futures
-from hitl.world_model.predictor import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.frames import Camera
+from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.risk import TOLERATED, CollisionsOnly
 
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]  # FACTS (n,) and poses (n, objects, 2 or more) to bad (n,)

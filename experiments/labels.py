@@ -13,24 +13,24 @@ from cyclopts import App
 from label_rules import DEMANDING, HELD_OUT, TUNING, UNSENSED, WORDS, Notion
 
 from hitl.agents.drivers import LapsingDriver, RandomDriver, SimulatedExpert
-from hitl.annotation.candidates import gather
-from hitl.annotation.flagging import choose, flag, reasons
-from hitl.annotation.samples import Samples
-from hitl.driving import UNGATED, Drive, Shield
+from hitl.annotation.flagging.candidates import gather
+from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.flagging.selection import choose, flag, reasons
+from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
-from hitl.envs.errors import HitlError
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.avoid import read_rule
-from hitl.world_model.encoders import SentenceEncoder
-from hitl.world_model.facts import FACTS, observed_facts
-from hitl.world_model.grounding import ground
-from hitl.world_model.induction import induce
-from hitl.world_model.physics import PhysicsModel
-from hitl.world_model.predictor import LabelledPredictor, fit_predictor
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import SafeSelfExploration
+from hitl.world_model.facts.measures import FACTS, observed_facts
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.grounding import ground
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.predictor.induction import induce
+from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.rules import Committee, broken, in_words
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
-from hitl.world_model.rules import Committee, broken, in_words
 
 SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(), SentenceEncoder()
 SIZES = (6, 12, 24, 48, 96)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import hitl
-from hitl.envs import render
-from hitl.report.history import read_phases
-from hitl.report.overrides import explained_overrides
+from hitl.envs.render import raster
+from hitl.storage.history import read_phases
+from hitl.storage.overrides import explained_overrides
 
 run = hitl.load(sys.argv[1])
 override = max(explained_overrides(run, read_phases(run), 6), key=lambda each: each.risk)
 blocked = replace(override.predicted, caption=f"Blocked: {override.reason}")
 instead = replace(override.happened, caption=f"The gate takes {override.executed} in place of {override.proposed}.")
-render.save([blocked, instead], Path(sys.argv[2]), fps=15, smooth=True)
+raster.save([blocked, instead], Path(sys.argv[2]), fps=15, smooth=True)

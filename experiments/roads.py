@@ -12,10 +12,10 @@ from typing import Any
 from headline import FIRST_EPISODE
 
 import hitl
-from hitl import seeds
-from hitl.agents.reinforcement import Lesson, reinforce
-from hitl.driving import UNGATED, Drive
-from hitl.metrics import counts
+from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.envs import seeds
+from hitl.gating.driving import UNGATED, Drive
+from hitl.gating.metrics import counts
 from hitl.run import Run
 
 ROADS = ("merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1")

@@ -18,14 +18,14 @@ import numpy as np
 import psutil
 from label_studio_sdk import LabelStudio
 
-from hitl.annotation.labels import Task
-from hitl.annotation.store import LabelStore
+from hitl.annotation.labels.records import Task
+from hitl.annotation.labels.store import LabelStore
 from hitl.annotation.studio.form import task_data
 from hitl.annotation.studio.labeller import StudioLabeller
 from hitl.annotation.studio.server import PRIVATE_SETTINGS, PrivateServer, install
-from hitl.envs import render
-from hitl.envs.clips import Clip, Marking
-from hitl.envs.svg import svg
+from hitl.envs.render import raster
+from hitl.envs.render.clips import Clip, Marking
+from hitl.envs.render.svg import svg
 
 GOOD = [{"from_name": "verdict", "to_name": "clip", "type": "choices", "value": {"choices": ["good"]}}]
 
@@ -122,7 +122,7 @@ def main() -> None:
     for format in ("webp", "gif") if "--pictures" in sys.argv else ():
         with timed(f"300 clips as {format} on one core"):
             for number in range(300):
-                render.encode(task(number).clip(), format)
+                raster.encode(task(number).clip(), format)
     print(f"load average: {os.getloadavg()[0]:.1f}")
 
 

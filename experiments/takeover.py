@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import hitl
-from hitl.calibration import warning_scores
-from hitl.gates import Assessment
+from hitl.gating.gates import Assessment
 from hitl.takeover.compare import Comparison
 from hitl.takeover.moment import Moment, scores
 from hitl.takeover.settings import TakeoverSettings
-from hitl.world_model.conformal import conformal_threshold
+from hitl.training.calibration import warning_scores
+from hitl.world_model.predictor.conformal import conformal_threshold
 
 SPLITS, UNSAFE, FRESH = 20, 150, 1500  # calibrations, unsafe episodes in each, and fresh unsafe episodes
 MISS_RATES = (0.01, 0.05, 0.1)

@@ -13,15 +13,15 @@ import numpy as np
 from scipy.stats import binomtest
 
 from hitl.agents.drivers import LapsingDriver, Policy, RandomDriver, SimulatedExpert
-from hitl.driving import UNGATED, Drive, Shield, Turn
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.accuracy import error_by_horizon
+from hitl.gating.driving import UNGATED, Drive, Shield, Transition
+from hitl.gating.gates import SafeSelfExploration
+from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.learned import LearnedModel
-from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.learned.model import LearnedModel
+from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 AGGRESSIVE = {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"}
@@ -56,7 +56,7 @@ def crashes(scenario: Scenario, model: WorldModel, episodes: int) -> str:
     """Table cells for a random driver behind a gate that has only `model`."""
     columns: list[np.ndarray] = []
 
-    def note(turn: Turn) -> None:
+    def note(turn: Transition) -> None:
         overridden = turn.proposed != turn.decision.executed
         columns.append(np.stack([turn.outcome.crashed, overridden, turn.after.ego["speed"]]))
 

@@ -1,86 +1,22 @@
-"""`Run`: what a run folder holds, ready to use."""
+"""`Run`, `load` and `train`: everything that a user does with one run."""
 
-import math
-from collections.abc import Iterable
-from functools import cached_property, partial
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 
-from hitl.agents.drivers import Policy, SimulatedExpert
-from hitl.annotation.labels import Task
-from hitl.annotation.samples import Samples
-from hitl.config import Config
-from hitl.driving import Shield
-from hitl.envs.backends import Backend, make_simulator
-from hitl.envs.compiled import make_task, why_not_compiled
-from hitl.envs.errors import HitlError, unknown
-from hitl.envs.scenario import Scenario
-from hitl.envs.scene import Scene
-from hitl.envs.simulator import Simulator
-from hitl.envs.steps import Steps
-from hitl.folder import Folder, read_json, reading
-from hitl.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
-from hitl.parts import built, require_parts
-from hitl.plugins import is_plugin, load_class
-from hitl.scenarios import make_scenario
-from hitl.world_model.encoders import Encoder, SentenceEncoder
-from hitl.world_model.frames import Camera
-from hitl.world_model.futures import WorldModel
-from hitl.world_model.imagination import Imagination
-from hitl.world_model.lookahead import Lookahead
-from hitl.world_model.physics import PhysicsModel
-from hitl.world_model.predictor import LabelledPredictor
-from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
-from hitl.wrappers import Guard, Observe
-
-if TYPE_CHECKING:
-    from hitl.agents.agent import Agent
-    from hitl.world_model.learned import LearnedModel
+from hitl.agents.drivers import Policy
+from hitl.envs.backends import Backend
+from hitl.gating.gates import Mode
+from hitl.gating.wrappers import Guard, Observe
+from hitl.storage.config import merged, preset_settings, read_toml
+from hitl.storage.run import StoredRun
+from hitl.training.stages import Stage
 
 
-def load(path: Path | str, *, trust: bool = False, **parts: Any) -> "Run":
-    """Open a run. None of its code runs unless you `trust` it. `parts`, such as `gate=MyGate()`, replace its own."""
-    return Run(Folder(path), trust, parts)
-
-
-def code_named_by(config: Config) -> list[str]:
-    """The settings that name code from outside this package and highway-env."""
-    traffic = str(config.scenario.config.get("other_vehicles_type", "highway_env.vehicle."))
-    named = [spec for spec in config.plugins.model_dump().values() if spec]
-    named += [config.scenario.name] * is_plugin(config.scenario.name)
-    return named + [traffic] * (not traffic.startswith("highway_env.vehicle."))
-
-
-def models_named_by(config: Config) -> list[str]:
-    """The pretrained models that are not our defaults. A model's own files can name code."""
-    ours, named = ([each.labels.encoder, each.embeddings.image_encoder] for each in (Config(), config))
-    return [name for name in named if name not in ours]
-
-
-class Run:
-    """Made by `hitl.load` and `hitl.train`. Methods read the folder afresh; attributes keep what they first read."""
-
-    def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
-        self.folder, self.path, self.config = folder, folder.path, folder.config
-        self.labels = folder.labels
-        self._trust, self._given = trust, parts
-        self._parts: dict[str, Any] = {}
-        self.require_trust("run code", code_named_by(self.config))
-        require_parts(parts)
-
-    def require_trust(self, doing: str, named: list[str]) -> None:
-        if named and not self._trust:
-            raise HitlError(
-                f"{self.path} would {doing} named in its settings: {', '.join(named)}. "
-                "If you trust that, add --trust (in Python, trust=True)."
-            )
-
-    def _model(self, name: str) -> str:
-        """The name of a pretrained model, once it may be loaded."""
-        self.require_trust("load a model", [name] * (name in models_named_by(self.config)))
-        return name
+class Run(StoredRun):
+    """Made by `hitl.load` and `hitl.train`. Its methods import what is slow to load when they are first called."""
 
     def guard(self, env: gym.Env, mode: Mode = "self") -> gym.Env:
         """Wrap a highway-env environment so that any agent's actions pass the gate. Spaces are unchanged."""
@@ -101,7 +37,7 @@ class Run:
         backend: Backend | None = None,
     ) -> dict[str, Any]:
         """As `hitl evaluate`. docs/metrics.md defines the keys."""
-        from hitl.evaluation import evaluate
+        from hitl.training.evaluation import evaluate
 
         return evaluate(self, episodes, seed, gate, policy, scenario, backend)
 
@@ -113,157 +49,41 @@ class Run:
 
     def calibrate(self, miss_rate: float | None = None, episodes: int | None = None) -> dict[str, Any]:
         """As `hitl calibrate`."""
-        from hitl.calibration import calibrate_gate
+        from hitl.training.calibration import calibrate_gate
 
         return calibrate_gate(self, miss_rate, episodes)
 
-    def calibration(self) -> dict[str, Any]:
-        """That of the latest predictor. It is empty if there is none: an earlier predictor's is never used."""
-        fitted = self.folder.latest("fit.json")
-        return read_json(path) if fitted and (path := fitted.with_name("calibration.json")).exists() else {}
+    def advance(self, until: Stage = "report") -> dict[str, Any]:
+        """Do whatever is still to do, up to the next `until` stage, and return the summary."""
+        from hitl.training.pipeline import advance
 
-    @cached_property
-    def agent(self) -> "Agent":
-        """The latest agent."""
-        path = self.folder.latest_agent()
-        if path is None:
-            raise HitlError(f"{self.path} has no agent yet. Train one with: hitl run {self.path}")
-        return self.load_agent(path)
+        return advance(self, until, _write_report)
 
-    def latest_agent(self) -> "Agent":
-        """The agent as the folder has it now, or an untrained one."""
-        return self.load_agent(self.folder.latest_agent())
 
-    def load_agent(self, path: Path | None) -> "Agent":
-        """The agent stored at `path`, or an untrained one."""
-        from hitl.agents.agent import Agent
+def _write_report(run: StoredRun, summary: dict[str, Any]) -> None:
+    from hitl.report.page import write_report
 
-        settings = self.config.exploration
-        agent = Agent(self.scenario.road, settings.algorithm, settings.width, self.config.seed)
-        if path is None:
-            return agent
-        with reading(path):
-            return agent.load(path)
+    write_report(run, summary)
 
-    @cached_property
-    def scenario(self) -> Scenario:
-        return make_scenario(self.config.scenario)
 
-    def part(self, name: str) -> Any:
-        """The researcher's own object for one of `Plugins`, or None. A simulator stays a class."""
-        if name not in self._parts:
-            own, spec = self._given.get(name), getattr(self.config.plugins, name)
-            own = load_class(spec) if own is None and spec else own
-            self._parts[name] = own if own is None or name == "simulator" else built(name, own)
-        return self._parts[name]
+def load(path: Path | str, *, trust: bool = False, **parts: Any) -> Run:
+    """Open a run. None of its code runs unless you `trust` it. `parts`, such as `gate=MyGate()`, replace its own."""
+    return Run.at(path, trust=trust, **parts)
 
-    def simulator(self, count: int) -> Simulator:
-        if own := self.part("simulator"):
-            return built("simulator", own, self.scenario, count)
-        return make_simulator(self.scenario, count, self.config.scenario.backend)
 
-    @property
-    def can_imagine(self) -> bool:
-        """Imagined episodes need a compiled reward."""
-        return why_not_compiled(self.scenario) is None and not self.part("simulator")
+def train(
+    path: Path | str,
+    *,
+    preset: str | None = None,
+    config: Path | str | Mapping[str, Any] | None = None,
+    until: Stage = "report",
+    trust: bool = False,
+    **parts: Any,
+) -> Run:
+    """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace ours."""
+    from hitl.storage.opening import open_run
 
-    def imagination(self, count: int) -> Simulator:
-        """Episodes inside the physics world model, which start from the run's recorded scenes."""
-        recorded = [steps for steps in (self.demonstrations(), self.exploration()) if steps is not None]
-        starts = Scene.concatenate([steps.scene[steps.decisions] for steps in recorded])
-        return Imagination(make_task(self.scenario), starts, count)
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        return self.part("encoder") or SentenceEncoder(self._model(self.config.labels.encoder))
-
-    @cached_property
-    def physics(self) -> PhysicsModel:
-        settings = self.config.world_model
-        return PhysicsModel(Lookahead(samples=settings.samples, horizon=settings.horizon, seed=self.config.seed))
-
-    @property
-    def gates_on_learned_model(self) -> bool:
-        kind = self.config.world_model.kind
-        return kind == "learned" or (kind == "auto" and why_not_compiled(self.scenario) is not None)
-
-    def learned_model(self, up_to: int | None = None) -> "LearnedModel | None":
-        from hitl.world_model.learned import LearnedModel
-
-        if (path := self.folder.latest("world_model.safetensors", up_to=up_to)) is None:
-            return None
-        with reading(path):
-            return LearnedModel.load(path, self.physics.effort)
-
-    def world_model(self, up_to: int | None = None) -> WorldModel:
-        """The gate's model, now or in round `up_to`. The physics stands in until a learned one has been fitted."""
-        return self.part("world_model") or (self.gates_on_learned_model and self.learned_model(up_to)) or self.physics
-
-    def predictor(self, up_to: int | None = None) -> AnomalyPredictor:
-        """The predictor, now or in round `up_to`. Until one has been fitted, only collisions count."""
-        if own := self.part("predictor"):
-            return own
-        if (path := self.folder.latest("predictor.json", up_to=up_to)) is None:
-            return CollisionsOnly()
-        camera = None if self.config.embeddings.predictor == "text" else self.camera()
-        with reading(path):
-            return LabelledPredictor.load(path, camera)
-
-    def camera(self) -> Camera:
-        """What embeds predicted frames, for the settings that ask for them."""
-        from hitl.annotation.images.embedding import embed_frames
-
-        return Camera(
-            partial(embed_frames, model=self._model(self.config.embeddings.image_encoder)), self.world_model()
-        )
-
-    def oracle(self, budget: float = math.inf) -> Oracle:
-        return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)
-
-    def shield(self, mode: Mode, oracle: Oracle | None = None) -> Shield:
-        return Shield(self.world_model(), self.predictor(), self._gate(mode, oracle or self.oracle()))
-
-    def _gate(self, mode: Mode, oracle: Oracle) -> Gate:
-        threshold = self.config.gate.threshold
-        gates: dict[str, Gate] = {
-            "self": SafeSelfExploration(threshold),
-            "intervention": Intervention(threshold, oracle, self.calibration().get("ask_above")),
-            "joint": JointExecution(threshold, oracle),
-            "off": Off(),
-        }
-        if mode not in gates:
-            raise unknown("gate mode", mode, gates)
-        return (mode != "off" and self.part("gate")) or gates[mode]
-
-    def steps(self, paths: Iterable[Path]) -> Steps | None:
-        """The recorded driving in `paths`, joined, or None if there are none."""
-        parts = []
-        for path in paths:
-            with reading(path):
-                parts.append(Steps.load(path, self.scenario.road))
-        return Steps.concatenate(parts) if parts else None
-
-    def demonstrations(self) -> Steps | None:
-        return self.steps(self.folder.demonstration_files())
-
-    def imported_seeds(self) -> set[int]:
-        """Imported demonstrations bring their own seeds, which evaluation must then leave out."""
-        steps = self.steps(file for file in self.folder.demonstration_files() if file.name.startswith("imported-"))
-        return set() if steps is None else set(steps.table["episode"].tolist())
-
-    def exploration(self) -> Steps | None:
-        """The agent's real driving: in finished rounds, then in the cockpit."""
-        rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
-        return self.steps(rounds + self.folder.supervision_files())
-
-    def samples(self) -> Samples | None:
-        """Everything flagged so far."""
-        parts = []
-        for path in self.folder.sample_files():
-            with reading(path):
-                parts.append(Samples.load(path, self.scenario.road))
-        return Samples.concatenate(parts) if parts else None
-
-    def tasks(self) -> list[Task]:
-        samples = self.samples()
-        return [] if samples is None else list(samples.tasks())
+    tables = read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
+    run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), tables), trust, parts)
+    run.advance(until)
+    return run

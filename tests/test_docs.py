@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hitl.config import described
+from hitl.storage.config import described
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from hitl.envs.scene import Scene
-from hitl.world_model.facts import commands
+from hitl.world_model.facts.measures import commands
 
 
 @dataclass(frozen=True)

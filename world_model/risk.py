@@ -10,7 +10,7 @@ from hitl.envs.scene import Scene
 from hitl.world_model.defaults import COLLISION_SCORE as COLLISION_SCORE
 from hitl.world_model.defaults import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
 from hitl.world_model.futures import Futures
-from hitl.world_model.lookahead import Lookahead, judge_actions
+from hitl.world_model.planning.lookahead import Lookahead, judge_actions
 
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 OFF_ROAD = "The car would leave the road, or all but leave it."

@@ -9,7 +9,7 @@ import numpy as np
 
 from hitl.annotation.images.generators import Generator
 from hitl.annotation.images.pictures import Images, Picture, gather
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 Item = TypeVar("Item")
 

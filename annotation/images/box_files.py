@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from hitl.annotation.images.pictures import walk
-from hitl.annotation.tables import read_text
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.core.tables import read_text
 
 _CLASS_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 _MAX_YAML = 100_000  # characters

@@ -11,9 +11,9 @@ from hitl.annotation.images.box_files import Object, read_annotations
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.matching import match_files
 from hitl.annotation.images.pictures import Picture, Unreadable
-from hitl.envs.errors import HitlError, missing_extra
-from hitl.envs.progress import progress
-from hitl.world_model.encoders import cannot_load
+from hitl.core.errors import HitlError, missing_extra
+from hitl.core.progress import progress
+from hitl.world_model.language.encoders import cannot_load
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 MARGIN = 0.5  # the paper's enlargement

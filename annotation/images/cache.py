@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from hitl.annotation.images.pictures import Picture
-from hitl.envs.errors import HitlError
-from hitl.envs.files import cache_folder
+from hitl.core.errors import HitlError
+from hitl.core.files import cache_folder
 
 
 class Cache:

@@ -11,7 +11,7 @@ from hitl.annotation.images.pictures import Picture
 from hitl.annotation.images.proposers import PROPOSERS, propose
 from hitl.annotation.images.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
 from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
 
 EXAMPLES = 6
 MAX_HYPOTHESES = 5000

@@ -12,9 +12,9 @@ from PIL import Image
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.encoder import ImageEncoder, OpenClip, load_encoder
 from hitl.annotation.images.pictures import Images, Picture, Unreadable, gather
-from hitl.envs.cluster import dask_client
-from hitl.envs.errors import HitlError
-from hitl.envs.progress import progress
+from hitl.core.cluster import dask_client
+from hitl.core.errors import HitlError
+from hitl.core.progress import progress
 from hitl.world_model.defaults import IMAGE_MODEL
 
 BATCH = 16

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from hitl.envs.errors import HitlError, missing_extra
+from hitl.core.errors import HitlError, missing_extra
 from hitl.world_model.defaults import IMAGE_MODEL
-from hitl.world_model.encoders import model_folder, model_identity
+from hitl.world_model.language.encoders import model_folder, model_identity
 
 _WEIGHTS = "open_clip_model.safetensors"
 _CPU_BATCH = 2  # a larger one's activations fall out of the processor's cache

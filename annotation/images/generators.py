@@ -11,8 +11,8 @@ from PIL import Image
 
 from hitl.annotation.images.cache import Cache
 from hitl.annotation.images.pictures import Picture, to_bytes
-from hitl.envs.errors import HitlError, missing_extra
-from hitl.world_model.encoders import cannot_load
+from hitl.core.errors import HitlError, missing_extra
+from hitl.world_model.language.encoders import cannot_load
 
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolVLM-500M-Instruct"
 KEY_VARIABLE = "HITL_API_KEY"

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from hitl.annotation.images.pictures import Picture
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 
 class _Name(NamedTuple):

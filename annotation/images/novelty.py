@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 OUTLIER = 2.25  # robust standard deviations above the median; about 2% of ordinary images pass it
 MAX_LINKAGE = 15_000  # images; average linkage holds every pair's distance

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.annotation.images.pictures import Picture, Unreadable, to_bytes
-from hitl.envs.files import replacing
+from hitl.core.files import replacing
 
 SHOWN = 20
 _MAP_POINTS = 2000

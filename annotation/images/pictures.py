@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageOps
 
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 MAX_BYTES = 200 * 2**20
 MAX_PIXELS = 64_000_000

@@ -8,8 +8,8 @@ from PIL import Image
 
 from hitl.annotation.images.generators import Generator, LocalGenerator, caption
 from hitl.annotation.images.pictures import Picture
-from hitl.envs.errors import HitlError
-from hitl.envs.progress import progress
+from hitl.core.errors import HitlError
+from hitl.core.progress import progress
 
 HYPOTHESES = 10  # a round
 _LONGEST = 200  # characters

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from hitl.annotation.images.matching import match_files
 from hitl.annotation.images.pictures import Picture
-from hitl.annotation.tables import Row, Table, keyword, read_table
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
+from hitl.core.tables import Row, Table, keyword, read_table
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

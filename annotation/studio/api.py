@@ -12,7 +12,7 @@ import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
 
-from hitl.annotation.labels import CATEGORIES, Task
+from hitl.annotation.labels.records import CATEGORIES, Task
 
 _CATEGORY_KEYS = "34567890qwetasdf"
 

@@ -16,13 +16,13 @@ from typing import Self
 
 from filelock import FileLock
 
-from hitl.annotation.labels import CATEGORIES, Annotation, Task
-from hitl.annotation.store import LabelStore
+from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
+from hitl.annotation.labels.store import LabelStore
 from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, Connection, NotFound, Unreachable, server_address
 from hitl.annotation.studio.project import Project
 from hitl.annotation.studio.server import PrivateServer
-from hitl.envs.errors import HitlError
-from hitl.envs.files import write_text
+from hitl.core.errors import HitlError
+from hitl.core.files import write_text
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from hitl.annotation.label_files import answers_to, to_annotation
-from hitl.annotation.labels import Annotation, Task
+from hitl.annotation.labels.readers import answers_to, to_annotation
+from hitl.annotation.labels.records import Annotation, Task
 from hitl.annotation.studio.api import Connection
 from hitl.annotation.studio.form import label_config, task_data, with_categories
-from hitl.envs.errors import HitlError
-from hitl.envs.progress import progress
-from hitl.envs.svg import svg
+from hitl.core.errors import HitlError
+from hitl.core.progress import progress
+from hitl.envs.render.svg import svg
 
 log = logging.getLogger(__name__)
 

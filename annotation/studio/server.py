@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 from uv import find_uv_bin
 
-from hitl.envs.errors import HitlError
-from hitl.envs.files import cache_folder, replacing, write_text
+from hitl.core.errors import HitlError
+from hitl.core.files import cache_folder, replacing, write_text
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
 
 KINDS = ("stalled_car", "wrong_way", "debris", "lane_closure", "cut_in", "hard_braking", "fog", "sensor_dropout")
 HELD_OUT = ("wrong_way", "lane_closure", "sensor_dropout")  # never in the training mix

@@ -9,7 +9,7 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 from hitl.envs.hazards.catalogue import DEFAULT_MIX, checked_rates
 from hitl.envs.hazards.director import Director
 from hitl.envs.kernel.state import DIRECT, IDM, OBSTACLE, VEHICLE, WORLD

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.envs.episodes.highway import FastHighway
+from hitl.envs.compiled.tasks.highway import FastHighway
 from hitl.envs.hazards.director import Director
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.random import next_64

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from hitl.envs.files import cache_folder
+from hitl.core.files import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 

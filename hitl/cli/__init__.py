@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from cyclopts import App
 
 from hitl.cli import drive, images, label, results, rule, run, takeover
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 
 def _version() -> str:
@@ -72,7 +72,7 @@ def main() -> None:
 
 def _explained(error: Exception) -> str | None:
     """What to tell the user, or None for a fault of ours, which keeps its traceback."""
-    from hitl.plugins import own_failure
+    from hitl.core.user_code import own_failure
 
     if failure := own_failure(error):
         # The cause comes last, as in a traceback: a sweep reports a failed run's last line.

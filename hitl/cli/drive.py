@@ -40,12 +40,13 @@ def drive(
     from hitl.cockpit.loop import Cockpit
     from hitl.cockpit.server import announce, serving
     from hitl.cockpit.session import check_participant
-    from hitl.folder import Folder
-    from hitl.pipeline import open_run
+    from hitl.run import Run
+    from hitl.storage.folder import Folder
+    from hitl.storage.opening import open_run
 
     check_participant(participant)
     new = not Folder.is_run(folder)
-    run = open_run(folder, (settings or Settings()).tables({"demonstration": {"steps": 0}} if new else {}), trust)
+    run = open_run(Run, folder, (settings or Settings()).tables({"demonstration": {"steps": 0}} if new else {}), trust)
     if new:
         logging.getLogger(__name__).info("Started the run %s. Demonstrate in the page, then press Train.", folder)
     cockpit = Cockpit(run, participant)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 
 if TYPE_CHECKING:
     from hitl.annotation.images.pictures import Picture
@@ -40,7 +40,7 @@ class Selection:
         self, source: str, subset: str, conditions: list[str] | None, boxes: Path | None = None
     ) -> "list[Picture]":
         from hitl.annotation.images.boxes import DEFAULT_DETECTOR
-        from hitl.curation import open_images, select_images
+        from hitl.curation.tools import open_images, select_images
 
         return select_images(
             open_images(source, subset, self.trust),
@@ -122,7 +122,7 @@ def novelty(
     out
         The page to write.
     """
-    from hitl.curation import find_novel
+    from hitl.curation.tools import find_novel
 
     _check_page(out)
     result = find_novel(
@@ -200,7 +200,7 @@ def diff(
     out
         The page to write.
     """
-    from hitl.curation import describe_differences
+    from hitl.curation.tools import describe_differences
 
     _check_page(out)
     result = describe_differences(

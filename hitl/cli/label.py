@@ -11,8 +11,8 @@ from hitl.cli.output import Json, plain, print_json, print_table
 from hitl.cli.run import RunFolder, Trust
 
 if TYPE_CHECKING:
-    from hitl.annotation.store import LabelStore
-    from hitl.annotation.votes import Agreement
+    from hitl.annotation.labels.store import LabelStore
+    from hitl.annotation.labels.votes import Agreement
 
 app = App(name="label", help="Label a run's flagged samples in Label Studio, or from a file.")
 
@@ -52,8 +52,8 @@ def studio(
         Start a new project for the tasks that have no label, as after the run's project was deleted.
     """
     from hitl.annotation.studio.labeller import StudioLabeller
-    from hitl.labellers import categories_of, flagged_tasks
     from hitl.run import load
+    from hitl.training.labellers import categories_of, flagged_tasks
 
     run = load(folder, trust=trust)
     tasks, categories = flagged_tasks(run), categories_of(run, *category or ())
@@ -89,9 +89,9 @@ def import_(
     replace
         Withdraw the answers from earlier imports that this file lacks. They stay in the history.
     """
-    from hitl.annotation.label_files import import_file
-    from hitl.labellers import categories_of, flagged_tasks
+    from hitl.annotation.labels.readers import import_file
     from hitl.run import load
+    from hitl.training.labellers import categories_of, flagged_tasks
 
     run = load(folder, trust=trust)
     samples = {task.sample_id for task in flagged_tasks(run)}
@@ -110,7 +110,7 @@ def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False)
     history
         Also list every answer that was ever added, edited or deleted.
     """
-    from hitl.folder import Folder
+    from hitl.storage.folder import Folder
 
     store = Folder(folder).labels
     events = store.history() if history else []
@@ -139,8 +139,8 @@ def check(file: Path, *, json: Json = False) -> None:
     file
         A Label Studio export (JSON, JSON_MIN, CSV or TSV), or a table of sample_id, verdict, category, explanation.
     """
-    from hitl.annotation import votes
-    from hitl.annotation.label_files import read_annotations
+    from hitl.annotation.labels import votes
+    from hitl.annotation.labels.readers import read_annotations
 
     annotations = read_annotations(file)
     labels, conflicts, agreement = votes.merge(annotations), votes.conflicts(annotations), votes.agreement(annotations)

@@ -98,8 +98,8 @@ def export(
     clip_format
         The clips' format.
     """
-    from hitl.export.bundle import PARTS, export_run
     from hitl.run import load
+    from hitl.storage.export.bundle import PARTS, export_run
 
     result = export_run(load(folder, trust=trust), out=out, only=only or PARTS, clips=clips, clip_format=clip_format)
     if json:
@@ -126,7 +126,7 @@ def import_(
     dataset
         The dataset's folder, or its id in Minari's local store.
     """
-    from hitl.importing import import_demonstrations
+    from hitl.storage.importing import import_demonstrations
 
     result = import_demonstrations(folder, dataset, config=(settings or Settings()).tables(), trust=trust)
     if json:
@@ -137,7 +137,7 @@ def import_(
 
 
 def _print_comparison(comparison: dict[str, Any]) -> None:
-    from hitl.report.pages import number, percent, span
+    from hitl.core.page import number, percent, span
 
     rows = []
     for place, group in enumerate(comparison["groups"], 1):

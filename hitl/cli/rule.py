@@ -32,10 +32,10 @@ def rule(
     clips
         A folder for an animated SVG of each listed scene.
     """
-    from hitl.envs.files import write_text
-    from hitl.envs.svg import svg
-    from hitl.preview import preview_rule
+    from hitl.core.files import write_text
+    from hitl.envs.render.svg import svg
     from hitl.run import load
+    from hitl.training.rule_preview import preview_rule
 
     preview = preview_rule(words, load(run, trust=trust) if run else None)
     sides = {"matched": preview.matched[:show], "spared": preview.spared[:show]}

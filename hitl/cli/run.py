@@ -38,7 +38,7 @@ class Settings:
 
     def tables(self, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
         """`defaults` lie over the preset, and under the file and the flags."""
-        from hitl.config import merged, preset_settings, read_toml
+        from hitl.storage.config import merged, preset_settings, read_toml
 
         flags: dict[str, Any] = {"seed": self.seed, "scenario": {"name": self.scenario}}
         flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
@@ -57,15 +57,16 @@ def stage_command(until: Any, description: str) -> Callable[..., None]:
         trust: Trust = False,
         json: Json = False,
     ) -> None:
-        from hitl.config import parse
-        from hitl.folder import Folder
+        from hitl.storage.config import parse
+        from hitl.storage.folder import Folder
 
         tables = (settings or Settings()).tables()
         if not Folder.is_run(folder):
             parse(tables)  # a typing mistake need not wait for the heavy imports
-        from hitl.pipeline import advance, open_run
+        from hitl.run import Run
+        from hitl.storage.opening import open_run
 
-        summary = advance(open_run(folder, tables, trust), until)
+        summary = open_run(Run, folder, tables, trust).advance(until)
         if json:
             print_json(summary)
         else:

@@ -44,7 +44,7 @@ def takeover(
     out
         The folder for the page, CSV and JSON; by default in RUN/takeover.
     """
-    from hitl.config import merged, parse_as, read_toml
+    from hitl.storage.config import merged, parse_as, read_toml
     from hitl.takeover.settings import TakeoverSettings
 
     flags = {"person": {"reaction": person}, "episodes": episodes, "seed": seed, "miss_rate": miss_rate, "rules": rule}

@@ -6,7 +6,7 @@ import threading
 
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.server import announce, serving
-from hitl.run import load
+from hitl.storage.run import StoredRun
 
 
 def stop_with_parent(cockpit: Cockpit) -> None:
@@ -16,7 +16,7 @@ def stop_with_parent(cockpit: Cockpit) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
-    cockpit = Cockpit(load(sys.argv[1], trust=True))  # the parent has opened the run already
+    cockpit = Cockpit(StoredRun.at(sys.argv[1], trust=True))  # the parent has opened the run already
     with serving(cockpit) as url:
         threading.Thread(target=stop_with_parent, args=(cockpit,), daemon=True).start()
         announce(url, browser=True, stream=sys.stderr)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from hitl.envs.clips import Clip
+from hitl.envs.render.clips import Clip
+from hitl.envs.render.shot import DASH, DASH_PERIOD, poses_at
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.envs.shot import DASH, DASH_PERIOD, poses_at
 from hitl.envs.steps import Steps
 from hitl.world_model.futures import WorldModel
 

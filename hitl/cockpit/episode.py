@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hitl import seeds
 from hitl.agents.drivers import Policy
 from hitl.cockpit import drawing
-from hitl.cockpit.journal import Journal
 from hitl.cockpit.wheel import Mode, Takeover, Wheel
 from hitl.cockpit.words import verdict
-from hitl.driving import UNGATED, Drive, Turn
+from hitl.envs import seeds
 from hitl.envs.goals import is_on_road
+from hitl.envs.seeds import Purpose
 from hitl.envs.steps import ACTORS, PERSON, Steps
-from hitl.gates import NO_ANSWER, Decision, Oracle
-from hitl.run import Run
-from hitl.seeds import Purpose
+from hitl.gating.driving import UNGATED, Drive, Transition
+from hitl.gating.gates import NO_ANSWER, Decision, Oracle
+from hitl.storage.journal import Journal
+from hitl.storage.run import StoredRun
 
 ROW = np.zeros(1, int)  # the only car
 
@@ -26,7 +26,7 @@ ROW = np.zeros(1, int)  # the only car
 class Episode:
     """`outlook` describes the coming decision, and `step` makes it. The agent is None in a demonstration."""
 
-    def __init__(self, run: Run, mode: Mode, agent: Policy | None, session: int) -> None:
+    def __init__(self, run: StoredRun, mode: Mode, agent: Policy | None, session: int) -> None:
         self.wheel, self._agent, self._journal = Wheel(run.scenario.road, mode), agent, Journal(run.path)
         name = f"person-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.parquet"
         self.file = f"{'demonstrations' if mode == 'demonstrate' else 'supervision'}/{name}"
@@ -105,7 +105,7 @@ class Episode:
         }
 
 
-def _ending(turn: Turn) -> str:
+def _ending(turn: Transition) -> str:
     if turn.outcome.crashed[0]:
         return "crashed"
     if turn.outcome.success[0]:

@@ -7,15 +7,15 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from hitl.cockpit import messages
-from hitl.cockpit.call import Call
 from hitl.cockpit.episode import Episode
-from hitl.cockpit.journal import Journal
 from hitl.cockpit.recordings import Recordings
 from hitl.cockpit.session import COUNTDOWN, Session
 from hitl.cockpit.training import Training, taught_agent
 from hitl.cockpit.wheel import Mode
-from hitl.envs.errors import HitlError
-from hitl.run import Run
+from hitl.core.errors import HitlError
+from hitl.storage.journal import Journal
+from hitl.storage.run import StoredRun
+from hitl.training.supervision_request import SupervisionRequest
 
 LEAD_IN, AFTERMATH = 1.0, 2.0  # s of standstill before an episode's first decision and after its last
 REFRESH = 0.25  # s between states when nothing happens
@@ -25,14 +25,14 @@ LAG = 0.08  # s that the page stays behind this clock, on top of the time a step
 class Cockpit:
     """`run` drives until `stop`. Other threads call `post` and `seat`, and `publish` is called with each new state."""
 
-    def __init__(self, run: Run, participant: str = "anonymous") -> None:
+    def __init__(self, run: StoredRun, participant: str = "anonymous") -> None:
         self.source, self.recordings, self._journal = run, Recordings(run), Journal(run.path)
         self.publish: Callable[[dict[str, Any]], object] = lambda state: None
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._session, self._training = Session(self._journal, participant), Training(run.path)
         self._mode: Mode = "demonstrate"
         self._episode: Episode | None = None
-        self._call: Call | None = None
+        self._call: SupervisionRequest | None = None
         self._time, self._speed = -LEAD_IN, 1.0  # s into the episode, and such seconds in one real second
         self._ticked, self._step_cost = time.monotonic(), 0.0
         self._seated = self._stopped = self._surveying = False
@@ -140,7 +140,7 @@ class Cockpit:
             request.waited = 0.0  # the reaction time starts now, not before the journal was written
 
     def _follow_call(self) -> None:
-        call = Call.waiting(self.source.path)
+        call = SupervisionRequest.waiting(self.source.path)
         if call is None:
             self._call = None
         elif self._call is None or self._call.round != call.round:
@@ -152,7 +152,7 @@ class Cockpit:
         self._surveying = self._call.last
         self._interrupt()
         if not self._surveying:
-            Call.dismiss(self.source.path)
+            SupervisionRequest.dismiss(self.source.path)
             self._say("Thank you. The run is training again, and will call you for its next round.")
 
     def _interrupt(self) -> None:
@@ -175,7 +175,7 @@ class Cockpit:
             case messages.Answers(scores=scores) if self._surveying:
                 self._session.answer(scores)
                 self._new_session(self._session.participant)
-                Call.dismiss(self.source.path)
+                SupervisionRequest.dismiss(self.source.path)
                 self._say("Thank you. The session is saved.")
             case messages.Button(type="pause" | "resume"):
                 self._paused = message.type == "pause"

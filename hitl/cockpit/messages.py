@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from hitl.cockpit.trust import QUESTIONS, SCALE
 from hitl.cockpit.wheel import Mode
+from hitl.storage.trust_survey import QUESTIONS, SCALE
 
 MAX_BYTES = 8192  # of one message
 MAX_EXPLANATION = 1000  # characters

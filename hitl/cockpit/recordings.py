@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hitl.annotation.candidates import CANDIDATE, Candidates
-from hitl.annotation.labels import Annotation
-from hitl.annotation.store import COCKPIT
+from hitl.annotation.flagging.candidates import CANDIDATE, Candidates
+from hitl.annotation.labels.records import Annotation
+from hitl.annotation.labels.store import COCKPIT
 from hitl.cockpit import drawing
-from hitl.cockpit.journal import Journal
 from hitl.cockpit.messages import Mark
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
 from hitl.envs.steps import ACTORS, GATE, ORACLE, Steps
-from hitl.labellers import categories_of
-from hitl.run import Run
-from hitl.world_model.descriptions import describe
-from hitl.world_model.facts import observed_facts
+from hitl.storage.journal import Journal
+from hitl.storage.run import StoredRun
+from hitl.training.labellers import categories_of
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.descriptions import describe
 
 _DECISIONS = """
 SELECT step, pressed, person, why FROM decisions JOIN episodes ON episodes.id = episode WHERE file = ?
@@ -28,7 +28,7 @@ SELECT step, pressed, person, why FROM decisions JOIN episodes ON episodes.id = 
 class Recordings:
     """Files are named by their path inside the run, and only those that the run lists can be opened."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: StoredRun) -> None:
         self._run = run
         self.categories = categories_of(run)
         self._read = lru_cache(maxsize=2)(lambda path, _changed: run.steps([path]))

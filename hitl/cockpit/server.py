@@ -19,13 +19,13 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from filelock import Timeout
 from jinja2 import Environment, PackageLoader
 
-from hitl.cockpit import messages, trust
-from hitl.cockpit.call import cockpit_lock
+from hitl.cockpit import messages
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
 from hitl.cockpit.words import spoken
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.training.supervision_request import cockpit_lock
 
 HOST = "127.0.0.1"
 LOOPBACK = (HOST, "localhost", "::1")
@@ -47,7 +47,7 @@ def serving(cockpit: Cockpit, port: int = 0) -> Iterator[str]:
             raise HitlError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from None
         limits = {"ws_max_size": messages.MAX_BYTES, "ws_ping_interval": PING, "ws_ping_timeout": PING_TIMEOUT}
         options: dict[str, Any] = {"log_level": "critical", "timeout_graceful_shutdown": 1, **limits}
-        server = uvicorn.Server(uvicorn.Config(Guard(make_app(cockpit), token), **options))
+        server = uvicorn.Server(uvicorn.Config(TokenCheck(make_app(cockpit), token), **options))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
@@ -66,7 +66,7 @@ def announce(url: str, browser: bool, stream: TextIO) -> None:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
-class Guard:
+class TokenCheck:
     """ASGI middleware that answers 403 to a request without the token, or from a page that is not ours."""
 
     def __init__(self, app: FastAPI, token: str) -> None:
@@ -136,4 +136,6 @@ def _page(cockpit: Cockpit, nonce: str) -> str:
     template = Environment(loader=PackageLoader("hitl.cockpit", "."), autoescape=True).get_template("page.html")
     title = f"{run.path.resolve().name} · {run.config.scenario.name}"
     categories = cockpit.recordings.categories
-    return template.render(setup=setup, title=title, nonce=nonce, categories=categories, trust=trust, limits=messages)
+    return template.render(
+        setup=setup, title=title, nonce=nonce, categories=categories, trust=trust_survey, limits=messages
+    )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hitl.cockpit.episode import Episode
-from hitl.cockpit.journal import Journal
-from hitl.cockpit.trust import QUESTIONS
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.storage.journal import Journal
+from hitl.storage.trust_survey import QUESTIONS
 
 COUNTDOWN = 5.0  # s that a request stays open, by the wall clock and whatever the playback speed
 PARTICIPANT = r"\w[\w .'-]{0,39}"  # starts with a letter or a digit, so that no spreadsheet takes it for a formula

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hitl.envs.errors import HitlError
-from hitl.folder import read_json
-from hitl.run import Run
+from hitl.core.errors import HitlError
+from hitl.storage.folder import read_json
+from hitl.storage.run import StoredRun
 
 if TYPE_CHECKING:
     from hitl.agents.agent import Agent
@@ -47,9 +47,9 @@ class Training:
             self._process.wait()
 
 
-def taught_agent(run: Run) -> "Agent":
+def taught_agent(run: StoredRun) -> "Agent":
     """The run's latest agent, taught the corrections that no round has taken in yet."""
-    from hitl.stages.supervise import catch_up
+    from hitl.training.stages.supervise import catch_up
 
     if run.folder.latest_agent() is None:
         raise HitlError("There is no agent to supervise yet. Demonstrate for a while, then press Train.")

@@ -8,7 +8,7 @@ import numpy as np
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.steps import PERSON
-from hitl.gates import NO_ANSWER, Assessment, Decision, Gate
+from hitl.gating.gates import NO_ANSWER, Assessment, Decision, Gate
 
 Mode = Literal["demonstrate", "intervention", "joint"]
 HOLD_SECONDS = 3.0  # of driving without a key, after which a takeover ends

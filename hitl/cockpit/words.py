@@ -5,7 +5,7 @@ import math
 from hitl.cockpit.wheel import Wheel
 from hitl.envs.road import Road
 from hitl.envs.steps import GATE, PERSON
-from hitl.gates import NO_ANSWER, Assessment, Decision
+from hitl.gating.gates import NO_ANSWER, Assessment, Decision
 
 SPOKEN = {"LANE_LEFT": "Lane left", "IDLE": "Hold", "LANE_RIGHT": "Lane right", "FASTER": "Faster", "SLOWER": "Slower"}
 

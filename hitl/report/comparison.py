@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from hitl.config import flattened
-from hitl.envs.errors import HitlError
-from hitl.folder import Folder
-from hitl.metrics import wilson
-from hitl.report.charts import COLOURS, Series, chart
+from hitl.core.charts import COLOURS, Series, chart
+from hitl.core.errors import HitlError
+from hitl.core.page import write_page
+from hitl.gating.metrics import wilson
 from hitl.report.contrasts import Contrast, Scenes, contrast, moments
 from hitl.report.figures import EXPLORED, count_axis
-from hitl.report.history import Curve, learning_curves, of_kind, read_phases
 from hitl.report.page import write_report
-from hitl.report.pages import write_page
-from hitl.run import Run, load
-from hitl.stages.assess import summarise
+from hitl.storage.config import flattened
+from hitl.storage.folder import Folder
+from hitl.storage.history import Curve, learning_curves, of_kind, read_phases
+from hitl.storage.run import StoredRun
+from hitl.storage.summary import summarise
 
 RESAMPLES = 4000
 CONTRASTS = 8
@@ -56,11 +56,11 @@ def report_runs(*paths: Path | str, out: Path | str | None = None, trust: bool =
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise HitlError(f"The page needs a name that ends in .html, not {out}.")
     if len(folders) == 1:
-        run = load(folders[0], trust=trust)
+        run = StoredRun.at(folders[0], trust=trust)
         summary = summarise(run)
         return {"page": str(write_report(run, summary, Path(out) if out else None)), **summary}
     usual = Path(paths[0] if len(paths) == 1 else ".") / "comparison.html"
-    return compare([load(folder, trust=trust) for folder in folders], Path(out or usual))
+    return compare([StoredRun.at(folder, trust=trust) for folder in folders], Path(out or usual))
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -68,7 +68,7 @@ def _runs_in(path: Path) -> list[Path]:
     return inside or [path]
 
 
-def compare(runs: Sequence[Run], page: Path) -> dict[str, Any]:
+def compare(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
     """Group finished runs whose settings differ only in the seed, write the page, and return its figures."""
     read = [_read(run) for run in runs]
     entries = [entry for entry in read if entry is not None]
@@ -94,7 +94,7 @@ def bootstrap(values: np.ndarray) -> np.ndarray | None:
     return np.quantile(weights @ values / len(values), [0.025, 0.975], axis=0)
 
 
-def _read(run: Run) -> Entry | None:
+def _read(run: StoredRun) -> Entry | None:
     summary = summarise(run)
     if summary["status"] != "finished":
         return None

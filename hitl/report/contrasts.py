@@ -7,11 +7,10 @@ import numpy as np
 
 from hitl.annotation.images.rankers import LEVEL, adjusted_p_values
 from hitl.envs.steps import AGENT, GATE, ORACLE, PERSON, Steps
-from hitl.report.history import Phase
-from hitl.run import Run
-from hitl.scenes import STATEMENTS
-from hitl.world_model.descriptions import CLAUSES, NAMES, SUBJECTS, true_clauses
-from hitl.world_model.facts import observed_facts
+from hitl.storage.history import Phase
+from hitl.storage.run import StoredRun
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.descriptions import CLAUSES, NAMES, STATEMENTS, SUBJECTS, true_clauses
 
 SHOWN = 6
 MAX_TESTED = 1000  # scenes of a group
@@ -81,7 +80,7 @@ def contrast(target: Scenes, reference: Scenes, comparisons: int = 1) -> Contras
     return Contrast(target.name, reference.name, sizes, 2 * len(CLAUSES) * comparisons, [*best.values()][:SHOWN])
 
 
-def bad_against_good(run: Run) -> Contrast | None:
+def bad_against_good(run: StoredRun) -> Contrast | None:
     """Labelled samples, as they are just after the judged action. Each was judged by itself, so each is a unit."""
     if (samples := run.samples()) is None:
         return None

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from hitl.metrics import wilson
-from hitl.report.charts import COLOURS, GREY, Series, chart
-from hitl.report.history import Curve, Phase, running_total
-from hitl.world_model.accuracy import BASELINE
+from hitl.core.charts import COLOURS, GREY, Series, chart
+from hitl.gating.metrics import wilson
+from hitl.storage.history import Curve, Phase, running_total
+from hitl.world_model.forecast_error import BASELINE
 
 EXPLORED = "Real exploration decisions"
 DRIVERS = {"agent": "Trained agent", "cloned": "Cloned only", "random": "Random", "slower": "Always slower"}

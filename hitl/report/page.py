@@ -7,22 +7,22 @@ from typing import Any
 import tomli_w
 from markupsafe import Markup
 
-from hitl.annotation.store import SIMULATED
-from hitl.cockpit.trust import trust_by_participant
-from hitl.envs.compiled import why_not_compiled
-from hitl.envs.svg import svg
+from hitl.annotation.labels.store import SIMULATED
+from hitl.core.page import write_page
+from hitl.envs.compiled.simulator import why_not_compiled
+from hitl.envs.render.svg import svg
 from hitl.report import figures
 from hitl.report.board import write_board
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
-from hitl.report.history import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
-from hitl.report.overrides import explained_overrides
-from hitl.report.pages import write_page
-from hitl.run import Run
+from hitl.storage.history import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
+from hitl.storage.overrides import explained_overrides
+from hitl.storage.run import StoredRun
+from hitl.storage.trust_survey import trust_by_participant
 
 CLIPS = 6
 
 
-def write_report(run: Run, summary: dict[str, Any], path: Path | None = None) -> Path:
+def write_report(run: StoredRun, summary: dict[str, Any], path: Path | None = None) -> Path:
     """Write the page, by default to RUN/report.html, and the TensorBoard logs."""
     phases = read_phases(run)
     write_board(run, phases)
@@ -51,7 +51,7 @@ def write_report(run: Run, summary: dict[str, Any], path: Path | None = None) ->
     )
 
 
-def _people(run: Run, summary: dict[str, Any], phases: list[Phase]) -> list[tuple[str, bool]]:
+def _people(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> list[tuple[str, bool]]:
     """Who played each human part, and whether they were simulated."""
     plugins = run.config.plugins
     driver = f"plug-in {plugins.demonstrator}" if plugins.demonstrator else "simulated driver"
@@ -64,7 +64,7 @@ def _people(run: Run, summary: dict[str, Any], phases: list[Phase]) -> list[tupl
     return [(f"{part}: {who}", who.startswith(SIMULATED)) for part, who in parts]
 
 
-def _labelling(run: Run) -> dict[str, Any]:
+def _labelling(run: StoredRun) -> dict[str, Any]:
     labels, samples = run.labels.labels(), run.samples()
     timed = [answer.seconds for answer in run.labels.annotations() if answer.seconds]
     return {

@@ -11,8 +11,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from hitl.config import Config, flattened, merged, parse, preset_settings, read_toml
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.storage.config import Config, flattened, merged, parse, preset_settings, read_toml
 
 MAX_RUNS = 10_000
 MAX_DEPTH = 8  # of nested tables

@@ -11,16 +11,16 @@ from typing import Any
 
 import tomli_w
 
-from hitl.config import Config
-from hitl.envs.cluster import dask_client, room_for
-from hitl.envs.errors import HitlError
-from hitl.envs.files import write_text
-from hitl.envs.progress import progress
-from hitl.folder import Folder, exclusive, write_json
-from hitl.plugins import is_plugin
+from hitl.core.cluster import dask_client, room_for
+from hitl.core.errors import HitlError
+from hitl.core.files import write_text
+from hitl.core.progress import progress
+from hitl.core.user_code import is_plugin
 from hitl.report.comparison import compare
-from hitl.run import code_named_by, load
-from hitl.scenarios import make_scenario
+from hitl.storage.config import Config
+from hitl.storage.folder import Folder, exclusive, write_json
+from hitl.storage.run import StoredRun, code_named_by
+from hitl.storage.scenarios import make_scenario
 from hitl.sweep.grid import Cell, read_grid
 from hitl.sweep.work import Job, Result, play
 
@@ -55,7 +55,7 @@ def run_sweep(
         result = {"folder": str(folder), "made": len(jobs) - len(errors), "seconds": time.perf_counter() - started}
         result |= {"runs": [_outcome(cell, folder, errors.get(cell.name)) for cell in cells], "failed": len(errors)}
         # The sweep file named the same code as these runs do, or `_is_kept` would have refused them.
-        runs = [load(folder / cell.name, trust=True) for cell in cells if cell.name not in errors]
+        runs = [StoredRun.at(folder / cell.name, trust=True) for cell in cells if cell.name not in errors]
         result["comparison"] = compare(runs, folder / "comparison.html") if runs else None
         write_json(folder / "sweep.json", result)
     return result

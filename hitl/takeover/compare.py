@@ -9,18 +9,17 @@ from itertools import islice
 
 import numpy as np
 
-from hitl import seeds
 from hitl.agents.drivers import Policy, SimulatedExpert
-from hitl.calibration import Calibration, calibrate, drive_alone
+from hitl.agents.speed_range import BelowTrainedSpeeds
+from hitl.core.progress import progress
+from hitl.envs import seeds
 from hitl.envs.backends import make_simulator, resolve_backend
 from hitl.envs.hazards.catalogue import HELD_OUT
-from hitl.envs.progress import progress
 from hitl.envs.scenario import Scenario
+from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
-from hitl.evaluation import BATCH
-from hitl.run import Run
-from hitl.seeds import Purpose
-from hitl.takeover.course import AtHome, fitted_to, takes_hazards, with_hazards
+from hitl.storage.run import StoredRun
+from hitl.takeover.course import fitted_to, takes_hazards, with_hazards
 from hitl.takeover.moment import Moment, scores
 from hitl.takeover.person import CarefulDriver, Person, reaction_times
 from hitl.takeover.policies import GATE_ALONE, OURS, SWEPT, Builder, chosen_policies, own_rules
@@ -28,8 +27,10 @@ from hitl.takeover.settings import MAX_EPISODES, TakeoverSettings
 from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover, Joint
 from hitl.takeover.trial import Setup, Sharing, run_trial
 from hitl.takeover.tuning import AIMS, Dial, Play, tune
-from hitl.world_model.conformal import unsafe_episodes_needed
-from hitl.world_model.physics import PhysicsModel
+from hitl.training.calibration import Calibration, calibrate, drive_alone
+from hitl.training.evaluation import BATCH
+from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.predictor.conformal import unsafe_episodes_needed
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class Point:
 class Comparison:
     """Checks its settings when it is made. `play` does the work, and leaves it in `points`."""
 
-    def __init__(self, run: Run, settings: TakeoverSettings) -> None:
+    def __init__(self, run: StoredRun, settings: TakeoverSettings) -> None:
         settings = fitted_to(run.scenario, settings)
         self.run, self.settings = run, settings
         self.names, self._own = chosen_policies(settings.policies), own_rules(settings.rules)
@@ -124,12 +125,12 @@ class Comparison:
             return run_trial(self.setup, sharing, episodes, advance)
 
 
-def make_setup(run: Run, settings: TakeoverSettings) -> Setup:
+def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
     times, scenario = reaction_times(settings.person.reaction, run.path), with_hazards(run.scenario, settings.hazards)
     driver: Policy = SimulatedExpert(run.physics)  # it knows each road's task
     agent: Policy = run.agent
     if takes_hazards(run.scenario):
         driver = CarefulDriver(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
-        agent = AtHome(run.agent, run.scenario.road)
+        agent = BelowTrainedSpeeds(run.agent, run.scenario.road)
     person = Person(run.part("oracle") or driver, times, settings.person.error_rate, settings.person.no_answer_rate)
     return Setup(scenario, agent, run.world_model(), run.predictor(), run.config.gate.threshold, person)

@@ -1,18 +1,13 @@
 """Where a run's agent is put to the test: its own road and, on the highway, hazards and an ego that can stop."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from hitl.agents.drivers import Policy
-from hitl.envs.compiled import make_task, why_not_compiled
-from hitl.envs.episodes.highway import FastHighway, Highway
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.envs.compiled.simulator import make_task, why_not_compiled
+from hitl.envs.compiled.tasks.highway import FastHighway, Highway
 from hitl.envs.hazards.catalogue import env_id
 from hitl.envs.hazards.task import HazardHighway
-from hitl.envs.road import Road
 from hitl.envs.scenario import Scenario
-from hitl.envs.scene import SPEED, Scene
 from hitl.takeover.settings import TakeoverSettings
 
 STOCK_EPISODES = 50  # by default; stock highway-env plays about a thousand times slower
@@ -54,32 +49,3 @@ def with_hazards(trained_on: Scenario, rates: dict[str, float]) -> Scenario:
     action = {**config["action"], "target_speeds": np.linspace(0, top, steps + 1).tolist()}
     settings = {**config, "action": action, "hazards": rates}
     return Scenario(env_id("hazards"), settings, trained_on.driver, trained_on.noise)
-
-
-@dataclass(frozen=True)
-class AtHome:
-    """An agent on a road that allows lower speeds than it has learned.
-
-    Within its own range it sees and does just what it did in training, where SLOWER at the lowest speed held that
-    speed. Handed a slower car, it sees all speeds raised alike to its lowest one, which keeps closing speeds true.
-    """
-
-    agent: Policy
-    home: Road
-
-    def act(self, scene: Scene) -> np.ndarray:
-        lowest, step = self.home.target_speeds[0], scene.road.target_speeds[1]
-        lift = np.maximum(lowest - scene.ego["target_speed"], 0)
-        lifted = Scene.concatenate([scene]) if lift.any() else scene
-        if lift.any():
-            lifted.ego["target_speed"] += lift
-            along = np.cos(scene.objects["heading"]) * lift[:, None]  # oncoming cars slow down
-            for records, gain in ((lifted.ego, lift), (lifted.objects, along)):
-                records["speed"] += gain
-                records["past"][..., SPEED] += gain[..., None]
-        actions = self.agent.act(Scene(self.home, lifted.ego, lifted.objects))
-        if "SLOWER" not in self.home.actions:
-            return actions
-        at_lowest = (lift < step / 2) & (scene.ego["speed"] < lowest + step / 2)
-        held = at_lowest & (actions == self.home.actions.index("SLOWER"))
-        return np.where(held, self.home.actions.index("IDLE"), actions)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-from hitl.metrics import Z, wilson
+from hitl.gating.metrics import Z, wilson
 
 RESAMPLES = 2000
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hitl.gates import Assessment
+from hitl.gating.gates import Assessment
 from hitl.takeover.moment import ALARMING, Moment, TakeoverRule, is_blind, reason
 from hitl.takeover.trial import Setup
 from hitl.takeover.unfamiliar import Rarity
-from hitl.world_model.facts import observed_facts
-from hitl.world_model.lookahead import Lookahead
-from hitl.world_model.onward import onward
-from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.lookahead import Lookahead
+from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.risk import CollisionsOnly
 
 SURPRISE = 3.0  # m/s that the car ahead might lose unforeseen
@@ -31,7 +31,7 @@ class RiskAhead:
     def __call__(self, moment: Moment) -> np.ndarray:
         scene, actions, worst = moment.scene, moment.proposed, np.zeros(len(moment.scene))
         for _ in range(self._decisions):
-            scene = onward(scene, actions, self._model)
+            scene = next_scene(scene, actions, self._model)
             actions = self._agent.act(scene)
             facts, risk = observed_facts(scene, scene), Assessment(scene, self._model, CollisionsOnly()).of(actions)
             closing = np.tanh((facts["closing_speed"] + SURPRISE) / (facts["gap_ahead"] + 1))

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 from hitl.envs.scene import Scene
-from hitl.gates import Assessment
-from hitl.world_model.facts import observed_facts
+from hitl.gating.gates import Assessment
+from hitl.world_model.facts.measures import observed_facts
 
 ALARMING = 1e9  # the highest score
 BLIND = 2.0  # s; a car that sees less of the road than it drives in these is blind

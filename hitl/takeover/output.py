@@ -6,14 +6,14 @@ from typing import Any
 
 from markupsafe import Markup
 
-from hitl.annotation.tables import write_csv
-from hitl.config import parse_as
+from hitl.core.charts import COLOURS, GREY, Series, chart
+from hitl.core.page import write_page
+from hitl.core.tables import write_csv
 from hitl.envs.hazards.catalogue import HELD_OUT
-from hitl.envs.svg import svg
-from hitl.folder import write_json
-from hitl.report.charts import COLOURS, GREY, Series, chart
-from hitl.report.pages import write_page
-from hitl.run import Run
+from hitl.envs.render.svg import svg
+from hitl.storage.config import parse_as
+from hitl.storage.folder import write_json
+from hitl.storage.run import StoredRun
 from hitl.takeover.compare import Comparison
 from hitl.takeover.policies import OURS
 from hitl.takeover.replays import replays
@@ -33,7 +33,7 @@ COSTS = {
 }
 
 
-def takeover(run: Run, out: Path | str | None, given: dict[str, Any]) -> dict[str, Any]:
+def takeover(run: StoredRun, out: Path | str | None, given: dict[str, Any]) -> dict[str, Any]:
     comparison = Comparison(run, parse_as(TakeoverSettings, given))
     settings = comparison.settings
     person = re.sub(r"\W+", "-", Path(settings.person.reaction).stem.strip().lower())

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from hitl.agents.drivers import Policy
-from hitl.annotation.tables import read_table
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
+from hitl.core.tables import read_table
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.scene import Scene
-from hitl.world_model.facts import pace
+from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import WorldModel, every_action
 
 MEAN_SECONDS = {"instant": 0.0, "alert": 0.83, "distracted": 2.7}

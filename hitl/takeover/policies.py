@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hitl.envs.errors import HitlError, unknown
+from hitl.core.errors import HitlError, unknown
+from hitl.core.user_code import load_class
 from hitl.envs.steps import Steps
-from hitl.plugins import load_class
-from hitl.run import Run
+from hitl.storage.run import StoredRun
 from hitl.takeover.foreseeing import Foreseeing, RiskAhead, Wary
 from hitl.takeover.moment import Moment, TakeoverRule
 from hitl.takeover.person import CHANCE, draws
@@ -63,7 +63,7 @@ def own_rules(specs: tuple[str, ...]) -> dict[str, Variants]:
 class Builder:
     """Makes the built-in rules. What they learn from is fitted on first use and shared."""
 
-    run: Run
+    run: StoredRun
     setup: Setup
     usual: Moment  # the agent alone among the hazards, on calibration seeds
     practice: Callable[[], Steps]  # the agent alone, among the kinds of hazard that are not held out

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hitl.envs.clips import Clip
+from hitl.envs.render.clips import Clip
 from hitl.envs.scene import Scene
 from hitl.envs.steps import STEP, Steps
 from hitl.takeover.compare import Comparison, Point

@@ -7,8 +7,8 @@ import numpy as np
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import locate
 from hitl.envs.kernel.neighbours import SAME_WAY
+from hitl.envs.kernel.paths import PATH_LANES, STRETCH, lay_path, pose_on, project
 from hitl.envs.kernel.state import NONE, VEHICLE, record
-from hitl.envs.paths import PATH_LANES, STRETCH, lay_path, pose_on, project
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import copy_own_state
 

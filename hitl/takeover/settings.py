@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from hitl.config import MAX_SEED, Section
 from hitl.envs.hazards.catalogue import DEFAULT_MIX, checked_rates
+from hitl.storage.config import MAX_SEED, Section
 
 MAX_EPISODES = 100_000
 

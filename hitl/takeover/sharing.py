@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.gates import Assessment, SafeSelfExploration
+from hitl.gating.gates import Assessment, SafeSelfExploration
 from hitl.takeover.moment import TakeoverRule, is_blind, scores
 from hitl.takeover.person import NEVER
 from hitl.takeover.settings import HandBack

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hitl.envs.goals import has_succeeded
+from hitl.envs.highway.simulator import read_state
 from hitl.envs.kernel.state import NONE, WORLD
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise
-from hitl.envs.stock import read_state
 from hitl.takeover.traffic import Late, Traffic
 from hitl.takeover.watch import fresh_watches, watch_each
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hitl.envs.compiled import CompiledSimulator
-from hitl.envs.episodes.task import Task
+from hitl.envs.compiled.simulator import CompiledSimulator
+from hitl.envs.compiled.tasks.task import CompiledTask
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.traffic import tick
@@ -88,7 +88,7 @@ def _play(road: Records, worlds: Records, cars: Records, actions: Records, ticks
 
 @dataclass
 class CompiledTraffic(Traffic):
-    task: Task
+    task: CompiledTask
 
     @staticmethod
     def start(scenario: Scenario, seeds: list[int]) -> "CompiledTraffic":

@@ -11,11 +11,11 @@ from typing import Protocol
 import numpy as np
 
 from hitl.agents.drivers import Policy
-from hitl.envs.compiled import why_not_compiled
+from hitl.envs.compiled.simulator import why_not_compiled
 from hitl.envs.kernel.state import record
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.gates import Assessment
+from hitl.gating.gates import Assessment
 from hitl.takeover.moment import Moment
 from hitl.takeover.person import Person
 from hitl.takeover.stock import StockTraffic

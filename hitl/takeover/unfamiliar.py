@@ -10,12 +10,12 @@ from torch import nn
 from torch.nn import functional
 
 from hitl.agents.observation import observe
+from hitl.core.threads import one_thread
 from hitl.envs.steps import Steps
 from hitl.takeover.moment import Moment
-from hitl.world_model.descriptions import embed_clauses, said_clauses
-from hitl.world_model.encoders import Encoder
-from hitl.world_model.ensemble import one_thread
-from hitl.world_model.facts import observed_facts
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.descriptions import embed_clauses, said_clauses
+from hitl.world_model.language.encoders import Encoder
 
 REMEMBERED = 2000  # recorded moments that a new one is compared with
 MEMBERS, WIDTH, BATCH = 5, 64, 256

@@ -6,13 +6,13 @@ import torch
 
 from hitl.agents.agent import Agent
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
-from hitl.agents.imitation import imitate, only
-from hitl.agents.muon import orthogonalised
-from hitl.agents.reinforcement import Lesson, reinforce
-from hitl.driving import UNGATED, Drive
+from hitl.agents.learners.imitation import imitate, only
+from hitl.agents.learners.muon import orthogonalised
+from hitl.agents.learners.reinforcement import Lesson, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
-from hitl.world_model.physics import PhysicsModel
+from hitl.gating.driving import UNGATED, Drive
+from hitl.world_model.physics.model import PhysicsModel
 
 HIGHWAY, EMPTY = Scenario("highway-fast-v0"), Scenario("highway-fast-v0", {"vehicles_count": 0})
 

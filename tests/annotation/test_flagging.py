@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from hitl.agents.drivers import ConstantDriver
-from hitl.annotation.candidates import measure_surprise
-from hitl.annotation.flagging import SPOT_CHECK, flag
-from hitl.annotation.samples import Samples
-from hitl.annotation.simulated import SimulatedLabeller
-from hitl.driving import UNGATED, Drive
+from hitl.annotation.flagging.candidates import measure_surprise
+from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.flagging.selection import SPOT_CHECK, flag
+from hitl.annotation.labels.simulated import SimulatedLabeller
 from hitl.envs.backends import make_simulator
+from hitl.envs.render.svg import svg
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
-from hitl.envs.svg import svg
-from hitl.world_model.encoders import SentenceEncoder
-from hitl.world_model.predictor import fit_predictor
+from hitl.gating.driving import UNGATED, Drive
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.predictor.labelled import fit_predictor
 
 ENCODER, MODEL = SentenceEncoder(), UNGATED.model
 

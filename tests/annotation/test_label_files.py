@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl import HitlError
-from hitl.annotation import votes
-from hitl.annotation.label_files import import_file, read_annotations
-from hitl.annotation.labels import Label
-from hitl.annotation.store import Changes, LabelStore
+from hitl.annotation.labels import votes
+from hitl.annotation.labels.readers import import_file, read_annotations
+from hitl.annotation.labels.records import Label
+from hitl.annotation.labels.store import Changes, LabelStore
 
 SHARED = Path(__file__).parents[3] / "shared/data/label-studio"
 EXPORTS = ["export.json", "export_default.json", "export_min.json", "export.csv", "export.tsv", "api_tasks_page.json"]

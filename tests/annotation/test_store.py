@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl import HitlError
-from hitl.annotation import votes
-from hitl.annotation.labels import Annotation, Label
-from hitl.annotation.store import SIMULATED, Changes, LabelStore
+from hitl.annotation.labels import votes
+from hitl.annotation.labels.records import Annotation, Label
+from hitl.annotation.labels.store import SIMULATED, Changes, LabelStore
 
 FIRST = Annotation("s1", "bad", ("other",), "too close", "1", 2.0, "2026-01-01T10:00:00", "2026-01-01T10:00:00")
 EDITED = replace(FIRST, verdict="good", explanation=None, updated="2026-01-01T11:00:00")
@@ -81,7 +81,7 @@ def test_agreement_on_a_table_worked_by_hand():
 
 def test_processes_write_at_once(store):
     script = (
-        "import sys; from hitl.annotation.store import *\n"
+        "import sys; from hitl.annotation.labels.store import *\n"
         "for i in range(20): LabelStore(sys.argv[1]).add(sys.argv[2], [Annotation(f's{i}', 'bad')])"
     )
     writers = [subprocess.Popen([sys.executable, "-c", script, store.path, name]) for name in "abc"]

@@ -16,18 +16,18 @@ from playwright.sync_api import sync_playwright
 
 import hitl
 from hitl import HitlError
-from hitl.annotation.file_labeller import FileLabeller
-from hitl.annotation.label_files import import_file
-from hitl.annotation.labels import CATEGORIES, Label, Task
-from hitl.annotation.store import Changes, LabelStore
+from hitl.annotation.labels.file_labeller import FileLabeller
+from hitl.annotation.labels.readers import import_file
+from hitl.annotation.labels.records import CATEGORIES, Label, Task
+from hitl.annotation.labels.store import Changes, LabelStore
 from hitl.annotation.studio import labeller as studio
 from hitl.annotation.studio import launch
 from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, server_address
 from hitl.annotation.studio.labeller import StudioLabeller
 from hitl.annotation.studio.server import PrivateServer
-from hitl.annotation.tables import read_table
 from hitl.cli import app
-from hitl.envs.clips import Clip, Marking
+from hitl.core.tables import read_table
+from hitl.envs.render.clips import Clip, Marking
 
 LINES = tuple(Marking(np.array([[0.0, y], [10_000, y]]), y == 2) for y in (-2, 2, 6))
 CLIP = Clip(LINES, np.array([[[25 * t, 0, 0, 25, 5, 2], [30 + 20 * t, 4, 0, 20, 5, 2]] for t in range(5)]), 1, "FASTER")

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl import HitlError
-from hitl.annotation import tables
-from hitl.annotation.tables import read_table, write_csv
+from hitl.core import tables
+from hitl.core.tables import read_table, write_csv
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageColor, ImageSequence
 
 from hitl import HitlError
-from hitl.envs import render, shot
-from hitl.envs.clips import Clip, Marking
-from hitl.envs.svg import svg
+from hitl.envs.render import raster, shot
+from hitl.envs.render.clips import Clip, Marking
+from hitl.envs.render.svg import svg
 
 
 def recorded(scenario, actions):
@@ -52,7 +52,7 @@ def test_motion_follows_the_simulator_and_the_camera_follows_the_ego(scenario):
     clip, ticks = recorded(scenario, [1, 0, 1, 1])
     between = shot.poses_at(clip, np.linspace(0, 4, len(ticks)))[:, 0, :2]
     assert np.linalg.norm(between - ticks, axis=1).max() < 1
-    for picture in render.frames(clip, fps=2):
+    for picture in raster.frames(clip, fps=2):
         ego = where(picture, shot.EGO)
         assert len(ego) > 300
         assert 0.3 < np.median(ego[:, 1]) / picture.width < 0.7
@@ -61,14 +61,14 @@ def test_motion_follows_the_simulator_and_the_camera_follows_the_ego(scenario):
 
 def test_a_prediction_is_marked_from_the_judged_action_on(highway):
     clip = replace(highway, predicted=True)
-    assert len(where(render.frame(clip, 0.5), shot.PREDICTION)) == 0
-    assert len(where(render.frame(clip), shot.PREDICTION)) > 1000
+    assert len(where(raster.frame(clip, 0.5), shot.PREDICTION)) == 0
+    assert len(where(raster.frame(clip), shot.PREDICTION)) > 1000
     assert "PREDICTION" in svg(clip) and "PREDICTION" not in svg(highway)
 
 
 @pytest.mark.parametrize("format", ["webp", "gif"])
 def test_animations_play_in_real_time(highway, format):
-    animation = Image.open(io.BytesIO(render.encode(highway, format)))
+    animation = Image.open(io.BytesIO(raster.encode(highway, format)))
     durations = [picture.convert("RGB").info["duration"] for picture in ImageSequence.Iterator(animation)]
     assert len(durations) == 61
     assert sum(durations[:-1]) == 4000
@@ -77,14 +77,14 @@ def test_animations_play_in_real_time(highway, format):
 @pytest.mark.parametrize("format", ["mp4", "webm"])
 def test_videos_play_clips_in_turn(highway, tmp_path, format):
     path = tmp_path / f"clip.{format}"
-    render.save([highway, replace(highway, caption="")], path, width=401, fps=10)
+    raster.save([highway, replace(highway, caption="")], path, width=401, fps=10)
     count, seconds = imageio_ffmpeg.count_frames_and_secs(path)
     assert (count, seconds) == (92, pytest.approx(9.2, abs=0.2))
 
 
 def test_an_unknown_format_is_named(highway, tmp_path):
     with pytest.raises(HitlError, match="avi"):
-        render.save(highway, tmp_path / "clip.avi")
+        raster.save(highway, tmp_path / "clip.avi")
 
 
 def test_a_caption_stays_text(highway):
@@ -101,5 +101,5 @@ def test_objects_may_come_and_go(count, seed):
     poses[:, 1:][random.random((count, 3)) < 0.4] = np.nan
     clip = Clip((), poses, 0.5)
     np.testing.assert_allclose(shot.poses_at(clip, 0.5 * np.arange(count)), poses)
-    assert all(len(where(picture, shot.EGO)) for picture in render.frames(clip, fps=4))
+    assert all(len(where(picture, shot.EGO)) for picture in raster.frames(clip, fps=4))
     assert "nan" not in svg(clip)

@@ -8,10 +8,10 @@ from highway_env.vehicle.behavior import AggressiveVehicle, IDMVehicle
 
 import hitl
 from hitl.envs.backends import make_simulator
+from hitl.envs.compiled.kinematics_observation import FEATURES
 from hitl.envs.kernel.jit import kernel
 from hitl.envs.kernel.random import normal, seed_world
 from hitl.envs.kernel.state import WORLD
-from hitl.envs.kinematics import FEATURES
 from hitl.envs.scenario import TIME_LIMIT, Scenario
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]

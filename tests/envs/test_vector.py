@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import hitl
 from hitl.envs.backends import make_simulator
-from hitl.envs.kinematics import FEATURES
+from hitl.envs.compiled.kinematics_observation import FEATURES
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 import hitl
-from hitl.calibration import calibrate_gate, recalibrate
-from hitl.folder import Round
+from hitl.storage.folder import Round
+from hitl.training.calibration import calibrate_gate, recalibrate
 
 
 def test_the_threshold_is_stored_with_its_predictor_and_used_for_asking(own_run):

@@ -7,14 +7,14 @@ import pytest
 import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.observation import observe
-from hitl.driving import Shield
 from hitl.envs.backends import make_simulator
-from hitl.envs.compiled import CompiledSimulator
+from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.envs.scenario import Scenario
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.physics import PhysicsModel
+from hitl.gating.driving import Shield
+from hitl.gating.gates import SafeSelfExploration
+from hitl.gating.wrappers import Guard, Observe
+from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
-from hitl.wrappers import Guard, Observe
 
 GATED = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
 CHEAP = {"observation": {"type": "Kinematics"}}

@@ -14,9 +14,9 @@ from stable_baselines3 import DQN, PPO
 import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.observation import observe
-from hitl.agents.portable import save_for_sb3
-from hitl.annotation.labels import Annotation
-from hitl.export.verdicts import labels_by_decision
+from hitl.agents.sb3_export import save_for_sb3
+from hitl.annotation.labels.records import Annotation
+from hitl.storage.export.verdicts import labels_by_decision
 
 FORMULA = '=HYPERLINK("x")'
 

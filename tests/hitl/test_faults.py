@@ -15,12 +15,14 @@ import pytest
 import tomli_w
 
 import hitl
-from hitl.config import merged, parse
-from hitl.folder import Folder
+from hitl.storage.config import merged, parse
+from hitl.storage.folder import Folder
 
 # Each command is a process of its own, forked from one that has done the imports and nothing else.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["hitl.cli", "hitl.pipeline", "hitl.stages.learn", "hitl.report.page", "torch._dynamo"])
+FORKS.set_forkserver_preload(
+    ["hitl.cli", "hitl.training.pipeline", "hitl.training.stages.learn", "hitl.report.page", "torch._dynamo"]
+)
 COMMAND = """
 import os, signal, sys, hitl.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 import hitl
 from hitl.agents.drivers import ConstantDriver
-from hitl.driving import Shield
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import ACTORS
-from hitl.gates import Intervention, JointExecution, Oracle, SafeSelfExploration
+from hitl.gating.driving import Shield
+from hitl.gating.gates import Intervention, JointExecution, Oracle, SafeSelfExploration
 
 LEFT, IDLE, RIGHT, FASTER, SLOWER = range(5)
 

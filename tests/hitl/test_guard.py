@@ -8,8 +8,8 @@ from highway_env.vehicle.objects import Obstacle
 from stable_baselines3 import DQN, PPO
 
 import hitl
-from hitl.agents.foreign import ForeignPolicy
-from hitl.envs.stock import StockSimulator
+from hitl.agents.sb3_import import ForeignPolicy
+from hitl.envs.highway.simulator import StockSimulator
 
 CAN_STOP = {"type": "DiscreteMetaAction", "target_speeds": list(range(0, 45, 5))}
 

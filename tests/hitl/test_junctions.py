@@ -7,19 +7,19 @@ import pytest
 
 import hitl
 from hitl.agents.drivers import ConstantDriver, RandomDriver, SimulatedExpert
-from hitl.agents.incentives import progress_pay
+from hitl.agents.learners.reward_shaping import progress_pay
 from hitl.agents.observation import observation_space, observe
-from hitl.driving import UNGATED, Drive, Shield
 from hitl.envs.backends import make_simulator
-from hitl.envs.compiled import make_task
+from hitl.envs.compiled.simulator import make_task
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.evaluation import measure
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.descriptions import describe
-from hitl.world_model.facts import observed_facts
-from hitl.world_model.imagination import Imagination
-from hitl.world_model.physics import PhysicsModel
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import SafeSelfExploration
+from hitl.training.evaluation import measure
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.descriptions import describe
+from hitl.world_model.physics.imagination import Imagination
+from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]

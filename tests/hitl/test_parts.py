@@ -80,7 +80,7 @@ def test_with_no_number_and_a_silent_oracle_the_car_slows_at_the_highest_risk(qu
     ],
 )
 def test_a_labellers_slip_never_reaches_the_labels(own_run, answer, message):
-    from hitl.labellers import gather_labels
+    from hitl.training.labellers import gather_labels
 
     before = hitl.load(own_run).labels.labels()
     labeller = Part(submit=nothing, collect=lambda: [answer(before[0].sample_id)])

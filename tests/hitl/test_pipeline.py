@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import hitl
-from hitl import seeds
-from hitl.config import merged
+from hitl.envs import seeds
+from hitl.storage.config import merged
 
 
 def summary_of(path):

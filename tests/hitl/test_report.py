@@ -7,14 +7,14 @@ from playwright.sync_api import sync_playwright
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import hitl
-from hitl.annotation.labels import Annotation
-from hitl.cockpit.journal import Journal
+from hitl.annotation.labels.records import Annotation
+from hitl.core.page import percent
 from hitl.report.comparison import bootstrap
 from hitl.report.contrasts import Scenes, contrast
-from hitl.report.history import read_phases
-from hitl.report.overrides import explained_overrides
-from hitl.report.pages import percent
-from hitl.world_model.descriptions import CLAUSES
+from hitl.storage.history import read_phases
+from hitl.storage.journal import Journal
+from hitl.storage.overrides import explained_overrides
+from hitl.world_model.language.descriptions import CLAUSES
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>bold</b>"
 

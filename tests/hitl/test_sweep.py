@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hitl
-from hitl.envs.cluster import dask_client
+from hitl.core.cluster import dask_client
 from hitl.sweep.grid import read_grid
 
 pytest.importorskip("distributed")

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hitl.envs.errors import HitlError
-from hitl.world_model.avoid import read_rule
-from hitl.world_model.encoders import SentenceEncoder
-from hitl.world_model.rules import in_words
-from hitl.world_model.wording import PLAIN_WORDS
+from hitl.core.errors import HitlError
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.language.rule_terms import PLAIN_WORDS
+from hitl.world_model.predictor.rules import in_words
 
 ENCODER = SentenceEncoder()
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hitl.world_model.conformal import conformal_threshold, unsafe_episodes_needed
+from hitl.world_model.predictor.conformal import conformal_threshold, unsafe_episodes_needed
 
 
 @pytest.mark.parametrize(("miss_rate", "needed"), [(0.01, 99), (0.05, 19), (0.1, 9), (0.3, 3)])

@@ -9,8 +9,8 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.kernel.state import IDM
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
-from hitl.world_model.hindsight import evidence_of
-from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.physics.driver_state import evidence_of
+from hitl.world_model.physics.model import PhysicsModel
 
 ROADS = ["roundabout-v1", "intersection-v2", "u-turn-v1"]
 EPISODES = 60

@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from hitl.agents.drivers import ConstantDriver, RandomDriver
-from hitl.driving import UNGATED, Drive, Shield
+from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
-from hitl.envs.errors import HitlError
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import MAX_OBJECTS, Scene
 from hitl.envs.steps import Steps
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.accuracy import BASELINE, error_by_horizon
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import SafeSelfExploration
+from hitl.world_model.forecast_error import BASELINE, error_by_horizon
 from hitl.world_model.futures import every_action
-from hitl.world_model.learned import LearnedModel
-from hitl.world_model.lookahead import Lookahead
+from hitl.world_model.learned.model import LearnedModel
+from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 HIGHWAY = Scenario("highway-fast-v0")

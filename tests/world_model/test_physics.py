@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from hitl.agents.drivers import RandomDriver
-from hitl.driving import UNGATED, Drive, Shield
 from hitl.envs.backends import make_simulator
-from hitl.envs.compiled import make_task
+from hitl.envs.compiled.simulator import make_task
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
-from hitl.evaluation import measure
-from hitl.gates import SafeSelfExploration
-from hitl.world_model.facts import observed_facts
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import SafeSelfExploration
+from hitl.training.evaluation import measure
+from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.futures import every_action
-from hitl.world_model.imagination import Imagination
-from hitl.world_model.physics import PhysicsModel
+from hitl.world_model.physics.imagination import Imagination
+from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import CollisionsOnly
 
 HIGHWAY = Scenario("highway-fast-v0")

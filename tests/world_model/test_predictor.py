@@ -9,20 +9,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
-from hitl.envs.errors import HitlError
 from hitl.envs.scenario import Scenario
-from hitl.world_model.avoid import read_rule
-from hitl.world_model.descriptions import NAMES, describe, embed_descriptions
-from hitl.world_model.encoders import SentenceEncoder
-from hitl.world_model.facts import ACTIONS, FACTS, observed_facts
+from hitl.world_model.facts.measures import ACTIONS, FACTS, observed_facts
 from hitl.world_model.futures import every_action
-from hitl.world_model.grounding import amounts
-from hitl.world_model.onward import onward
-from hitl.world_model.physics import PhysicsModel
-from hitl.world_model.predictor import LabelledPredictor, fit_predictor
+from hitl.world_model.language.descriptions import NAMES, describe, embed_descriptions
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.grounding import amounts
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.next_scene import next_scene
+from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.rules import Committee, Condition, broken, in_words
 from hitl.world_model.risk import COLLISION_SCORE, DEFAULT_THRESHOLD, TOLERATED
-from hitl.world_model.rules import Committee, Condition, broken, in_words
 
 ENCODER, MODEL = SentenceEncoder(), PhysicsModel()
 
@@ -150,7 +150,7 @@ def test_reasons_ranking_and_saving(futures, tmp_path):
 def test_the_scene_one_step_on_has_the_predicted_facts(futures):
     actions = np.arange(len(futures.scene)) % 5
     expected = futures.facts[np.arange(len(actions)), actions]
-    seen = observed_facts(futures.scene, onward(futures.scene, actions, MODEL), actions)
+    seen = observed_facts(futures.scene, next_scene(futures.scene, actions, MODEL), actions)
     for name in ("command", "lane", "lane_shift", "speed", "gap_ahead"):
         assert np.isclose(seen[name], expected[name], atol=0.5).mean() > 0.9, name
 
@@ -214,7 +214,7 @@ def test_descriptions_say_what_is_so():
 def test_a_warm_encoder_never_imports_transformers():
     ENCODER.embed(["tailgating"])
     code = (
-        "import sys; from hitl.world_model.encoders import SentenceEncoder as E;"
+        "import sys; from hitl.world_model.language.encoders import SentenceEncoder as E;"
         "E().check(); E().embed(['tailgating']); assert 'transformers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})

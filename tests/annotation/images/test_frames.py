@@ -11,9 +11,9 @@ import pytest
 import hitl
 from hitl.annotation.images import encoder as encoders
 from hitl.annotation.images.embedding import unit
-from hitl.world_model.frames import Camera
 from hitl.world_model.futures import every_action
-from hitl.world_model.predictor import UNDECIDED, fit_predictor
+from hitl.world_model.predictor.frames import Camera
+from hitl.world_model.predictor.labelled import UNDECIDED, fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, TOLERATED
 
 

@@ -13,8 +13,8 @@ from websockets.sync.client import connect
 import hitl
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.server import serving
-from hitl.config import parse
-from hitl.folder import Folder
+from hitl.storage.config import parse
+from hitl.storage.folder import Folder
 
 PATIENCE = 240  # s; only ever reached by a failing test
 

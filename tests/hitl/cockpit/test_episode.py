@@ -9,18 +9,18 @@ import hitl
 from hitl.agents.drivers import ConstantDriver
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.episode import Episode
-from hitl.cockpit.journal import Journal
 from hitl.cockpit.messages import Mark
 from hitl.cockpit.recordings import Recordings
 from hitl.cockpit.session import COUNTDOWN, Session
-from hitl.cockpit.trust import QUESTIONS, trust_by_participant
 from hitl.cockpit.wheel import Wheel
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
 from hitl.envs.steps import AGENT, PERSON
-from hitl.gates import NO_ANSWER
-from hitl.labellers import gather_labels
-from hitl.stages.assess import summarise
-from hitl.stages.supervise import catch_up
+from hitl.gating.gates import NO_ANSWER
+from hitl.storage.journal import Journal
+from hitl.storage.trust_survey import QUESTIONS, trust_by_participant
+from hitl.training.labellers import gather_labels
+from hitl.training.stages.assess import summarise
+from hitl.training.stages.supervise import catch_up
 
 
 def play(episode, *keys):

@@ -7,9 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import hitl
-from hitl.cockpit.trust import QUESTIONS, trust_by_participant
 from hitl.envs.steps import PERSON
-from hitl.pipeline import advance
+from hitl.storage.trust_survey import QUESTIONS, trust_by_participant
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PATIENCE = 600_000  # ms; only ever reached by a failing test
@@ -88,7 +87,7 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
     assert person["mean_reaction_time"] > 0 and "P07" in (path / "reaction_times.csv").read_text()
     assert [mark.explanation for mark in run.labels.annotations("cockpit")] == ["<b>too close</b>"]
 
-    assert len(advance(run, "explore")["rounds"]) == len(advance(run, "explore")["rounds"]) == 2
+    assert len(run.advance("explore")["rounds"]) == len(run.advance("explore")["rounds"]) == 2
 
 
 def test_a_continuous_road_is_steered_by_held_keys_and_by_the_stick(page, serve, new_run):

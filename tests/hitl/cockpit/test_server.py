@@ -6,11 +6,11 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import hitl
-from hitl.cockpit.journal import Journal
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.server import serving
-from hitl.cockpit.trust import trust_by_participant
-from hitl.envs.errors import HitlError
+from hitl.core.errors import HitlError
+from hitl.storage.journal import Journal
+from hitl.storage.trust_survey import trust_by_participant
 
 EMPTY_ROAD = {"config": {"vehicles_count": 0, "duration": 1000}}
 

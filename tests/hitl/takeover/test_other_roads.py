@@ -7,11 +7,10 @@ import pytest
 
 import hitl
 from hitl.agents.drivers import ConstantDriver, SimulatedExpert
-from hitl.driving import UNGATED
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.evaluation import measure
+from hitl.gating.driving import UNGATED
 from hitl.takeover import trial
 from hitl.takeover.course import fitted_to
 from hitl.takeover.figures import figures
@@ -20,7 +19,8 @@ from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover
 from hitl.takeover.spacing import SafeDistance, TimeHeadway, TimeToCollision
 from hitl.takeover.trial import Setup, run_trial
-from hitl.world_model.physics import PhysicsModel
+from hitl.training.evaluation import measure
+from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]

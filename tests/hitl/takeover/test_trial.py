@@ -5,8 +5,7 @@ import pytest
 
 import hitl
 from hitl.agents.drivers import ConstantDriver
-from hitl.calibration import drive_alone
-from hitl.envs.compiled import CompiledSimulator
+from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.envs.scenario import Scenario
 from hitl.takeover.compare import make_setup
 from hitl.takeover.course import with_hazards
@@ -17,6 +16,7 @@ from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover, Joint
 from hitl.takeover.spacing import SafeDistance, TimeHeadway, TimeToCollision
 from hitl.takeover.traffic import CompiledTraffic
 from hitl.takeover.trial import run_trial
+from hitl.training.calibration import drive_alone
 
 SEEDS = list(range(24))
 

@@ -1,0 +1,108 @@
+"""What our agent sees beyond a straight road: its route laid out straight, its goal, and who will cross its path."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.lanes import locate, wrap
+from hitl.envs.kernel.paths import PATH_LANES, STRETCH, lay_path, pose_on, project
+from hitl.envs.kernel.state import NONE, STRAIGHT, VEHICLE
+from hitl.envs.scene import SIGHT, Scene
+
+BENDS = (3.0, 8.0, 20.0)  # m ahead at which the road's direction is given
+SECONDS, LOOKS = 4, 2  # conflicts are looked for this many times in each of this many seconds
+PACES = 3  # the ego goes on at its lowest, its present and its highest speed
+STRANGERS, PER_STRANGER = 4, 6  # the nearest vehicles that are not going the ego's way
+GOAL, DETOUR, BEND = 0, 1, 2
+CONFLICT = BEND + len(BENDS)
+STRANGER = CONFLICT + PACES * SECONDS
+EXTRA = STRANGER + STRANGERS * PER_STRANGER
+ASIDE = 1_000.0  # m; where strangers are put, out of the way of the straightened lanes
+
+
+@part
+def _describe_way(lanes: Records, path: Records, ego: Record, mine: float, out: Records) -> None:
+    distance = SIGHT * 2
+    for stretch in path:
+        lane = lanes[stretch.lane]
+        for index in range(lane.first, lane.first + lane.count):
+            distance = min(distance, stretch.start + lanes[index].goal - mine)
+    out[GOAL] = math.copysign(math.sqrt(abs(distance)), distance) / 5 - 1.5
+    for k in range(len(BENDS)):
+        out[BEND + k] = 2 * wrap(pose_on(lanes, path, mine + BENDS[k])[2] - ego.heading)
+
+
+@part
+def _foresee_ego(road: Records, path: Records, ego: Record, mine: float, places: Records) -> None:
+    lanes, rules = road
+    for pace in range(PACES):
+        wanted = (rules.target_speeds[0], ego.speed, rules.target_speeds[rules.speeds - 1])[pace]
+        for look in range(SECONDS * LOOKS):
+            time = (look + 1) / LOOKS
+            distance = wanted * time + (ego.speed - wanted) * (1 - math.exp(-time))
+            places[pace, look, 0], places[pace, look, 1], _ = pose_on(lanes, path, mine + distance)
+
+
+@part
+def _note_conflicts(lanes: Records, seen: Record, room: Records, out: Records) -> None:
+    """How near `seen` comes to the ego in each second, over every turn that it could take."""
+    car, path, places = room[0][0], room[2], room[3]
+    car.x, car.y, car.heading, car.lane = seen.x, seen.y, seen.heading, 0
+    locate(lanes, car)
+    car.target_lane, turn, turns = car.lane, 0, 1
+    while turn < turns:
+        count, widest = lay_path(lanes, car, turn, path[:4])
+        start, turn, turns = project(lanes, path[:1], car.x, car.y)[0], turn + 1, max(turns, widest)
+        for look in range(SECONDS * LOOKS):
+            x, y, _ = pose_on(lanes, path[:count], start + seen.speed * (look + 1) / LOOKS)
+            for pace in range(PACES):
+                at, apart = CONFLICT + pace * SECONDS + look // LOOKS, (x - places[pace, look, 0]) ** 2
+                out[at] = max(out[at], 2.5 / (1 + (apart + (y - places[pace, look, 1]) ** 2) / 30))
+
+
+@part
+def _describe_stranger(ego: Record, seen: Record, out: Records) -> None:
+    dx, dy, turned = seen.x - ego.x, seen.y - ego.y, seen.heading - ego.heading
+    cos, sin, distance = math.cos(ego.heading), math.sin(ego.heading), math.hypot(dx, dy)
+    shrink = 3 / (distance + 30)  # close by, a metre matters most
+    out[0], out[1], out[2] = 1.0, (dx * cos + dy * sin) * shrink, (dy * cos - dx * sin) * shrink
+    out[3], out[4], out[5] = math.cos(turned), math.sin(turned), seen.speed / 8
+
+
+@kernel
+def _straighten(road: Records, scene: Records, room: Records, out: Records) -> None:
+    lanes, rules = road[0], road[1][0]
+    for row in range(len(out)):
+        ego, strangers = scene[0][row], 0
+        path = room[1][: lay_path(lanes, ego, NONE, room[1])[0]]
+        mine, offset, direction = project(lanes, path[:1], ego.x, ego.y)
+        _describe_way(lanes, path, ego, mine, out[row])
+        _foresee_ego((lanes, rules), path, ego, mine, room[3])
+        for seen in scene[1][row, : ego.objects]:
+            along, across, heading = project(lanes, path, seen.x * 1.0, seen.y * 1.0)
+            lane = lanes[ego.target_lane]
+            beside = -(lane.number + 0.7) < across / lane.width < lane.count - lane.number - 0.3
+            stranger = not beside or math.cos(seen.heading - heading) < 0.7
+            dx, dy = seen.x - ego.x, seen.y - ego.y
+            gone = dx * math.cos(seen.heading) + dy * math.sin(seen.heading) > 0.8 * math.hypot(dx, dy) > 16
+            if math.hypot(dx, dy) < SECONDS * (abs(seen.speed) + max(ego.speed, 10.0)) and not (stranger and gone):
+                _note_conflicts(lanes, seen, room, out[row])
+            if stranger and not gone and strangers < STRANGERS:
+                _describe_stranger(ego, seen, out[row, STRANGER + strangers * PER_STRANGER :])
+                strangers += 1
+            seen.x, seen.y, seen.heading = along, across if beside else ASIDE, seen.heading - heading
+        ego.x, ego.y, ego.heading = mine, offset, ego.heading - direction
+
+
+def straighten(scene: Scene) -> tuple[Scene, np.ndarray]:
+    """The scene as if each ego's path ran along x, and (batch, EXTRA) features for what that leaves out."""
+    road, copy, extra = scene.road, Scene.concatenate([scene]), np.zeros((len(scene), EXTRA), np.float32)
+    room = np.zeros(1, VEHICLE), *np.zeros((2, PATH_LANES), STRETCH), np.zeros((PACES, SECONDS * LOOKS, 2))
+    _straighten((road.lanes, road.rules), (copy.ego, copy.objects), room, extra)
+    extra[:, DETOUR] = np.nan_to_num(road.lanes_from_goal[scene.ego["target_lane"]], nan=-3) / 2
+    lanes = road.lanes.copy()
+    lanes["shape"], lanes["cos"] = STRAIGHT, 1.0
+    lanes["x"] = lanes["y"] = lanes["sin"] = lanes["heading"] = 0.0
+    return replace(copy, road=replace(road, lanes=lanes)), extra

@@ -1,0 +1,1 @@
+"""Choosing the moments that are worth a label."""

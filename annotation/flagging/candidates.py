@@ -1,0 +1,149 @@
+"""What could be put to a labeller: actions taken, actions not taken, and actions at the end of imagined detours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples
+from hitl.envs.kernel.state import POSE_FIELDS, record
+from hitl.envs.scene import Scene
+from hitl.envs.steps import Steps
+from hitl.world_model.facts.measures import FACTS, observed_facts
+from hitl.world_model.futures import WorldModel, every_action
+from hitl.world_model.planning.next_scene import next_scene
+
+WATCHED = 6000  # decisions that are checked for surprise
+RECORDED = 600  # scenes whose every action is predicted
+DETOURS = 160
+DETOUR_SECONDS = 4.0
+NEAR = 60.0  # m: surprises further away than this are ignored
+LEAD_UP, AFTERMATH = 2.0, 1.0  # s of a clip before and after the judged decision
+
+CANDIDATE = record(
+    row="i8",  # of the steps
+    moment="i8",  # of `Candidates.scene`
+    detour="i8",  # imagined decisions since that row
+    action="i8",
+    taken="?",
+    blocked="?",
+    collision="f8",
+    surprise="f8",  # m
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    steps: Steps
+    scene: Scene  # the moments in which the actions are judged
+    parents: np.ndarray  # (moments,): the moment before an imagined one
+    table: np.ndarray  # (candidates,) CANDIDATE
+    facts: np.ndarray  # (candidates,) FACTS
+
+    def samples(self, chosen: np.ndarray, why: list[str], prefix: str, world_model: WorldModel) -> Samples:
+        table, road = self.table[chosen], self.scene.road
+        plans = np.full((len(table), 1 + round(AFTERMATH / road.period)), road.actions.index("IDLE"))
+        plans[:, 0] = table["action"]
+        futures: np.ndarray = world_model.forecast(self.scene[table["moment"]], plans) if len(table) else plans
+        clips = [self._clip(candidate, future) for candidate, future in zip(table, futures, strict=True)]
+        judged_at = np.array([frame for _, frame in clips], int)
+        return Samples(
+            road=road,
+            ids=np.array([self.identify(candidate, prefix) for candidate in table], object),
+            rows=table["row"],
+            actions=table["action"],
+            facts=self.facts[chosen],
+            collision=table["collision"],
+            predicted=~table["taken"],
+            why=np.array(why, object),
+            judged_at=judged_at,
+            imagined_from=judged_at - table["detour"],
+            poses=np.fromiter((poses for poses, _ in clips), object),
+        )
+
+    def identify(self, candidate: np.void, prefix: str) -> str:
+        detour = f"-detour{candidate['moment']}" if candidate["detour"] else ""
+        return f"{prefix}-{candidate['row']}{detour}-{self.scene.road.actions[candidate['action']].lower()}"
+
+    def _clip(self, candidate: np.void, future: np.ndarray) -> tuple[np.ndarray, int]:
+        """The poses of a clip, and the frame of the judged decision."""
+        row, moment, frames = int(candidate["row"]), int(candidate["moment"]), round(LEAD_UP / self.scene.road.period)
+        now, (first, closing) = self.scene[moment], self.steps.episode_of(row)
+        seen = now.objects[0, : now.ego["objects"][0]]
+        slots = np.argsort(np.hypot(seen["x"] - now.ego["x"], seen["y"] - now.ego["y"]))[:CLIP_OBJECTS]
+        ids = seen["id"][slots]
+        parts = [self.steps.poses(range(max(first, row - max(frames - candidate["detour"], 0)), row + 1), ids)]
+        for _ in range(candidate["detour"]):
+            parts.insert(1, self._frame(moment, slots))
+            moment = self.parents[moment]
+        judged_at = sum(map(len, parts)) - 1
+        if candidate["taken"]:
+            parts.append(self.steps.poses(range(row + 1, min(closing + 1, row + len(future))), ids))
+        else:
+            parts.append(np.repeat(parts[-1][-1:], len(future) - 1, axis=0))
+            parts[-1][..., :4] = future[1:, np.r_[0, slots + 1]]
+        poses = np.full((sum(map(len, parts)), *POSE), np.nan, np.float32)
+        poses[:, : 1 + len(slots)] = np.concatenate(parts)
+        return poses, judged_at
+
+    def _frame(self, moment: int, slots: np.ndarray) -> np.ndarray:
+        ego, objects = self.scene.ego[moment], self.scene.objects[moment, slots]
+        return np.column_stack([np.r_[ego[name], objects[name]] for name in POSE_FIELDS])[None]
+
+
+def gather(steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int) -> Candidates:
+    """A pool of bounded size, however long the recording: its striking moments, a random share, and detours."""
+    rows, surprise = _recorded(steps, world_model, random, max(RECORDED, wanted))
+    scenes, origins, parents = [steps.scene[rows]], [rows], [np.arange(len(rows))]
+    futures = [world_model.predict(scenes[0], every_action(scenes[0]))]
+    # Drivers keep to their habits, so their own scenes would never ask about the other lanes and speeds.
+    walkers, actions = (
+        random.integers(len(rows), size=DETOURS),
+        random.integers(len(steps.scene.road.actions), size=DETOURS),
+    )
+    for _ in range(min(round(DETOUR_SECONDS / steps.scene.road.period), 8)):
+        actions = np.where(random.random(len(actions)) < 0.5, actions, random.permutation(actions))
+        alive = futures[-1].collision[walkers, actions] < 0.3
+        walkers, actions = walkers[alive], actions[alive]
+        if len(walkers) == 0:
+            break
+        parents.append(sum(map(len, scenes[:-1])) + walkers)
+        origins.append(origins[-1][walkers])
+        scenes.append(next_scene(scenes[-1][walkers], actions, world_model))
+        futures.append(world_model.predict(scenes[-1], every_action(scenes[-1])))
+        walkers = np.arange(len(walkers))
+    facts = np.concatenate([future.facts for future in futures], dtype=FACTS)
+    table = np.zeros(facts.shape, CANDIDATE)
+    table["moment"], table["action"] = np.indices(facts.shape)
+    table["row"] = np.concatenate(origins)[:, None]
+    table["detour"] = np.repeat(np.arange(len(scenes)), list(map(len, scenes)))[:, None]
+    table["collision"] = np.concatenate([future.collision for future in futures])
+    proposed, taken = ((np.arange(len(rows)), steps.table[name][rows]) for name in ("proposed", "executed"))
+    table["blocked"][proposed] = proposed[1] != taken[1]
+    table["taken"][taken], table["surprise"][taken] = True, surprise
+    facts[taken] = observed_facts(scenes[0], steps.scene[rows + 1], taken[1])
+    return Candidates(steps, Scene.concatenate(scenes), np.concatenate(parents), table.ravel(), facts.ravel())
+
+
+def _recorded(
+    steps: Steps, world_model: WorldModel, random: np.random.Generator, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that go into the pool, and the surprise of each."""
+    shuffled = random.permutation(steps.decisions)
+    rows = shuffled[np.argsort(~steps.table["crashed"][shuffled], kind="stable")][: max(WATCHED, count)]
+    surprise = measure_surprise(steps, rows, world_model)
+    striking = np.argsort(-surprise)[: count // 10]
+    kept = np.union1d(striking, np.arange(min(count, len(rows))))
+    return rows[kept], surprise[kept]
+
+
+def measure_surprise(steps: Steps, rows: np.ndarray, world_model: WorldModel) -> np.ndarray:
+    """(rows,) m: how far the worst-predicted nearby vehicle was from where the world model put it a decision later."""
+    before, after = steps.scene[rows], steps.scene[rows + 1]
+    expected = world_model.forecast(before, steps.table["executed"][rows, None])[:, 1]
+    own = np.hypot(expected[:, 0, 0] - after.ego["x"], expected[:, 0, 1] - after.ego["y"])
+    distance = np.hypot(before.objects["x"] - before.ego["x"][:, None], before.objects["y"] - before.ego["y"][:, None])
+    row, slot = np.nonzero(before.visible & (distance < NEAR))
+    same = (after.objects["id"][row] == before.objects["id"][row, slot, None]) & after.visible[row]
+    dx, dy = (after.objects[name][row, same.argmax(axis=1)] - expected[row, 1 + slot, k] for k, name in enumerate("xy"))
+    np.maximum.at(own, row, np.where(same.any(axis=1), np.hypot(dx, dy), 0))
+    return own

@@ -1,0 +1,1 @@
+"""People's labels: their records, files, store and votes."""

@@ -1,0 +1,206 @@
+"""Reading labels from Label Studio's JSON, JSON_MIN, CSV and TSV exports, and from a plain table."""
+
+import json
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from hitl.annotation.labels.records import CATEGORIES, Annotation
+from hitl.annotation.labels.store import Changes, LabelStore
+from hitl.core.errors import HitlError, unknown
+from hitl.core.tables import keyword, read_table, read_text
+
+log = logging.getLogger(__name__)
+
+FILE = "file:"  # how the source of an imported annotation begins
+MAX_EXPLANATION = 10_000  # characters
+
+_ALIASES = {"sample": "sample_id", "sampleid": "sample_id", "categories": "category", "explanations": "explanation"}
+_ALIASES |= dict.fromkeys(["why", "reason", "comment"], "explanation")
+_REPEAT = " #"  # joins an annotator's name to the number of their further answer about the same sample
+
+Answer = Mapping[str, Any]  # one annotation with the flat exports' field names
+
+
+def read_annotations(
+    path: Path, samples: Collection[str] | None = None, categories: Collection[str] = CATEGORIES
+) -> list[Annotation]:
+    """Every answer in a file, or an error that names the first row that cannot be read.
+
+    A sample outside `samples` is an error. A category outside `categories` is kept, with a warning.
+    """
+    spellings = {sample.casefold(): sample for sample in samples or ()}
+    annotations, unfinished = [], []
+    for place, answer in _answers_in(path):
+        try:
+            annotation = to_annotation(answer)
+            if annotation and samples is not None and annotation.sample_id not in samples:
+                if annotation.sample_id.casefold() not in spellings:
+                    raise HitlError(f"This run has no sample '{annotation.sample_id[:80]}'. Is it another run's file?")
+                annotation = replace(annotation, sample_id=spellings[annotation.sample_id.casefold()])
+        except HitlError as error:
+            raise HitlError(f"{path}, {place}: {error} No label was taken from this file.") from None
+        if annotation:
+            annotations.append(annotation)
+        elif (answer.get("category") or answer.get("explanation")) and not _skipped(answer):
+            unfinished.append(place)
+    if unfinished:
+        log.warning("%s: left out %d with no verdict, the first at %s.", path, len(unfinished), unfinished[0])
+    if new := {category for annotation in annotations for category in annotation.categories} - set(categories):
+        log.warning("%s adds categories: %s. Correct the file if one is a misspelling.", path, ", ".join(sorted(new)))
+    return _told_apart(annotations)
+
+
+def import_file(
+    store: LabelStore,
+    path: Path,
+    samples: Collection[str],
+    categories: Collection[str] = CATEGORIES,
+    *,
+    annotator: str | None = None,
+    replace_earlier: bool = False,
+) -> Changes:
+    """Add a file's answers to a store, all or none.
+
+    A plain table corrects what was imported earlier under the same file name, or the same `annotator`. With
+    `replace_earlier`, everything imported earlier that this file lacks is withdrawn.
+    """
+    annotations = read_annotations(path, samples, categories)
+    if not annotations:
+        raise HitlError(f"{path} holds no verdicts. Fill in good or bad, or export again after labelling.")
+    source = FILE + (annotator or path.name)
+    answered = {(annotation.sample_id, annotation.annotator) for annotation in annotations}
+
+    def superseded(owner: str, old: Annotation) -> bool:
+        if replace_earlier:
+            return owner.startswith(FILE)
+        return owner == source and not old.key and (old.sample_id, old.annotator.partition(_REPEAT)[0]) in answered
+
+    return store.add(source, annotations, withdraw=superseded)
+
+
+def answers_to(task: Mapping[str, Any]) -> Iterator[Answer]:
+    """The annotations of a task in Label Studio's full JSON form. Its drafts and predictions are not answers."""
+    for annotation in task.get("annotations") or ():
+        fields: dict[str, list[str]] = {}
+        for item in annotation.get("result") or ():
+            fields.setdefault(item.get("from_name"), []).extend(_texts(item.get("value")))
+        person = annotation.get("completed_by")
+        yield {
+            **annotation,
+            **{name: fields.get(name) for name in ("verdict", "category", "explanation")},
+            "sample_id": task["data"].get("sample_id"),
+            "annotation_id": annotation.get("id"),
+            "annotator": person.get("id") if isinstance(person, dict) else person,
+        }
+
+
+def to_annotation(answer: Answer) -> Annotation | None:
+    """None for a skip, and for a task that has no verdict yet."""
+    verdicts = _texts(answer.get("verdict"))
+    if not verdicts or _skipped(answer):
+        return None
+    verdict = keyword(" ".join(verdicts)[:80])
+    if verdict not in ("good", "bad"):
+        raise unknown("verdict", ", ".join(verdicts)[:80], ["good", "bad"])
+    sample_id = _text(answer.get("sample_id"))
+    if not sample_id:
+        raise HitlError("There is a verdict but no sample_id.")
+    explanation = "\n".join(_texts(answer.get("explanation")))
+    if len(explanation) > MAX_EXPLANATION:
+        raise HitlError(f"The explanation is longer than {MAX_EXPLANATION:,} characters. Shorten it.")
+    names = (keyword(part) for text in _texts(answer.get("category")) for part in re.split(r"[,;|\n]", text))
+    created, number = _time(answer.get("created_at")), _text(answer.get("annotation_id")).removesuffix(".0")
+    seconds = answer.get("lead_time")
+    return Annotation(
+        sample_id=sample_id,
+        verdict="bad" if verdict == "bad" else "good",
+        categories=tuple(dict.fromkeys(filter(None, names))) if verdict == "bad" else (),
+        explanation=explanation or None,
+        annotator=_text(answer.get("annotator")),
+        seconds=float(seconds) if isinstance(seconds, int | float) and 0 <= seconds < math.inf else None,
+        key=f"{created}/{number}" if created and number else "",
+        updated=_time(answer.get("updated_at")) if created and number else "",
+    )
+
+
+def _answers_in(path: Path) -> list[tuple[str, Answer]]:
+    """Each answer, with the words that tell a person where in the file it is."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise HitlError(f"{path} is a workbook. In the spreadsheet, save it as 'CSV UTF-8'.")
+    if path.suffix.lower() == ".json":
+        return _json_answers(path)
+    table = read_table(path, ["sample_id", "verdict"], _ALIASES)
+    seconds = table.numbers("lead_time") if "lead_time" in table.columns else [None] * len(table.rows)
+    return [
+        (f"row {row.number}", {**row.cells, "lead_time": time}) for row, time in zip(table.rows, seconds, strict=True)
+    ]
+
+
+def _json_answers(path: Path) -> list[tuple[str, Answer]]:
+    try:
+        document = json.loads(read_text(path))
+    except ValueError as error:
+        raise HitlError(f"{path} is not valid JSON: {error}. Export it again.") from None
+    except RecursionError:
+        raise HitlError(f"{path} is nested too deeply to be a Label Studio export.") from None
+    entries = document.get("tasks", [document]) if isinstance(document, dict) else document
+    answers: list[tuple[str, Answer]] = []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+        try:
+            flat = {_ALIASES.get(keyword(name), keyword(name)): value for name, value in entry.items()}
+            found = [flat] if "sample_id" in flat else list(answers_to(entry))
+            sample_id = flat["sample_id"] if "sample_id" in flat else entry["data"]["sample_id"]
+        except (AttributeError, KeyError, TypeError):
+            raise HitlError(
+                f"{path}, row {number} of the list: this is not a Label Studio task with a sample_id. "
+                "Export the project as JSON, JSON-MIN, CSV or TSV."
+            ) from None
+        answers += [(f"row {number} of the list (sample {_text(sample_id)[:80]})", answer) for answer in found]
+    return answers
+
+
+def _told_apart(annotations: list[Annotation]) -> list[Annotation]:
+    """Drop repeated rows, and make differing answers under one name separate votes, so that none hides another."""
+    counts: Counter[tuple[str, str]] = Counter()
+    distinct = []
+    for annotation in dict.fromkeys(annotations):
+        identity = annotation.sample_id, annotation.key or annotation.annotator
+        counts[identity] += 1
+        suffix = f"{_REPEAT}{counts[identity]}" if counts[identity] > 1 else ""
+        key = annotation.key and annotation.key + suffix
+        distinct.append(replace(annotation, annotator=annotation.annotator + suffix, key=key))
+    return distinct
+
+
+def _skipped(answer: Answer) -> bool:
+    return keyword(_text(answer.get("was_cancelled"))) in ("true", "1")
+
+
+def _texts(value: Any) -> list[str]:
+    """A field's values. Exports write one as a string, and several as a list, an object, or the JSON of either."""
+    if isinstance(value, str) and re.match(r'\["|\{\s*"(choices|text)"', value):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return [value]
+    if isinstance(value, dict):
+        value = value.get("choices") or value.get("text")
+    return [text for item in (value if isinstance(value, list) else [value]) if (text := _text(item))]
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).replace("\r\n", "\n").strip()
+
+
+def _time(value: Any) -> str:
+    try:
+        return datetime.fromisoformat(_text(value)).isoformat(timespec="microseconds")
+    except ValueError:
+        return ""

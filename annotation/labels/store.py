@@ -1,0 +1,201 @@
+"""A run's annotations in one SQLite file: those that stand now, and every change that led there."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from hitl.annotation.labels import votes
+from hitl.annotation.labels.records import Annotation, Label
+from hitl.core.errors import HitlError
+
+SIMULATED = "simulated"  # the one source that is not a person
+COCKPIT = "cockpit"  # marks made in passing, on samples of their own
+
+Change = Literal["added", "edited", "deleted"]
+Selector = Callable[[str, Annotation], bool]  # given a standing annotation's source, and the annotation
+
+_TYPES = TypeAdapter(Annotation)
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT NULL, annotation TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS history (
+    id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
+);
+"""
+_FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space and run the same command again.",
+    sqlite3.SQLITE_BUSY: "Close the program that holds it open, and run the same command again.",
+} | dict.fromkeys(
+    (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
+    "Restore it from a copy, or move it away and fetch them again with `hitl label studio` or `hitl label import`.",
+)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How many annotations one call changed."""
+
+    added: int = 0
+    edited: int = 0
+    deleted: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.edited or self.deleted)
+
+
+@dataclass(frozen=True)
+class Event:
+    at: str  # ISO time
+    change: Change
+    source: str
+    annotation: Annotation
+
+
+class LabelStore:
+    """Every write is one transaction, so several processes may share the file and a kill leaves it whole.
+
+    An annotation from Label Studio is the same one wherever it comes from, known by its sample and key. Any other
+    is known by its sample, source and annotator. Where a person has answered, the simulated answer is set aside.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+
+    def add(self, source: str, annotations: Iterable[Annotation], *, withdraw: Selector | None = None) -> Changes:
+        """Insert new annotations and update known ones, all or none. An older version never replaces a newer.
+
+        In the same transaction, the other annotations that `withdraw` selects cease to stand.
+        """
+        return self._write(source, annotations, withdraw, complete=False)
+
+    def mirror(self, source: str, annotations: Iterable[Annotation]) -> Changes:
+        """Make these the only standing annotations of `source`. Those that went remain in the history."""
+        return self._write(source, annotations, lambda owner, _: owner == source, complete=True)
+
+    def annotations(self, source: str | None = None) -> list[Annotation]:
+        """The annotations that count, or all that stand from one source."""
+        if source is None:
+            return [annotation for _, annotation in self._counted()]
+        return [annotation for origin, annotation in self._standing() if origin == source]
+
+    def labels(self) -> list[Label]:
+        """One label a sample, sorted by id. A tie is bad, and a good label has no categories."""
+        return votes.merge(self.annotations())
+
+    def conflicts(self) -> list[str]:
+        return votes.conflicts(self.annotations())
+
+    def agreement(self) -> votes.Agreement | None:
+        return votes.agreement(self.annotations())
+
+    def seconds_spent(self) -> float:
+        """The time that people spent on the standing annotations, where it was recorded."""
+        return float(sum(annotation.seconds or 0 for source, annotation in self._standing() if source != SIMULATED))
+
+    def sources(self) -> dict[str, int]:
+        """For each source, the number of labels that it has a say in. Any source but `SIMULATED` is people."""
+        pairs = {(source, annotation.sample_id) for source, annotation in self._counted()}
+        return dict(sorted(Counter(source for source, _ in pairs).items()))
+
+    def labelled_by_people(self) -> set[str]:
+        """The ids of the samples whose label is not simulated."""
+        return {annotation.sample_id for source, annotation in self._standing() if source != SIMULATED}
+
+    def history(self) -> list[Event]:
+        """Every change, oldest first."""
+        rows = self._read("SELECT at, change, source, annotation FROM history ORDER BY id")
+        return [Event(at, change, source, _decode(text)) for at, change, source, text in rows]
+
+    def _standing(self) -> list[tuple[str, Annotation]]:
+        rows = self._read("SELECT source, annotation FROM standing ORDER BY identity")
+        return [(source, _decode(text)) for source, text in rows]
+
+    def _counted(self) -> list[tuple[str, Annotation]]:
+        standing = self._standing()
+        by_people = {annotation.sample_id for source, annotation in standing if source != SIMULATED}
+        return [(source, a) for source, a in standing if source != SIMULATED or a.sample_id not in by_people]
+
+    def _write(
+        self, source: str, annotations: Iterable[Annotation], withdraw: Selector | None, complete: bool
+    ) -> Changes:
+        incoming = {_identity(source, annotation): annotation for annotation in map(_checked, annotations)}
+        events: list[tuple[Change, Annotation]] = []
+        with self._connection() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            known = {row[0]: (row[1], _decode(row[2])) for row in database.execute("SELECT * FROM standing")}
+            for identity, new in incoming.items():
+                owner, old = known.get(identity, (source, None))
+                # A mirrored source owns what it holds, so that its later deletion also ends an imported copy.
+                claimed = complete and owner != source
+                changed = old is None or (new != old and (complete or new.updated >= old.updated))
+                if changed:
+                    events.append(("edited" if old else "added", new))
+                if changed or claimed:
+                    row = (identity, source if claimed else owner, _encode(new))
+                    database.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", row)
+            for identity, (owner, old) in known.items():
+                if withdraw and identity not in incoming and withdraw(owner, old):
+                    database.execute("DELETE FROM standing WHERE identity = ?", (identity,))
+                    events.append(("deleted", old))
+            now = datetime.now(UTC).isoformat()
+            rows = [(now, change, source, _encode(annotation)) for change, annotation in events]
+            database.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
+        counts = Counter(change for change, _ in events)
+        return Changes(counts["added"], counts["edited"], counts["deleted"])
+
+    def _read(self, query: str) -> list[tuple]:
+        if not self.path.exists():
+            return []
+        with self._connection() as database:
+            return database.execute(query).fetchall()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
+                database.executescript(_SCHEMA)
+                yield database
+        except sqlite3.DatabaseError as error:
+            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check its permissions and the free space.")
+            raise HitlError(
+                f"Cannot use the labels in {self.path}: {error}. Nothing in it was changed. {fix}"
+            ) from None
+
+
+def _identity(source: str, annotation: Annotation) -> str:
+    origin = [annotation.key] if annotation.key else [source, annotation.annotator]
+    return json.dumps([annotation.sample_id, *origin])
+
+
+def _checked(annotation: Annotation) -> Annotation:
+    """With every field of its declared type: once stored, a wrong one would make all the labels unreadable."""
+    if not isinstance(annotation, Annotation):
+        raise HitlError(f"An answer must be a hitl.Annotation, not {annotation!r:.80}. None was stored.")
+    if annotation.verdict not in ("good", "bad"):
+        raise HitlError(f"The verdict for sample {annotation.sample_id} is {annotation.verdict!r}, not good or bad.")
+    try:
+        typed = _TYPES.validate_python(vars(annotation))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field, given = problem["loc"][0], problem["input"]
+        raise HitlError(
+            f"The {field} for sample {annotation.sample_id} cannot be {given!r:.80}. {problem['msg']}. None was stored."
+        ) from None
+    return typed if typed.verdict == "bad" else replace(typed, categories=())
+
+
+def _encode(annotation: Annotation) -> str:
+    return json.dumps(vars(annotation))
+
+
+def _decode(text: str) -> Annotation:
+    fields = json.loads(text)
+    return Annotation(**fields | {"categories": tuple(fields["categories"])})

@@ -1,0 +1,1 @@
+"""The compiled back end: highway-env's episodes, batched."""

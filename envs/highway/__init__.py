@@ -1,0 +1,1 @@
+"""The stock back end: highway-env itself."""

@@ -1,0 +1,1 @@
+"""Clips of driving, as pictures, videos and SVG."""

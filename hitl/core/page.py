@@ -1,0 +1,41 @@
+"""Writing a page that needs no network. Templates are named from the package's root and extend report/base.html."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from hitl.core.files import write_text
+
+MISSING = "\N{EN DASH}"
+
+
+def write_page(path: Path, template: str, **values: Any) -> Path:
+    """Render `template`, escaping every value that is not `Markup`. Filters: `number`, `percent` and `span`."""
+    loader = FileSystemLoader(Path(__file__).parent.parent)
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters |= {"number": number, "percent": percent, "span": span}
+    write_text(path, environment.get_template(template).render(plotly=get_plotlyjs(), **values))
+    return path
+
+
+def number(value: float | None, digits: int = 0) -> str:
+    return MISSING if value is None else f"{value:,.{digits}f}"
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    """A fraction in per cent, with more digits where rounding would pass a rare event off as none."""
+    if value is None:
+        return MISSING
+    while 0 < min(value, 1 - value) < 0.005 / 10**digits:
+        digits += 1
+    return f"{value:.{digits}%}"
+
+
+def span(interval: Sequence[float] | None, unit: str = "", digits: int = 1) -> str:
+    """An interval as 'low to high'. With the unit '%', its ends are fractions."""
+    if interval is None:
+        return ""
+    return " to ".join((percent if unit == "%" else number)(end, digits) for end in interval)

@@ -1,0 +1,1 @@
+"""Finding novel scenes, and putting the differences between sets into words."""

@@ -1,0 +1,1 @@
+"""The gated step, the gates, and the Gymnasium wrappers."""

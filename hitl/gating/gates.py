@@ -1,0 +1,168 @@
+"""The gate's three modes: Algorithms 1 to 3 of the safe-exploration paper, and `off`."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from hitl.agents.drivers import Policy
+from hitl.envs.scene import Scene
+from hitl.envs.steps import AGENT, GATE, ORACLE
+from hitl.world_model.facts.measures import pace
+from hitl.world_model.futures import Futures, WorldModel
+from hitl.world_model.risk import AnomalyPredictor, Risk
+
+Mode = Literal["self", "intervention", "joint", "off"]
+NO_ANSWER = -1
+
+
+class Assessment:
+    """The risk of each action in a batch of scenes, worked out only as far as someone asks."""
+
+    def __init__(self, scene: Scene, model: WorldModel, predictor: AnomalyPredictor) -> None:
+        self.scene, self._model, self._predictor = scene, model, predictor
+        shape = (len(scene), len(scene.road.actions))
+        self.known = np.full(shape, np.nan)  # NaN where nobody asked
+        self._pace = np.zeros(shape)
+        self._calls: list[tuple[np.ndarray, Futures, Risk]] = []
+
+    def of(self, actions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The risk of one action in each of `rows`, an index array; by default in all."""
+        rows = np.arange(len(self.scene)) if rows is None else rows
+        missing = np.isnan(self.known[rows, actions])
+        self._score(rows[missing], actions[missing, None])
+        return self.known[rows, actions]
+
+    def of_all(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, actions): the risk of every action."""
+        missing = np.isnan(self.known[rows])
+        counts = missing.sum(axis=1)
+        for count in np.unique(counts[counts > 0]):
+            self._score(rows[counts == count], np.nonzero(missing[counts == count])[1].reshape(-1, count))
+        return self.known[rows]
+
+    def least_risky(self, rows: np.ndarray, threshold: float = 0.0, near: np.ndarray | None = None) -> np.ndarray:
+        """The least risky action. Those under `threshold` are equally safe, and the quickest of them is taken.
+
+        Of continuous actions it is the one closest to the action `near`.
+        """
+        risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
+        controls = self.scene.road.controls
+        cost = -self._pace[rows] if controls is None or near is None else controls.distances(near)
+        fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
+        return np.lexsort((fussy, cost, risk))[:, 0]
+
+    def explain(self, row: int, action: int) -> tuple[str, str]:
+        """The category of an action's risk, and the reason in words."""
+        self.of(np.array([action]), np.array([row]))
+        rows, futures, risk = next(call for call in reversed(self._calls) if action in call[1].actions[call[0] == row])
+        place = int(np.flatnonzero(rows == row)[0])
+        return risk.explain(place, futures.actions[place].tolist().index(action))
+
+    def _score(self, rows: np.ndarray, actions: np.ndarray) -> None:
+        if len(rows) == 0:
+            return
+        futures = self._model.predict(self.scene[rows], actions)
+        risk = self._predictor.score(futures)
+        # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
+        valid = (risk.score >= 0) & np.isfinite(futures.collision)
+        self.known[rows[:, None], actions] = np.where(valid, np.minimum(risk.score, 1.0), 1.0)
+        self._pace[rows[:, None], actions] = np.where(valid, pace(futures.facts), -np.abs(futures.facts["speed"]))
+        self._calls.append((rows, futures, risk))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a gate chose, each (batch,)."""
+
+    executed: np.ndarray
+    actor: np.ndarray  # an index into `ACTORS`
+    asked: np.ndarray  # the oracle was queried
+
+    @staticmethod
+    def keeping(proposed: np.ndarray) -> "Decision":
+        return Decision(proposed.copy(), np.full(len(proposed), AGENT), np.zeros(len(proposed), bool))
+
+    def replace(self, rows: np.ndarray, actions: np.ndarray, actor: int) -> None:
+        self.executed[rows], self.actor[rows] = actions, actor
+
+
+class Gate(Protocol):
+    def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
+        """Choose what to execute in each scene of `risks`."""
+
+
+@dataclass
+class Oracle:
+    """Someone to ask, and how many questions are left."""
+
+    policy: Policy
+    budget: float = np.inf
+    actor: int = ORACLE
+
+    def ask(self, scene: Scene, rows: np.ndarray, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
+        """Ask about as many of `rows` as the budget allows. Returns the rows that were answered, and the answers."""
+        rows = rows[: int(min(len(rows), self.budget))]
+        self.budget -= len(rows)
+        decision.asked[rows] = True
+        answers = scene.road.checked(self.policy.act(scene[rows]), len(rows), NO_ANSWER) if len(rows) else rows
+        return rows[answers != NO_ANSWER], answers[answers != NO_ANSWER]
+
+
+class Off:
+    def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
+        return Decision.keeping(proposed)
+
+
+@dataclass(frozen=True)
+class SafeSelfExploration:
+    """Algorithm 1, keeping a proposal whose risk is under the threshold. Threshold 0 is the paper's own version."""
+
+    threshold: float
+
+    def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
+        decision = Decision.keeping(proposed)
+        _fall_back(risks, decision, self.threshold)
+        return decision
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """Algorithm 2: the oracle takes over from a risky proposal. Unanswered, the least risky action is taken."""
+
+    threshold: float
+    oracle: Oracle
+    ask_above: float | None = None  # a calibrated threshold for asking, if lower than `threshold`
+
+    def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
+        decision = Decision.keeping(proposed)
+        lowest = self.threshold if self.ask_above is None else min(self.threshold, self.ask_above)
+        risky = np.flatnonzero(risks.of(proposed) >= lowest)
+        decision.replace(*self.oracle.ask(risks.scene, risky, decision), self.oracle.actor)
+        _fall_back(risks, decision, self.threshold, decision.actor == AGENT)
+        return decision
+
+
+@dataclass(frozen=True)
+class JointExecution:
+    """Algorithm 3: both propose, and the lower score wins. A tie goes to the agent; two risky proposals both lose."""
+
+    threshold: float
+    oracle: Oracle
+
+    def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
+        decision = Decision.keeping(proposed)
+        own = risks.of(proposed)
+        rows, answers = self.oracle.ask(risks.scene, np.arange(len(proposed)), decision)
+        better = risks.of(answers, rows) < own[rows]
+        decision.replace(rows[better], answers[better], self.oracle.actor)
+        _fall_back(risks, decision, self.threshold)
+        return decision
+
+
+def _fall_back(risks: Assessment, decision: Decision, threshold: float, among: np.ndarray | bool = True) -> None:
+    """Put the least risky action in the place of any that is not under the threshold."""
+    risky = np.flatnonzero((risks.of(decision.executed) >= threshold) & among)
+    safest = risks.least_risky(risky, threshold, decision.executed[risky])
+    changed = safest != decision.executed[risky]
+    decision.replace(risky[changed], safest[changed], GATE)

@@ -1,0 +1,78 @@
+"""Figures about driving. A crash rate always comes with its interval, speed and return."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.steps import Steps
+from hitl.gating.driving import Transition
+
+Z = 1.959964  # 95%
+
+
+def wilson(count: float, trials: float) -> list[float]:
+    """The 95% Wilson interval of a rate."""
+    centre = (count + Z**2 / 2) / (trials + Z**2)
+    half = Z * math.sqrt(count * (trials - count) / trials + Z**2 / 4) / (trials + Z**2)
+    return [max(centre - half, 0.0), min(centre + half, 1.0)]
+
+
+class Tally:
+    """Listens to a `Drive` and keeps the figures of its whole episodes."""
+
+    def __init__(self, rows: int) -> None:
+        self._earned = np.zeros(rows)
+        self._arrived_at = np.full(rows, np.inf)  # s; an episode may go on after its task is done
+        self._episodes: list[tuple[float, bool, bool, float]] = []  # return, crashed, success, seconds
+        self._decisions = np.zeros(5)  # count, speed, overridden, asked, speed of the nearest traffic
+        self._with_traffic = 0
+
+    def __call__(self, turn: Transition) -> None:
+        outcome, ego, ended = turn.outcome, turn.after.ego, turn.outcome.ended
+        self._earned[turn.rows] += outcome.reward
+        done = outcome.success & turn.after.road.has_goal
+        seconds = np.minimum(self._arrived_at[turn.rows], ego["time"])
+        self._arrived_at[turn.rows] = np.where(done & ~ended, seconds, np.inf)
+        results = self._earned[turn.rows], outcome.crashed, outcome.success, seconds
+        self._episodes += zip(*(values[ended] for values in results), strict=True)
+        self._earned[turn.rows[ended]] = 0
+        traffic = turn.after.objects["speed"][turn.after.visible]
+        overridden = (turn.decision.executed != turn.proposed).sum()
+        self._decisions += len(ego), ego["speed"].sum(), overridden, turn.decision.asked.sum(), traffic.sum(dtype=float)
+        self._with_traffic += len(traffic)
+
+    def figures(self) -> dict[str, Any]:
+        returns, crashed, success, seconds = np.array(self._episodes, float).T
+        steps, speed, overridden, asked, traffic = self._decisions.tolist()
+        count, mean = len(returns), float(returns.mean())
+        error = Z * float(returns.std()) / math.sqrt(max(count - 1, 1))
+        return {
+            "episodes": count,
+            "steps": int(steps),
+            "crashes": int(crashed.sum()),
+            "crash_rate": float(crashed.mean()),
+            "crash_interval": wilson(int(crashed.sum()), count),
+            "success_rate": float(success.mean()),
+            "completion_time": float(seconds[success > 0].mean()) if success.any() else None,
+            "mean_return": mean,
+            "return_interval": [mean - error, mean + error],
+            "mean_speed": speed / steps,
+            "traffic_speed": traffic / self._with_traffic if self._with_traffic else None,
+            "override_rate": overridden / steps,
+            "oracle_queries": int(asked),
+        }
+
+
+def counts(steps: Steps | None) -> dict[str, int]:
+    """What one phase of a run cost. Every crash counts, in finished episodes or not."""
+    if steps is None:
+        return dict.fromkeys(("steps", "episodes", "crashes", "overrides", "oracle_queries"), 0)
+    table = steps.table[steps.decisions]
+    return {
+        "steps": len(table),
+        "episodes": len(steps.bounds),
+        "crashes": int(table["crashed"].sum()),
+        "overrides": int((table["executed"] != table["proposed"]).sum()),
+        "oracle_queries": int(table["asked"].sum()),
+    }

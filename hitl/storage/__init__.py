@@ -1,0 +1,1 @@
+"""The run folder, its settings and plug-ins, and import and export."""

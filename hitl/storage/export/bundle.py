@@ -1,0 +1,141 @@
+"""`export_run`: a run's driving, tables, clips and agent, in one folder."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from hitl.core.errors import HitlError, unknown
+from hitl.core.progress import progress
+from hitl.envs.render import raster
+from hitl.envs.render.clips import Clip
+from hitl.envs.steps import Steps
+from hitl.storage.export.tables import Labelled, write_rows, write_tables
+from hitl.storage.export.verdicts import labels_by_decision
+from hitl.storage.history import Phase, of_kind, read_phases
+from hitl.storage.overrides import explained_overrides
+from hitl.storage.run import StoredRun
+
+log = logging.getLogger(__name__)
+
+PARTS = ("minari", "tables", "clips", "agent")
+MAX_CLIPS = 1000
+MARK = ".hitl-export"
+
+
+@dataclass(frozen=True)
+class _Shot:
+    name: str
+    clips: list[Clip]  # played in turn
+    description: str
+
+
+def export_run(
+    run: StoredRun | Path | str,
+    *,
+    out: Path | str | None = None,
+    only: Sequence[str] = PARTS,
+    clips: int = 3,
+    clip_format: str = "mp4",
+) -> dict[str, Any]:
+    """As `hitl export`. Each part is a folder in `out`, by default RUN/export."""
+    parts, clip_format = [part.lower() for part in ([only] if isinstance(only, str) else only)], clip_format.lower()
+    if wrong := set(parts) - set(PARTS):
+        raise unknown("part of an export", min(wrong), PARTS)
+    if clip_format not in raster.FORMATS:
+        raise unknown("clip format", clip_format, raster.FORMATS)
+    if not 0 <= clips <= MAX_CLIPS:
+        raise HitlError(f"The number of clips must be from 0 to {MAX_CLIPS:,}, not {clips:,}.")
+    run = run if isinstance(run, StoredRun) else StoredRun.at(run)
+    folder, phases = Path(out or run.path / "export"), read_phases(run)
+    if not phases:
+        raise HitlError(f"{run.path} has no driving to export yet. Continue it with: hitl run {run.path}")
+    for path in (folder / part for part in parts):
+        if path.exists() and not (path / MARK).exists():
+            raise HitlError(f"{path} exists, and no export made it. Name another folder with --out.")
+    labelled = partial(labels_by_decision, samples=run.samples(), labels=run.labels.labels())
+    writers = {
+        "minari": partial(_write_datasets, run, phases, labelled),
+        "tables": partial(write_tables, run, phases, labelled),
+        "clips": partial(_write_clips, run, phases, clips, clip_format),
+        "agent": partial(_write_agent, run),
+    }
+    result: dict[str, Any] = {"folder": str(folder)}
+    for part in dict.fromkeys(parts):
+        log.info("Exporting %s", part)
+        with _staged(folder / part) as new:
+            result[part] = [str(folder / part / path.relative_to(new)) for path in writers[part](new)]
+    return result
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill. What it then holds replaces the files of the same names in `path`; others stay."""
+    path.mkdir(parents=True, exist_ok=True)
+    (path / MARK).touch()
+    with TemporaryDirectory(prefix=".", dir=path) as scratch:
+        yield Path(scratch)
+        for file in [file for file in Path(scratch).rglob("*") if file.is_file()]:
+            target = path / file.relative_to(scratch)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
+
+
+def _write_datasets(run: StoredRun, phases: list[Phase], labelled: Labelled, folder: Path) -> list[Path]:
+    from hitl.storage.export.dataset import write_dataset
+
+    paths, sources = [], ", ".join(run.labels.sources()) or "none"
+    for kind in dict.fromkeys(phase.kind for phase in phases):
+        steps, name = Steps.concatenate([phase.steps for phase in of_kind(phases, kind)]), f"{kind}-v0"
+        who = ", ".join(phase.source for phase in of_kind(phases, kind))
+        description = f"{kind.capitalize()} ({who}) on {run.config.scenario.name}. Sources of labels: {sources}."
+        write_dataset(run, steps, labelled(steps), folder / name, name, description)
+        paths.append(folder / name)
+    return paths
+
+
+def _write_clips(run: StoredRun, phases: list[Phase], count: int, suffix: str, folder: Path) -> list[Path]:
+    shots = list(_shots(run, phases, count))
+    paths = [folder / f"{shot.name}.{suffix}" for shot in shots]
+    with progress("Drawing clips", len(shots)) as advance:
+        for shot, path in zip(shots, paths, strict=True):
+            raster.save(shot.clips, path)
+            advance(1)
+    index = [{"file": path.name, "description": shot.description} for shot, path in zip(shots, paths, strict=True)]
+    write_rows(folder / "clips.csv", index)
+    return paths
+
+
+def _shots(run: StoredRun, phases: list[Phase], count: int) -> Iterator[_Shot]:
+    """Up to `count` overrides, as many of the latest crashes, and the last episode (that ran to its end, if any)."""
+    for number, override in enumerate(explained_overrides(run, phases, count), 1):
+        words = f"Round {override.round}: {override.proposed} became {override.executed}. {override.reason}"
+        yield _Shot(f"override-{number}", [override.predicted, override.happened], words)
+    crashes = [(phase, row) for phase in phases for row in phase.rows[phase.table["crashed"]].tolist()]
+    for number, (phase, row) in enumerate(crashes[::-1][:count], 1):
+        yield _Shot(f"crash-{number}", [phase.steps.clip(row, before=4, caption=phase.name)], f"{phase.name}: a crash.")
+    endings = [(phase, row) for phase in phases for row in phase.rows[phase.table["ended"]][-1:].tolist()]
+    if count:
+        phase, row = endings[-1] if endings else (phases[-1], int(phases[-1].rows[-1]))
+        whole = replace(phase.steps.clip(row, before=120, caption=phase.name), action="")
+        yield _Shot("episode", [whole], f"{phase.name}: the last episode{' that ran to its end' * bool(endings)}.")
+
+
+def _write_agent(run: StoredRun, folder: Path) -> list[Path]:
+    if run.folder.latest_agent() is None:
+        log.warning("%s has no agent yet, so none is exported.", run.path)
+        return []
+    from hitl.agents.sb3_export import save_for_sb3
+
+    path = folder / f"{run.agent.algorithm}.zip"
+    save_for_sb3(run.agent, path)
+    road, key = run.scenario.road, folder / "actions.csv"
+    meanings = [(name, np.asarray(road.to_stock(output)).tolist()) for output, name in enumerate(road.actions)]
+    write_rows(key, [{"output": at, "name": name, "action": action} for at, (name, action) in enumerate(meanings)])
+    return [path, key]

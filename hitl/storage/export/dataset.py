@@ -1,0 +1,92 @@
+"""Recorded driving as a Minari dataset."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import minari
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from hitl.agents.observation import VERSION, observation_space, observe
+from hitl.annotation.labels.records import Label
+from hitl.core.user_code import is_plugin
+from hitl.envs.scenario import Scenario
+from hitl.envs.steps import ACTORS, Steps
+from hitl.storage.run import StoredRun
+
+VERDICTS = ("good", "bad")
+NONE = -1
+SCENARIO_KEY = "hitl_scenario"  # in the dataset's metadata: all of a run's scenario settings, which an EnvSpec lacks
+VERSION_KEY = "hitl_observation"
+
+
+def write_dataset(
+    run: StoredRun, steps: Steps, labelled: dict[tuple[int, int], Label], folder: Path, name: str, description: str
+) -> None:
+    """Write the dataset with the id `name` into `folder`, which must not exist. Observations are our agent's."""
+    scenario, road = run.scenario, run.scenario.road
+    folder.mkdir(parents=True)
+    data = folder.resolve() / "data"  # Minari cannot write to a relative path
+    storage = MinariStorage.new(data, observation_space(road), scenario.template.action_space, _spec(run))
+    names = {"action_names": road.actions, "actor_names": ACTORS, "label_names": VERDICTS}
+    told = {"dataset_id": name, "minari_version": minari.__version__, "description": description}
+    storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"], VERSION_KEY: VERSION})
+    observations: Any = observe(steps.scene)
+    actions: Any = np.array([road.to_stock(action) for action in steps.table["executed"]], storage.action_space.dtype)
+    infos = _infos(steps, labelled)
+    terminated, truncated = _endings(steps, scenario)
+    storage.update_episodes(
+        EpisodeBuffer(
+            seed=int(steps.table["episode"][first]) % 2**64,
+            observations=observations[first : closing + 1],
+            actions=actions[first:closing],
+            rewards=steps.table["reward"][first:closing].tolist(),
+            terminations=terminated[first:closing].tolist(),
+            truncations=truncated[first:closing].tolist(),
+            # Minari's first info is the reset's. The closing row, which holds no decision, serves as that.
+            infos={key: values[np.r_[closing, first:closing]] for key, values in infos.items()},
+        )
+        for first, closing in steps.bounds.tolist()
+        if closing > first
+    )
+
+
+def _spec(run: StoredRun) -> EnvSpec | None:
+    """What `recover_environment` makes. None where Gymnasium alone could not make the same episodes."""
+    scenario = run.scenario
+    if scenario.driver is not None or is_plugin(run.config.scenario.name) or run.part("simulator"):
+        return None
+    spec = gym.spec(scenario.env_id)
+    config = json.loads(json.dumps({**(spec.kwargs.get("config") or {}), **scenario.config}))
+    observing = WrapperSpec("Observe", "hitl.gating.wrappers:Observe", {})
+    return replace(spec, kwargs=spec.kwargs | {"config": config}, additional_wrappers=(observing,))
+
+
+def _infos(steps: Steps, labelled: dict[tuple[int, int], Label]) -> dict[str, Any]:
+    table = steps.table
+    infos = {name: table[name] for name in ("proposed", "executed", "asked", "risk", "executed_risk", "crashed")}
+    infos["actor"] = np.where(table["executed"] == NONE, NONE, table["actor"])
+    for key, action in (("label", "executed"), ("proposed_label", "proposed")):
+        infos[key] = np.full(len(table), NONE, np.int8)
+        for (row, judged), label in labelled.items():
+            if judged == table[action][row]:
+                infos[key][row] = VERDICTS.index(label.verdict)
+    return infos
+
+
+def _endings(steps: Steps, scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
+    """(rows,) terminated and truncated. An episode that was still going when recording stopped is truncated."""
+    decisions = gym.spec(scenario.env_id).max_episode_steps or math.inf
+    limit = min(
+        scenario.template.config.get("duration", math.inf), scenario.time_limit, decisions * scenario.road.period
+    )
+    table, last = steps.table, np.zeros(len(steps.table), bool)
+    last[steps.bounds[:, 1] - 1] = True
+    truncated = last & ((np.roll(steps.scene.ego["time"], -1) >= limit - 1e-9) | ~table["ended"])
+    return table["ended"] & (table["crashed"] | ~truncated), truncated

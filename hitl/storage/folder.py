@@ -1,0 +1,189 @@
+"""The run folder: its format, its settings, and where each thing in it lives. See docs/run-format.md."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+from safetensors import safe_open
+
+from hitl.annotation.labels.store import LabelStore
+from hitl.core.errors import HitlError
+from hitl.core.files import write_text
+from hitl.storage.config import Config, flattened, merged, parse, read_toml
+
+FORMAT = 1
+PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
+
+
+def write_json(path: Path, document: Any) -> None:
+    """A file that already says this is left alone, so that a finished run can be reported from a read-only folder."""
+    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    if not path.is_file() or path.read_bytes() != text.encode():
+        write_text(path, text)
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises over a damaged file into a message that says what to do."""
+    try:
+        yield
+    except Exception as error:
+        root = error.__context__ if isinstance(error, HitlError) and error.__context__ else error
+        cause = (str(root).strip().splitlines() or [type(root).__name__])[0].replace(f" '{path}'", "").rstrip(".")
+        raise HitlError(f"{path} is missing or damaged ({cause}). {_remedy(path)}. Labels are not affected.") from error
+
+
+def _remedy(path: Path) -> str:
+    if path.parent.parent.name == "rounds":
+        return f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
+    if path.name in ("config.toml", "simulated.parquet"):
+        return "Delete it; `hitl run` makes it again"
+    if path.parent.name in ("demonstrations", "supervision"):
+        return "Restore it from a copy, or move it out of the run to go on without its episodes"
+    return "Restore it from a copy"
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise HitlError(f"Another command is working on {folder}. Wait for it, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@dataclass(frozen=True)
+class Round:
+    """The files of one round. Each is written whole or not at all, so a file's presence means its stage is done."""
+
+    root: Path
+    number: int  # from 1
+
+    def file(self, name: str) -> Path:
+        return self.root / "rounds" / f"{self.number:03}" / name
+
+    @property
+    def samples(self) -> Path:
+        """Apart from the rest, since labels refer to them and they must outlive a deleted round."""
+        return self.root / "samples" / f"{self.number:03}.parquet"
+
+    @property
+    def previous(self) -> "Round":
+        return Round(self.root, self.number - 1)
+
+    @property
+    def done(self) -> bool:
+        return self.file("round.json").exists()
+
+
+class Folder:
+    """An existing run folder."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.is_run(self.path):
+            state = "is not a run folder: it has no run.json" if self.path.exists() else "does not exist"
+            raise HitlError(f"{self.path} {state}. Start a run with: hitl run NEW_FOLDER")
+        self.manifest = read_json(self.path / "run.json")
+        stored = self.manifest.get("format") if isinstance(self.manifest, dict) else None
+        if not isinstance(stored, int) or "settings" not in self.manifest:
+            raise HitlError(f"{self.path} is not a run folder: its run.json belongs to something else.")
+        if stored > FORMAT:
+            raise HitlError(f"{self.path} has format {stored}, and this version reads {FORMAT}. Upgrade hitl-drive.")
+        try:
+            self.config = parse(self.manifest["settings"])
+        except HitlError as error:
+            raise HitlError(
+                f"This version cannot read the settings in {self.path / 'run.json'}. {error} "
+                "If a newer version made the run, upgrade hitl-drive."
+            ) from None
+
+    @staticmethod
+    def is_run(path: Path) -> bool:
+        return (path / "run.json").is_file()
+
+    @staticmethod
+    def create(path: Path, config: Config) -> "Folder":
+        """Start a run. If another command has just done so, its run is returned only with the very same settings."""
+        taken = path.exists() and (not path.is_dir() or any(path.glob("[!.]*")))
+        if taken and not Folder.is_run(path):
+            raise HitlError(f"{path} is not a run folder, and it is not empty. Choose a new or an empty folder.")
+        with exclusive(path):
+            if not Folder.is_run(path):
+                versions = {name: version(name) for name in PACKAGES}
+                write_json(path / "run.json", {"format": FORMAT, "versions": versions, "settings": config.settings()})
+        folder = Folder(path)
+        if folder.config.settings() != config.settings():
+            raise HitlError(f"Another command has just started {path} with other settings. Name a new folder.")
+        folder.require_same({})
+        return folder
+
+    def require_same(self, settings: Mapping[str, Any]) -> None:
+        """Refuse settings, given now or edited into config.toml, that differ from those the run began with."""
+        stored, copy = self.config.settings(), self.path / "config.toml"
+        if not copy.exists():
+            write_text(copy, tomli_w.dumps(stored))
+        with reading(copy):
+            copied = read_toml(copy)
+        for source, given in (("", settings), (f" in {copy}", copied)):
+            was, now = flattened(stored), flattened(parse(merged(stored, given)).settings())
+            changes = [f"{name} is {was.get(name)!r}, not {now[name]!r}" for name in now if was.get(name) != now[name]]
+            if changes:
+                raise HitlError(
+                    f"{self.path} was started with other settings: {'; '.join(changes)}{source}. "
+                    "Leave them as they were to continue it, or name a new folder."
+                )
+
+    @property
+    def labels(self) -> LabelStore:
+        return LabelStore(self.path / "labels.sqlite")
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Keep other training commands out. Labelling and evaluation need no lock."""
+        return exclusive(self.path)
+
+    def rounds(self) -> list[Round]:
+        """The finished rounds."""
+        finished: list[Round] = []
+        while (candidate := Round(self.path, len(finished) + 1)).done:
+            finished.append(candidate)
+        return finished
+
+    def latest(self, *names: str, up_to: int | None = None) -> Path | None:
+        """The newest file with one of `names`, the round in progress included. Earlier names win within a round."""
+        numbers = range(up_to or len(self.rounds()) + 1, 0, -1)
+        return next((p for n in numbers for name in names if (p := Round(self.path, n).file(name)).exists()), None)
+
+    def latest_agent(self) -> Path | None:
+        return self.latest(*(f"{stage}.safetensors" for stage in ("agent", "supervised", "practised", "cloned")))
+
+    def check_weights(self) -> None:
+        """Name a damaged network at once: a finished run would otherwise be reported as whole."""
+        for path in filter(None, (self.latest_agent(), self.latest("world_model.safetensors"))):
+            with reading(path):
+                safe_open(path, "numpy")
+
+    def supervision_files(self) -> list[Path]:
+        """The episodes that the agent drove in the cockpit."""
+        return sorted((self.path / "supervision").glob("[!.]*.parquet"))
+
+    def demonstration_files(self) -> list[Path]:
+        return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
+
+    def sample_files(self) -> list[Path]:
+        return sorted((self.path / "samples").glob("[!.]*.parquet"))

@@ -1,0 +1,52 @@
+"""Opening a run for work, or creating it once its settings have been checked."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hitl.annotation.images.encoder import OpenClip
+from hitl.core.user_code import load_class
+from hitl.storage.config import Config, flattened, parse
+from hitl.storage.folder import Folder
+from hitl.storage.plugins import built, require_parts
+from hitl.storage.run import StoredRun, code_named_by, models_named_by
+from hitl.storage.scenarios import make_scenario
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.rule_parser import read_rule
+
+AnyRun = TypeVar("AnyRun", bound=StoredRun)
+
+
+def open_run(
+    kind: type[AnyRun],
+    path: Path,
+    settings: Mapping[str, Any],
+    trust: bool = False,
+    parts: dict[str, Any] | None = None,
+) -> AnyRun:
+    """Open the run at `path`, or create it once everything that it will need has been checked."""
+    parts = parts or {}
+    if not Folder.is_run(path):
+        config = parse(settings)
+        _check_beforehand(config, parts)
+        return kind(Folder.create(path, config), True, parts)
+    folder = Folder(path)
+    folder.require_same(settings)
+    models = models_named_by(folder.config)
+    named_again = {*code_named_by(folder.config), *models} <= set(map(str, flattened(settings).values()))
+    run = kind(folder, trust or named_again, parts)
+    run.require_trust("load a model", models)
+    return run
+
+
+def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
+    make_scenario(config.scenario)
+    own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
+    require_parts(own)
+    encoder = built("encoder", own.get("encoder") or SentenceEncoder(config.labels.encoder))
+    if isinstance(encoder, SentenceEncoder):
+        encoder.check()
+    if {config.embeddings.flagging, config.embeddings.predictor} != {"text"}:
+        OpenClip(config.embeddings.image_encoder).check()
+    for words in config.labels.avoid:
+        read_rule(words, encoder)

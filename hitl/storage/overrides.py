@@ -1,0 +1,84 @@
+"""Decisions in which the agent's proposal was replaced, with the reason and with clips of both outcomes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitl.annotation.flagging.candidates import CANDIDATE, Candidates
+from hitl.envs.render.clips import Clip
+from hitl.envs.steps import ACTORS
+from hitl.gating.gates import Assessment
+from hitl.storage.history import Phase, of_kind
+from hitl.storage.run import StoredRun
+from hitl.world_model.facts.measures import FACTS
+from hitl.world_model.futures import WorldModel
+from hitl.world_model.risk import AnomalyPredictor
+
+
+@dataclass(frozen=True)
+class Override:
+    round: int
+    row: int  # of that round's steps
+    proposed: str
+    executed: str
+    actor: str
+    risk: float  # of the proposal, as recorded
+    executed_risk: float | None
+    category: str
+    reason: str
+    predicted: Clip  # what the proposal would have led to
+    happened: Clip
+
+
+def explained_overrides(run: StoredRun, phases: list[Phase], count: int) -> list[Override]:
+    """Up to `count` overrides in exploration, each explained by the models that gated its round."""
+    chosen = _varied(of_kind(phases, "exploration"), count)
+    numbers = {phase: phase.round.number for phase, _ in chosen if phase.round}
+    judges = {phase: (run.world_model(number), run.predictor(number)) for phase, number in numbers.items()}
+    return [_explain(*judges[phase], phase, row) for phase, row in chosen]
+
+
+def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
+    """By the risk averted. The best of each kind of swap comes before the second of any; an episode is shown once."""
+    found = {}
+    for phase in rounds:
+        replaced = phase.table["executed"] != phase.table["proposed"]
+        for row, step in zip(phase.rows[replaced].tolist(), phase.table[replaced], strict=True):
+            found[phase, row] = step
+    seen, kinds = set(), Counter[tuple]()
+    ranked: list[tuple[int, int, int, Phase, int]] = []
+    for (phase, row), step in sorted(found.items(), key=lambda item: -_averted(item[1])):
+        if step["episode"] not in seen:
+            kind = step["proposed"], step["executed"], step["actor"]
+            seen.add(step["episode"])
+            ranked.append((kinds[kind], kinds[kind[:1]], len(ranked), phase, row))
+            kinds.update([kind, kind[:1]])
+    return [(phase, row) for *_, phase, row in sorted(ranked)[:count]]
+
+
+def _averted(step: np.void) -> float:
+    return float(np.nan_to_num(step["risk"] - step["executed_risk"]))
+
+
+def _explain(model: WorldModel, predictor: AnomalyPredictor, phase: Phase, row: int) -> Override:
+    assert phase.round is not None
+    step, scene, names = phase.steps.table[row], phase.steps.scene[row], phase.steps.scene.road.actions
+    category, reason = Assessment(scene, model, predictor).explain(0, int(step["proposed"]))
+    both = np.zeros(2, CANDIDATE)
+    both["row"], both["action"], both["taken"] = row, (step["proposed"], step["executed"]), (False, True)
+    candidates = Candidates(phase.steps, scene, np.zeros(1, int), both, np.zeros(2, FACTS))
+    samples = candidates.samples(np.arange(2), ["", ""], "", model)
+    return Override(
+        round=phase.round.number,
+        row=row,
+        proposed=names[step["proposed"]],
+        executed=names[step["executed"]],
+        actor=ACTORS[step["actor"]],
+        risk=float(step["risk"]),
+        executed_risk=None if np.isnan(step["executed_risk"]) else float(step["executed_risk"]),
+        category=category,
+        reason=reason,
+        predicted=samples.clip(0),
+        happened=samples.clip(1),
+    )

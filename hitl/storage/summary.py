@@ -1,0 +1,47 @@
+"""summary.json: a run as far as it has got."""
+
+from typing import Any
+
+from hitl.envs.backends import resolve_backend
+from hitl.gating.metrics import counts
+from hitl.storage.folder import read_json, write_json
+from hitl.storage.run import StoredRun
+
+
+def summarise(run: StoredRun) -> dict[str, Any]:
+    """Write summary.json for the run as far as it has got."""
+    finished, config = run.folder.rounds(), run.config
+    rounds = [read_json(each.file("round.json")) for each in finished]
+    supervised = counts(run.steps(run.folder.supervision_files()))
+    phases = [*rounds, supervised]
+    totals = {name: sum(each.get(name, 0) for each in phases) for name in (*supervised, "imagined_steps")}
+    evaluated = finished and finished[-1].file("evaluation.json").exists()
+    samples, labels = run.samples(), run.labels.labels()
+    summary = {
+        "status": "finished" if evaluated else "unfinished",
+        "scenario": config.scenario.name,
+        "backend": resolve_backend(run.scenario, config.scenario.backend),
+        "world_model": "learned" if run.gates_on_learned_model else "physics",
+        "mode": config.gate.mode,
+        "seed": config.seed,
+        "flagged": 0 if samples is None else len(samples),
+        "labels": len(labels),
+        "bad_labels": sum(label.verdict == "bad" for label in labels),
+        "label_sources": run.labels.sources(),
+        "predictor": getattr(run.predictor(), "quality", None),
+        "demonstration": counts(run.demonstrations()),
+        "exploration": totals,
+        "supervision": supervised,  # the part of the exploration that people watched
+        "calibration": _calibration(run),
+        "rounds": rounds,
+        **(read_json(finished[-1].file("evaluation.json")) if evaluated else {"evaluation": []}),
+    }
+    write_json(run.path / "summary.json", summary)
+    return summary
+
+
+def _calibration(run: StoredRun) -> dict[str, Any] | None:
+    """The episodes and crashes of all calibration, which is a phase of its own, and the latest result."""
+    spent = [read_json(path)["spent"] for path in run.path.glob("rounds/*/calibration.json")]
+    totals = {name: sum(each[name] for each in spent) for name in ("episodes", "crashes")}
+    return totals | {"latest": run.calibration()} if spent else None

@@ -1,0 +1,1 @@
+"""The pipeline and its stages, evaluation and calibration."""

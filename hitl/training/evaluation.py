@@ -1,0 +1,103 @@
+"""Driving a policy through unseen episodes, with the gate on or off."""
+
+from collections.abc import Callable, Container
+from pathlib import Path
+from typing import Any
+
+from hitl.agents.drivers import ConstantDriver, Policy, RandomDriver
+from hitl.agents.speed_range import BelowTrainedSpeeds
+from hitl.core.errors import HitlError, unknown
+from hitl.core.progress import progress
+from hitl.core.user_code import is_plugin, load_class
+from hitl.envs import seeds
+from hitl.envs.backends import BATCH, Backend, make_simulator, resolve_backend
+from hitl.envs.scenario import Scenario
+from hitl.envs.simulator import Simulator
+from hitl.gating.driving import Drive, Shield
+from hitl.gating.gates import Mode
+from hitl.gating.metrics import Tally
+from hitl.storage.config import ScenarioSettings
+from hitl.storage.plugins import built
+from hitl.storage.run import StoredRun
+from hitl.storage.scenarios import make_scenario
+
+MAX_EPISODES = 10_000_000
+
+
+def evaluate(
+    run: StoredRun,
+    episodes: int = 1000,
+    seed: int = 0,
+    gate: Mode | None = None,
+    policy: str | Path | Policy = "agent",
+    scenario: str | None = None,
+    backend: Backend | None = None,
+    advance: Callable[[float], None] | None = None,
+) -> dict[str, Any]:
+    """Play highway-env's episodes `seed`, `seed + 1`, ... Whatever is not given is as in the run."""
+    if advance is None:
+        with progress("Evaluating", episodes) as bar:
+            return evaluate(run, episodes, seed, gate, policy, scenario, backend, bar)
+    if episodes > MAX_EPISODES:
+        raise HitlError(f"At most {MAX_EPISODES:,} episodes can be evaluated at once, not {episodes:,}.")
+    if backend not in (None, *BATCH):
+        raise unknown("back end", str(backend), BATCH)
+    seeds.evaluation_episodes(seed, episodes)
+    where = run.scenario if scenario is None else make_scenario(ScenarioSettings(name=scenario))
+    used, mode = resolve_backend(where, backend or run.config.scenario.backend), gate or run.config.gate.mode
+    count = min(episodes, BATCH[used])
+    simulator = run.simulator(count) if scenario is None and backend is None else make_simulator(where, count, used)
+    driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else built("policy", policy)
+    name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
+    setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
+    return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance, run.imported_seeds())
+
+
+def measure(
+    simulator: Simulator,
+    shield: Shield,
+    policy: Policy,
+    episodes: int,
+    seed: int,
+    advance: Callable[[float], None],
+    seen: Container[int] = (),
+) -> dict[str, Any]:
+    """The figures of `Tally`. `advance` is told of each finished episode."""
+    drive = Drive(simulator, shield, seeds.evaluation_episodes(seed, episodes, seen), record=False)
+    tally = Tally(len(drive.episodes))
+    drive.listeners += [tally, lambda turn: advance(turn.outcome.ended.sum())]
+    drive.follow(policy)
+    return tally.figures()
+
+
+def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int) -> Policy:
+    """A policy by name, an SB3 model file, or a researcher's `file.py:Class`."""
+    if name in ("agent", "cloned"):
+        if scenario.road.actions != run.scenario.road.actions or _size(scenario) != _size(run.scenario):
+            raise HitlError(
+                f"This run's agent cannot drive {scenario.env_id}, whose road or actions are of another kind."
+            )
+        agent = run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
+        return BelowTrainedSpeeds(agent, run.scenario.road) if "hazards" in scenario.template.config else agent
+    simple: dict[str, Policy] = {
+        "random": RandomDriver(seed),
+        "slower": ConstantDriver("SLOWER"),
+        "faster": ConstantDriver("FASTER"),
+        "expert": run.oracle().policy,
+    }
+    if name in simple:
+        return simple[str(name)]
+    if is_plugin(str(name)):
+        return built("policy", load_class(str(name)))
+    path = next((path for path in (Path(name), Path(f"{name}.zip")) if path.is_file()), None)
+    if path is None:
+        raise unknown("policy or model file", str(name), ["agent", "cloned", *simple])
+    from hitl.agents.sb3_import import ForeignPolicy
+
+    return ForeignPolicy(path, scenario)
+
+
+def _size(scenario: Scenario) -> Any:
+    from hitl.agents.observation import observation_space
+
+    return observation_space(scenario.road).shape

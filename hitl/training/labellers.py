@@ -1,0 +1,68 @@
+"""Getting a run's flagged samples labelled, by whichever labeller its settings name."""
+
+import logging
+
+from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.labels.file_labeller import FileLabeller
+from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
+from hitl.annotation.labels.simulated import SimulatedLabeller
+from hitl.annotation.labels.store import COCKPIT, SIMULATED
+from hitl.core.errors import HitlError
+from hitl.core.tables import keyword
+from hitl.storage.run import StoredRun
+
+log = logging.getLogger(__name__)
+
+
+def gather_labels(run: StoredRun) -> bool:
+    """Offer the flagged samples and store the answers. False means that the run must stop and wait for people."""
+    settings, tasks = run.config.labels, run.tasks()
+    if not tasks:
+        return True
+    if own := run.part("labeller"):
+        own.submit(tasks)
+        answers, offered = list(own.collect()), {task.sample_id for task in tasks}
+        if strays := [a.sample_id for a in answers if isinstance(a, Annotation) and a.sample_id not in offered]:
+            raise HitlError(f"Your labeller answered for {strays[0]!r}, which is no sample of this run.")
+        run.labels.add(SIMULATED if isinstance(own, SimulatedLabeller) else "plugin", answers)
+        advice = f"Your labeller has not answered yet. Later, run: hitl run {run.path}"
+    elif settings.labeller == "simulated":
+        simulated = SimulatedLabeller(settings.noise, run.config.seed)
+        simulated.submit(tasks)
+        run.labels.add(SIMULATED, simulated.collect())
+        return True
+    elif settings.labeller == "file":
+        FileLabeller(run.path, run.labels, categories_of(run)).submit(tasks)
+        advice = (
+            f"Label {run.path / 'tasks.json'} in Label Studio, or fill in the to-label sheet beside it. Then run:\n"
+            f"  hitl label import {run.path} FILE\n  hitl run {run.path}"
+        )
+    else:
+        _wait_for_studio(run, tasks)
+        advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
+    flagged = [path for path in run.folder.sample_files() if not path.name.startswith(COCKPIT)]
+    newest = Samples.load(flagged[-1], run.scenario.road).ids if flagged else ()
+    if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest):
+        log.warning(advice)
+        return False
+    return True
+
+
+def flagged_tasks(run: StoredRun) -> list[Task]:
+    if not (tasks := run.tasks()):
+        raise HitlError(f"{run.path} has no flagged samples to label. Flag some with: hitl flag {run.path}")
+    return tasks
+
+
+def categories_of(run: StoredRun, *more: str) -> tuple[str, ...]:
+    """The standard categories, the run's own and `more`, spelt as labels will spell them."""
+    return tuple(dict.fromkeys(filter(None, map(keyword, (*CATEGORIES, *run.config.labels.categories, *more)))))
+
+
+def _wait_for_studio(run: StoredRun, tasks: list[Task]) -> None:
+    from hitl.annotation.studio.labeller import StudioLabeller  # its SDK is slow to import
+
+    with StudioLabeller(run.path, run.labels, categories_of(run)) as studio:
+        studio.submit(tasks)
+        studio.follow()
+        studio.collect()

@@ -1,0 +1,83 @@
+"""The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, get_args
+
+from hitl.core.errors import HitlError, unknown
+from hitl.storage.folder import Round, read_json
+from hitl.storage.run import StoredRun
+from hitl.storage.summary import summarise
+from hitl.training.calibration import recalibrate
+from hitl.training.labellers import gather_labels
+from hitl.training.stages import Stage
+from hitl.training.stages.assess import assess
+from hitl.training.stages.demonstrate import demonstrate
+from hitl.training.stages.label import digest, fit, flag
+from hitl.training.stages.supervise import TAUGHT, supervise, untaught
+from hitl.training.supervision_request import SupervisionDesk
+
+
+def advance(
+    run: StoredRun, until: Stage, write_report: Callable[[StoredRun, dict[str, Any]], object]
+) -> dict[str, Any]:
+    """Do whatever is still to do, up to the next `until` stage, and return the summary."""
+    if until not in get_args(Stage):
+        raise unknown("stage", until, get_args(Stage))
+    if run.gates_on_learned_model and not run.part("world_model"):
+        logging.getLogger(__name__).warning("The gate uses the learned world model, fitted to this run's driving.")
+    with run.folder.exclusive(), closing(SupervisionDesk(run.path)) as desk:
+        run.folder.check_weights()
+        _require_labels(run)
+        demonstrate(run)
+        if until != "demonstrate" and _play_rounds(run, until, desk) and until == "report":
+            assess(run)
+            summary = summarise(run)
+            write_report(run, summary)
+            return summary
+        return summarise(run)
+
+
+def _require_labels(run: StoredRun) -> None:
+    """SQLite takes an emptied file for a new one, and the run would then unlearn what people had said."""
+    learned = sum(read_json(last.file("round.json"))["labels"] for last in run.folder.rounds()[-1:])
+    if learned and not run.labels.sources() and not run.labels.history():
+        raise HitlError(
+            f"{run.labels.path} is missing or empty, but the run has learned from {learned} labels. Restore it from a "
+            f"copy, or fetch them again with `hitl label studio` or `hitl label import`. To label afresh, delete "
+            f"{run.path / 'rounds'}."
+        )
+
+
+def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
+    """Whether the last round was finished."""
+    while (this := _next_round(run)) is not None:
+        flag(run, this)
+        if until == "flag" or not (this.file("fit.json").exists() or gather_labels(run)) or until == "label":
+            return False
+        fit(run, this)
+        if until == "fit":
+            return False
+        from hitl.training.stages import learn  # Stable-Baselines3 takes seconds to import
+
+        learn.clone(run, this)
+        if until == "clone":
+            return False
+        learn.practise(run, this)
+        supervise(run, this, desk)
+        recalibrate(run, this)
+        learn.explore(run, this)
+    return True
+
+
+def _next_round(run: StoredRun) -> Round | None:
+    """After the planned rounds there is one more whenever labels, demonstrations or supervision have changed."""
+    finished = run.folder.rounds()
+    if len(finished) >= run.config.exploration.rounds:
+        last = read_json(finished[-1].file("round.json"))
+        shown = [file.name for file in run.folder.demonstration_files()]
+        same = last["label_digest"] == digest(run.labels.labels()) and last["demonstrations"] == shown
+        if same and not untaught(run, finished[-1].file(TAUGHT)):
+            return None
+    return Round(run.path, len(finished) + 1)

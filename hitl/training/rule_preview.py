@@ -1,0 +1,61 @@
+"""What a rule in words would match, so that it can be checked before a run relies on it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hitl.agents.drivers import LapsingDriver, SimulatedExpert
+from hitl.annotation.flagging.selection import flag
+from hitl.annotation.labels.records import Task
+from hitl.core.errors import HitlError
+from hitl.envs import seeds
+from hitl.envs.backends import make_simulator
+from hitl.envs.steps import Steps
+from hitl.gating.driving import UNGATED, Drive
+from hitl.storage.config import parse
+from hitl.storage.run import StoredRun
+from hitl.storage.scenarios import make_scenario
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.predictor.rules import Rule, broken, in_words
+
+SCENES = 300
+DECISIONS = 600  # driven afresh where no run is named
+
+
+@dataclass(frozen=True)
+class RulePreview:
+    words: str
+    reading: str  # the conditions that the words were taken to mean
+    share: float  # of demonstrated decisions that break it
+    matched: list[Task]  # varied scenes that break it
+    spared: list[Task]  # and that do not
+
+
+def preview_rule(words: str, run: StoredRun | Path | str | None = None) -> RulePreview:
+    """Try a rule on a run's demonstrations, or on a short simulated drive on the default road."""
+    run = StoredRun.at(run) if isinstance(run, Path | str) else run
+    encoder = run.encoder if run else SentenceEncoder()
+    rule = read_rule(words, encoder)
+    steps = run.demonstrations() if run else _short_drive()
+    if steps is None:
+        raise HitlError("The run has no demonstrations to try the rule on yet. Leave the run out, or record some.")
+    samples = flag(steps, UNGATED.model, encoder, SCENES, prefix="scene", seed=0)
+    hits = broken(rule, samples.facts)
+    return RulePreview(words, in_words(rule), share_broken(rule, steps), samples[hits].tasks(), samples[~hits].tasks())
+
+
+def share_broken(rule: Rule, steps: Steps) -> float:
+    rows = steps.decisions
+    facts = observed_facts(steps.scene[rows], steps.scene[rows + 1], steps.table["executed"][rows])
+    return float(np.mean(broken(rule, facts)))
+
+
+def _short_drive() -> Steps:
+    config = parse({})
+    simulator = make_simulator(make_scenario(config.scenario), 10)
+    driver = LapsingDriver(SimulatedExpert(UNGATED.model), config.demonstration.lapse_rate, config.seed)
+    episodes = seeds.episodes(config.seed, seeds.Purpose.DEMONSTRATION)
+    return Drive(simulator, UNGATED, episodes).follow(driver, DECISIONS).finish()

@@ -1,0 +1,121 @@
+"""Flagging samples, getting them labelled, and fitting the models to what is known."""
+
+import hashlib
+import logging
+
+import numpy as np
+
+from hitl.annotation.flagging.selection import flag as choose_samples
+from hitl.annotation.labels.records import Label
+from hitl.envs import seeds
+from hitl.envs.seeds import Purpose
+from hitl.envs.steps import Steps
+from hitl.storage.config import Config
+from hitl.storage.folder import Round, write_json
+from hitl.storage.run import StoredRun
+from hitl.training.rule_preview import share_broken
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.rules import in_words
+
+log = logging.getLogger(__name__)
+
+LATER_SHARE = 0.3
+UPDATES = {False: 150, True: 800}  # of the learned model in a round, by whether the gate depends on it
+
+
+def label_budget(config: Config, number: int) -> int:
+    """How many samples round `number` flags."""
+    labels, rounds = config.labels, config.exploration.rounds
+    at_once = labels.labeller != "simulated" or config.plugins.labeller
+    share = (0.0 if at_once else LATER_SHARE) if labels.later_share is None else labels.later_share
+    each_later = int(labels.budget * share) // (rounds - 1) if rounds > 1 else 0
+    return labels.budget - each_later * (rounds - 1) if number == 1 else each_later * (number <= rounds)
+
+
+def flag(run: StoredRun, this: Round) -> None:
+    """Round 1 flags the demonstrations; each later round, the exploration before it."""
+    budget = label_budget(run.config, this.number)
+    if this.samples.exists() or not budget:
+        return
+    log.info("Round %d: flagging %d samples", this.number, budget)
+    steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
+    assert steps is not None
+    predictor, seed = run.predictor(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
+    fitted = predictor if isinstance(predictor, LabelledPredictor) else None
+    by = run.config.embeddings.flagging
+    samples = choose_samples(
+        steps,
+        run.world_model(),
+        None if by == "frames" else run.encoder,
+        budget,
+        prefix=f"r{this.number}",
+        seed=seed,
+        predictor=fitted,
+        earlier=run.samples(),
+        camera=None if by == "text" else run.camera(),
+    )
+    samples.save(this.samples)
+
+
+def digest(labels: list[Label]) -> str:
+    return hashlib.sha256(repr(labels).encode()).hexdigest()[:16]
+
+
+def fit(run: StoredRun, this: Round) -> None:
+    """Fit the anomaly predictor on every label so far, and the learned world model on all recorded driving."""
+    if this.file("fit.json").exists():
+        return
+    labels, seed = run.labels.labels(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
+    log.info("Round %d: fitting on %d labels", this.number, len(labels))
+    driven = Steps.concatenate([steps for steps in (run.demonstrations(), run.exploration()) if steps is not None])
+    if not run.part("predictor"):
+        predictor = _fit_predictor(run, labels, driven, seed)
+        for warning in predictor.quality["warnings"]:
+            log.warning(warning)
+        for words, rule in predictor.avoided.items():
+            share = share_broken(rule, driven)
+            log.info(
+                f'Avoiding "{words}": {in_words(rule)}, {share:.0%} of the driving so far. `hitl rule` shows scenes.'
+            )
+        predictor.save(this.file("predictor.json"))
+    updates = run.config.world_model.updates
+    updates = UPDATES[run.gates_on_learned_model] if updates is None else updates
+    if updates and not this.file("world_model.safetensors").exists():
+        from hitl.world_model.learned.model import LearnedModel
+
+        model = run.learned_model() or LearnedModel(run.physics.effort, run.config.seed)
+        model.fit(driven, updates, seed)
+        model.save(this.file("world_model.safetensors"))
+    write_json(this.file("fit.json"), {"labels": len(labels), "label_digest": digest(labels)})
+
+
+def _fit_predictor(run: StoredRun, labels: list[Label], driven: Steps, seed: int) -> LabelledPredictor:
+    crashes = np.flatnonzero(driven.table["crashed"])
+    free = observed_facts(driven.scene[crashes], driven.scene[crashes + 1], driven.table["executed"][crashes])
+    samples = run.samples()
+    places = {} if samples is None else {sample_id: row for row, sample_id in enumerate(samples.ids)}
+    labels = [label for label in labels if label.sample_id in places]
+    rows, by, frames = [places[label.sample_id] for label in labels], run.config.embeddings.predictor, None
+    facts = free[:0] if samples is None else samples.facts[rows]
+    if by != "text" and samples is not None and rows:
+        log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
+        frames = run.camera().see(samples.road, samples[rows].judged_poses())
+    bad, categories = [label.verdict == "bad" for label in labels], [label.categories for label in labels]
+    explanations, earlier = [label.explanation for label in labels], run.predictor()
+    # A rule keeps the reading that the run began with, whatever a later version would make of its words.
+    read = earlier.avoided if isinstance(earlier, LabelledPredictor) else {}
+    avoided = {words: read.get(words) or read_rule(words, run.encoder) for words in run.config.labels.avoid}
+    return fit_predictor(
+        facts,
+        bad,
+        categories,
+        explanations,
+        run.encoder,
+        avoided=avoided,
+        crashes=free,
+        frames=frames,
+        frames_alone=by == "frames",
+        seed=seed,
+    )

@@ -1,0 +1,1 @@
+"""Scenes in words, and words as rules."""

@@ -1,0 +1,1 @@
+"""The physics world model, and its estimates of what other drivers intend."""

@@ -1,0 +1,1 @@
+"""Looking ahead for a safe continuation."""

@@ -1,0 +1,1 @@
+"""The anomaly predictor, learned from labels."""
