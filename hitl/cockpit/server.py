@@ -25,6 +25,7 @@ from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
 from hitl.cockpit.words import spoken
 from hitl.core.errors import HitlError
+from hitl.storage import trust_survey
 from hitl.training.supervision_request import cockpit_lock
 
 HOST = "127.0.0.1"
