@@ -6,14 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from hitl.core.files import replacing
+from hitl.envs.columns import fill_records, read_scene, read_table, record_columns, scene_columns, write_table
 from hitl.envs.kernel.state import POSE_FIELDS, record
 from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
-from hitl.envs.scene import OBJECT, Scene
+from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
 
 # Who chose the executed action. An oracle is simulated; a person is real.
@@ -86,40 +84,40 @@ class Steps:
 
     def save(self, path: Path) -> None:
         """Write Parquet: the columns of STEP, `ego_*`, and `object_*` as one list a row."""
-        ego, seen = self.scene.ego, self.scene.objects[self.scene.visible]
-        offsets = np.r_[0, np.cumsum(ego["objects"])].astype(np.int32)
-        columns = {**_columns(self.table, ""), **_columns(ego, "ego_")}
-        columns |= {name: pa.ListArray.from_arrays(offsets, flat) for name, flat in _columns(seen, "object_").items()}
-        with replacing(path) as partial:
-            pq.write_table(pa.table(columns), partial, compression="zstd", write_page_checksum=True)
+        scene = self.scene[np.arange(len(self.scene))]
+        repeated = np.setdiff1d(np.arange(len(scene)), self.bounds[:, 0])  # their history is in the rows before them
+        scene.ego["past"][repeated] = scene.objects["past"][repeated] = np.nan
+        write_table(path, {**record_columns(self.table), **scene_columns(scene)})
 
     @staticmethod
     def load(path: Path, road: Road) -> "Steps":
-        stored = pq.read_table(path, page_checksum_verification=True)
-        table, scene = np.zeros(len(stored), STEP), Scene.empty(road, len(stored))
-        _fill(table, stored, "")
-        _fill(scene.ego, stored, "ego_")
-        seen = np.zeros(scene.visible.sum(), OBJECT)
-        _fill(seen, stored, "object_")
-        scene.objects[scene.visible] = seen
-        scene.check()
-        return Steps(scene, table)
+        """Read what any version saved. See `hitl.envs.columns` for fields that the file lacks."""
+        stored = read_table(path)
+        table = np.zeros(len(stored), STEP)
+        fill_records(table, stored)
+        steps = Steps(read_scene(stored, road), table)
+        steps._rebuild_history()
+        return steps
+
+    def _rebuild_history(self) -> None:
+        """Fill `past` from each episode's own rows, so that it is as long as this version keeps it."""
+        first, closing = self.bounds.T
+        for step in range(1, int((closing - first).max(initial=0)) + 1):
+            rows = (first + step)[first + step <= closing]
+            before, now = self.scene[rows - 1], self.scene[rows]
+            self.scene.ego["past"][rows] = _history_after(before.ego)
+            same = now.objects["id"][:, :, None] == before.objects["id"][:, None, :]
+            same &= before.visible[:, None, :]
+            past = np.take_along_axis(_history_after(before.objects), same.argmax(axis=2)[..., None, None], axis=1)
+            past[~same.any(axis=2)] = np.nan
+            past[~now.visible] = 0
+            self.scene.objects["past"][rows] = past
 
 
-def _columns(records: np.ndarray, prefix: str) -> dict[str, pa.Array]:
-    columns = {}
-    for name in records.dtype.names or ():
-        flat, width = pa.array(records[name].ravel()), int(np.prod(records.dtype[name].shape))
-        columns[prefix + name] = pa.FixedSizeListArray.from_arrays(flat, width) if width > 1 else flat
-    return columns
-
-
-def _fill(records: np.ndarray, stored: pa.Table, prefix: str) -> None:
-    for name in records.dtype.names or ():
-        column = stored[prefix + name].combine_chunks()
-        while pa.types.is_nested(column.type):
-            column = column.flatten()
-        records[name] = column.to_numpy(zero_copy_only=False).reshape(records[name].shape)
+def _history_after(records: np.ndarray) -> np.ndarray:
+    """The `past` of these EGO or OBJECT records one decision later."""
+    latest = np.stack([records[name] for name in ("x", "y", "heading", "speed")], axis=-1)
+    return np.concatenate([latest[..., None, :], records["past"][..., :-1, :]], axis=-2)
 
 
 class Recorder:
