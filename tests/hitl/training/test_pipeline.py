@@ -113,7 +113,7 @@ def keys_in(document):
 def test_every_figure_is_defined(own_run):
     run = hitl.load(own_run)
     keys = keys_in([summary_of(own_run), run.evaluate(episodes=1), run.calibrate(episodes=4)])
-    reference = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    reference = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
     assert [key for key in sorted(keys) if f"`{key}`" not in reference] == []
 
 

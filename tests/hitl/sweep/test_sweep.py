@@ -119,7 +119,7 @@ def test_a_grid_lays_its_values_over_the_file_and_the_preset(tmp_path):
     assert (config.seed, config.labels.budget, config.labels.noise, config.exploration.rounds) == (4, 20, 0.1, 2)
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "experiments" / "sweeps").glob("*.toml")))
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[3] / "experiments" / "sweeps").glob("*.toml")))
 def test_the_sweeps_that_come_with_the_project_are_valid(path):
     assert len(read_grid(path)) > 1
 
