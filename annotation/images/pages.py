@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hitl.annotation.images.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.annotation.images.pictures import Picture, Unreadable, to_bytes
-from hitl.core.files import replacing
+from hitl.core.page import write_page
 
 SHOWN = 20
 _MAP_POINTS = 2000
@@ -20,11 +19,7 @@ _UNLISTED = "#aab0b8"
 
 
 def write(path: Path, template: str, **values: Any) -> None:
-    loader = FileSystemLoader(Path(__file__).parent)
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    page = environment.get_template(template).render(thumbnail=thumbnail, **values)
-    with replacing(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")  # a file name need not be valid text
+    write_page(path, f"annotation/images/{template}", thumbnail=thumbnail, **values)
 
 
 def thumbnail(picture: Picture) -> str:

@@ -17,7 +17,6 @@ from fastapi import FastAPI, Request, WebSocket
 from fastapi.requests import HTTPConnection
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from filelock import Timeout
-from jinja2 import Environment, PackageLoader
 
 from hitl.cockpit import messages
 from hitl.cockpit.drawing import road_map
@@ -25,6 +24,7 @@ from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
 from hitl.cockpit.words import spoken
 from hitl.core.errors import HitlError
+from hitl.core.page import render_page
 from hitl.storage import trust_survey
 from hitl.training.supervision_request import cockpit_lock
 
@@ -134,9 +134,14 @@ def _page(cockpit: Cockpit, nonce: str) -> str:
     """One document with its style and scripts inside, so that one token covers all of it."""
     run = cockpit.source
     setup = {"road": road_map(run.scenario), "threshold": run.config.gate.threshold, "names": spoken(run.scenario.road)}
-    template = Environment(loader=PackageLoader("hitl.cockpit", "."), autoescape=True).get_template("page.html")
     title = f"{run.path.resolve().name} · {run.config.scenario.name}"
     categories = cockpit.recordings.categories
-    return template.render(
-        setup=setup, title=title, nonce=nonce, categories=categories, trust=trust_survey, limits=messages
+    return render_page(
+        "cockpit/page.html",
+        setup=setup,
+        title=title,
+        nonce=nonce,
+        categories=categories,
+        trust=trust_survey,
+        limits=messages,
     )

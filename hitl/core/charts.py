@@ -1,4 +1,4 @@
-"""Plotly charts, as markup for a page that extends report/base.html."""
+"""Plotly charts, as markup for a page that extends core/base.html."""
 
 import html
 from collections.abc import Sequence

@@ -1,24 +1,37 @@
-"""Writing a page that needs no network. Templates are named from the package's root and extend report/base.html."""
+"""HTML pages that need no network. Templates are named from the package's root, and most extend core/base.html."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from hitl.core.files import write_text
+from hitl.core.files import replacing
 
 MISSING = "\N{EN DASH}"
 
 
-def write_page(path: Path, template: str, **values: Any) -> Path:
+def render_page(template: str, **values: Any) -> str:
     """Render `template`, escaping every value that is not `Markup`. Filters: `number`, `percent` and `span`."""
-    loader = FileSystemLoader(Path(__file__).parent.parent)
+    loader = FunctionLoader(_source)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"number": number, "percent": percent, "span": span}
-    write_text(path, environment.get_template(template).render(plotly=get_plotlyjs(), **values))
+    return environment.get_template(template).render(plotly=get_plotlyjs, **values)
+
+
+def write_page(path: Path, template: str, **values: Any) -> Path:
+    page = render_page(template, **values)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")  # a file name need not be valid text
     return path
+
+
+def _source(template: str) -> str:
+    """Found through its package, which in an editable install need not lie under hitl/."""
+    *packages, name = template.split("/")
+    return files(".".join(["hitl", *packages])).joinpath(name).read_text(encoding="utf-8")
 
 
 def number(value: float | None, digits: int = 0) -> str:
