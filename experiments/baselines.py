@@ -17,12 +17,12 @@ import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.learners.imitation import imitate, only
 from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.core.statistics import rate_interval
 from hitl.envs import seeds
 from hitl.envs.scene import Scene
 from hitl.envs.seeds import Purpose
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import Decision
-from hitl.gating.metrics import wilson
 from hitl.storage.folder import read_json
 from hitl.training.stages.learn import learning_reward
 from hitl.world_model.risk import CollisionsOnly
@@ -136,7 +136,7 @@ def plot(results, path):
     for place, (name, rows) in enumerate(results.items()):
         crashes, episodes = (sum(row[key] for row in rows) for key in ("crashes", "episodes"))
         learning, returns = ([row[key] for row in rows] for key in ("learning_crashes", "mean_return"))
-        rate, (low, high) = 100 * crashes / episodes, 100 * np.array(wilson(crashes, episodes))
+        rate, (low, high) = 100 * crashes / episodes, 100 * np.array(rate_interval(crashes, episodes))
         spans = [(np.mean(learning), min(learning), max(learning)), (rate, low, high)]
         for axis, (value, least, most) in zip(
             axes, [*spans, (np.mean(returns), min(returns), max(returns))], strict=True

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hitl
-from hitl.gating.metrics import wilson
+from hitl.core.statistics import rate_interval
 from hitl.storage.folder import read_json, write_json
 
 FIRST_EPISODE = 1_000_000  # nothing was tuned on these
@@ -33,7 +33,7 @@ def train_and_evaluate(folder, mode, seed, episodes, stock_episodes):
 
 def pooled(name, rows):
     crashes, episodes = (sum(row[key] for row in rows) for key in ("crashes", "episodes"))
-    low, high = wilson(crashes, episodes)
+    low, high = rate_interval(crashes, episodes)
     returns, speed, overridden = ([row[key] for row in rows] for key in ("mean_return", "mean_speed", "override_rate"))
     return (
         f"| {name} | {crashes}/{episodes:,} = {crashes / episodes:.2%} ({low:.2%} to {high:.2%}) "

@@ -1,21 +1,12 @@
 """Figures about driving. A crash rate always comes with its interval, speed and return."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from hitl.core.statistics import mean_interval, rate_interval
 from hitl.envs.steps import Steps
 from hitl.gating.driving import Transition
-
-Z = 1.959964  # 95%
-
-
-def wilson(count: float, trials: float) -> list[float]:
-    """The 95% Wilson interval of a rate."""
-    centre = (count + Z**2 / 2) / (trials + Z**2)
-    half = Z * math.sqrt(count * (trials - count) / trials + Z**2 / 4) / (trials + Z**2)
-    return [max(centre - half, 0.0), min(centre + half, 1.0)]
 
 
 class Tally:
@@ -46,17 +37,16 @@ class Tally:
         returns, crashed, success, seconds = np.array(self._episodes, float).T
         steps, speed, overridden, asked, traffic = self._decisions.tolist()
         count, mean = len(returns), float(returns.mean())
-        error = Z * float(returns.std()) / math.sqrt(max(count - 1, 1))
         return {
             "episodes": count,
             "steps": int(steps),
             "crashes": int(crashed.sum()),
             "crash_rate": float(crashed.mean()),
-            "crash_interval": wilson(int(crashed.sum()), count),
+            "crash_interval": rate_interval(int(crashed.sum()), count),
             "success_rate": float(success.mean()),
             "completion_time": float(seconds[success > 0].mean()) if success.any() else None,
             "mean_return": mean,
-            "return_interval": [mean - error, mean + error],
+            "return_interval": mean_interval(returns),
             "mean_speed": speed / steps,
             "traffic_speed": traffic / self._with_traffic if self._with_traffic else None,
             "override_rate": overridden / steps,

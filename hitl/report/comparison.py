@@ -12,7 +12,7 @@ from markupsafe import Markup
 from hitl.core.charts import COLOURS, Series, chart
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
-from hitl.gating.metrics import wilson
+from hitl.core.statistics import bootstrap_interval, rate_interval
 from hitl.report.contrasts import Contrast, Scenes, contrast, moments
 from hitl.report.figures import EXPLORED, count_axis
 from hitl.report.page import write_report
@@ -22,7 +22,6 @@ from hitl.storage.history import Curve, learning_curves, of_kind, read_phases
 from hitl.storage.run import StoredRun
 from hitl.storage.summary import summarise
 
-RESAMPLES = 4000
 CONTRASTS = 8
 GATED = ("crash_rate", "mean_return", "mean_speed", "success_rate", "completion_time", "override_rate")
 
@@ -86,14 +85,6 @@ def compare(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
     return {"page": str(page), "groups": figures, "differences": differences, "unfinished": unfinished}
 
 
-def bootstrap(values: np.ndarray) -> np.ndarray | None:
-    """(2, ...): the 95% percentile interval of the mean of `values`, (seeds, ...). One seed gives none."""
-    if len(values) < 2:
-        return None
-    weights = np.random.default_rng(0).multinomial(len(values), np.full(len(values), 1 / len(values)), RESAMPLES)
-    return np.quantile(weights @ values / len(values), [0.025, 0.975], axis=0)
-
-
 def _read(run: StoredRun) -> Entry | None:
     summary = summarise(run)
     if summary["status"] != "finished":
@@ -123,14 +114,14 @@ def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
     measures: dict[str, dict[str, Any]] = {}
     for key in measured[0]:
         values = np.array([each[key] for each in measured if each[key] is not None], float)
-        interval = bootstrap(values)
+        interval = bootstrap_interval(values)
         mean = float(values.mean()) if len(values) else None
         measures[key] = {"mean": mean, "interval": None if interval is None else interval.tolist()}
     # Seeds that never crashed have a bootstrap interval of no width, so what the episodes allow is given too.
     # Every run is evaluated on the same episodes, which therefore count once.
     episodes = members[0].evaluated("on")["episodes"]
     for rate in (measures["gate_on_crash_rate"], measures["gate_off_crash_rate"]):
-        rate["episode_interval"] = wilson(rate["mean"] * episodes, episodes)
+        rate["episode_interval"] = rate_interval(round(rate["mean"] * episodes), episodes)
         ends = [*rate["episode_interval"], *(rate["interval"] or [])]
         rate["widest_interval"] = [min(ends), max(ends)]
     return {
@@ -157,7 +148,7 @@ def _curves(groups: dict[str, list[Entry]], name: str) -> Markup:
             x = reduce(np.union1d, (steps for steps, _ in curves))
             x = np.union1d(x[:: max(len(x) // 300, 1)], x[-1:])
             y = np.array([v[np.searchsorted(s, x, "right") - 1] if counted else np.interp(x, s, v) for s, v in curves])
-            band, colour = bootstrap(y), COLOURS[at % len(COLOURS)]
+            band, colour = bootstrap_interval(y), COLOURS[at % len(COLOURS)]
             style: Any = "steps" if counted else "marked"
             series.append(Series(title, x, y.mean(axis=0), style, None if band is None else band.T, colour))
     titles = {"return": "Return", "override_rate": "Share of decisions"}

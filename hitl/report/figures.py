@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from hitl.core.charts import COLOURS, GREY, Series, chart
-from hitl.gating.metrics import wilson
+from hitl.core.statistics import rate_interval
 from hitl.storage.history import Curve, Phase, running_total
 from hitl.world_model.forecast_error import BASELINE
 
@@ -84,7 +84,7 @@ def model_error(errors: Mapping[str, Any], statistic: str) -> Markup:
 
 def calibration(bins: Sequence[Mapping[str, Any]]) -> Markup:
     predicted, observed, sizes = ([each[key] for each in bins] for key in ("predicted", "observed", "count"))
-    intervals = [wilson(round(share * size), size) for share, size in zip(observed, sizes, strict=True)]
+    intervals = [rate_interval(round(share * size), size) for share, size in zip(observed, sizes, strict=True)]
     series = [
         Series("Perfect", [0, 1], [0, 1], "dashed", colour=GREY),
         Series("Held-out labels", predicted, observed, "points", intervals, COLOURS[0], [f"{n} labels" for n in sizes]),

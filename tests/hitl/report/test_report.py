@@ -9,7 +9,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import hitl
 from hitl.annotation.labels.records import Annotation
 from hitl.core.page import percent
-from hitl.report.comparison import bootstrap
 from hitl.report.contrasts import Scenes, contrast
 from hitl.storage.history import read_phases
 from hitl.storage.journal import Journal
@@ -119,11 +118,6 @@ def test_runs_are_compared_in_groups_of_seeds(quick_run, tmp_path, show):
 def test_a_page_never_replaces_another_kind_of_file(own_run):
     with pytest.raises(hitl.HitlError, match=r"ends in \.html"):
         hitl.report_runs(own_run, out=own_run / "labels.sqlite")
-
-
-def test_bootstrap_intervals_cover_the_mean():
-    low, high = bootstrap(np.random.default_rng(0).normal(size=(30, 300)))
-    assert 0.88 < ((low < 0) & (high > 0)).mean() < 0.98
 
 
 def episodes(rng, count, shift=0.0):
