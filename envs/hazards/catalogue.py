@@ -1,10 +1,9 @@
 """The kinds of hazard, their named mixes, and the Gymnasium ids. `import hitl` reads this, so it imports little."""
 
-import sys
-from collections.abc import Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from collections.abc import Mapping
 from typing import Any
+
+import gymnasium as gym
 
 from hitl.core.errors import HitlError, unknown
 
@@ -41,32 +40,8 @@ def checked_rates(rates: Any) -> dict[str, float]:
     return dict.fromkeys(KINDS, 0.0) | checked
 
 
-def _register(gymnasium: ModuleType) -> None:
-    for mix, rates in MIXES.items():
-        if env_id(mix) not in gymnasium.registry:
-            gymnasium.register(env_id(mix), "hitl.envs.hazards.stock:HazardEnv", kwargs={"hazards": rates})
-
-
-class _WhenGymnasiumLoads:
-    """An import hook. Gymnasium has no plug-in entry points, and importing it would slow every command."""
-
-    @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name, path) if name == "gymnasium" else None
-        if spec is not None:
-            load = spec.loader.exec_module
-
-            def load_and_register(module: ModuleType) -> None:
-                load(module)
-                _register(module)
-
-            spec.loader.exec_module = load_and_register
-        return spec
-
-
 def register() -> None:
-    """Register the mixes with Gymnasium: now if it is loaded, and otherwise as soon as it is."""
-    if "gymnasium" in sys.modules:
-        _register(sys.modules["gymnasium"])
-    else:
-        sys.meta_path.insert(0, _WhenGymnasiumLoads)
+    """Give Gymnasium an id for each mix. highway-env and the kernels load only when one is made."""
+    for mix, rates in MIXES.items():
+        if env_id(mix) not in gym.registry:
+            gym.register(env_id(mix), "hitl.envs.hazards.stock:HazardEnv", kwargs={"hazards": rates})

@@ -3,16 +3,19 @@
 import hashlib
 import logging
 import os
+import pickle
 import re
 import sys
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event, serialize
 
 from hitl.core.files import cache_folder
 
@@ -34,15 +37,61 @@ def _digest(module: str) -> str:
     return hashlib.sha256((source + "".join(map(_digest, imported))).encode()).hexdigest()[:16]
 
 
+class _Locator(caching.UserProvidedCacheLocator):
+    """Our cache folder, even if it is read-only. numba would turn to a folder that `_digest` does not name."""
+
+    def __init__(self, function: Any, file: str) -> None:
+        super().__init__(function, file)
+        folder = cache_folder() / "kernels" / _digest(function.__module__)
+        self._cache_path = str(folder / self.get_suitable_cache_subpath(file))
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> "_Locator":
+        return cls(function, file)
+
+
+class _Entry(caching.CompileResultCacheImpl):
+    """Machine code behind zlib's checksum, so that damaged code is never run."""
+
+    _locator_classes = (_Locator,)
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class _Cache(caching.FunctionCache):
+    """A cache only saves time: what cannot be read is compiled again, and what cannot be written is not kept."""
+
+    _impl_class = _Entry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:  # it reads the index first, which may be both damaged and read-only
+            _say_once(f"Cannot keep kernels in {cache_folder()}. Set HITL_CACHE to a folder that can be written.")
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
+
+
 def _compile(function: F, **options: Any) -> F:
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder() / "kernels" / _digest(function.__module__))
-    try:
-        # Kernels never allocate, so reference counting (`_nrt`), which costs more than their arithmetic, is off.
-        jit = numba.njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
-        return cast(F, jit(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    # Kernels never allocate, so reference counting (`_nrt`), which costs more than their arithmetic, is off.
+    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def _widened(kind: Any) -> Any:
@@ -75,12 +124,9 @@ def inlined(function: F) -> F:
 
 
 class _CompileNotice(event.Listener):
-    said = False
-
     def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("hitl."):
-            self.said = True
-            logging.getLogger(__name__).warning("Compiling kernels. This happens once per install.")
+        if started.data["dispatcher"].py_func.__module__.startswith("hitl."):
+            _say_once("Compiling kernels. This happens once per install.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

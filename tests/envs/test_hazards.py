@@ -111,7 +111,7 @@ def test_bad_rates_are_refused(rates, message):
         gym.make("hitl/hazards-v0", config={"hazards": rates})
 
 
-@pytest.mark.parametrize("first", ["import gymnasium, hitl", "import hitl; assert 'numpy' not in sys.modules"])
+@pytest.mark.parametrize("first", ["import gymnasium, hitl", "import hitl; assert 'numba' not in sys.modules"])
 def test_environments_register_in_either_order_of_import(first):
     code = f"import sys; {first}; import gymnasium; gymnasium.spec('hitl/wrong-way-v0')"
     subprocess.run([sys.executable, "-c", code], check=True)
