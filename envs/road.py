@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from highway_env.envs.common.action import ContinuousAction, DiscreteAction, DiscreteMetaAction
 from highway_env.envs.exit_env import ExitEnv
 from highway_env.envs.intersection_env import IntersectionEnv
 from highway_env.envs.two_way_env import TwoWayEnv
@@ -149,19 +150,32 @@ def local_driver(env: Any, driver: Driver) -> Driver:
     return driver
 
 
+def ticks_per_decision(config: dict[str, Any]) -> int:
+    """Rounded down, as highway-env rounds it. Its clock still advances by 1 / policy_frequency."""
+    simulation, policy = config["simulation_frequency"], config["policy_frequency"]
+    if not 0 < policy <= simulation:
+        raise HitlError(
+            f"With policy_frequency = {policy} and simulation_frequency = {simulation}, highway-env simulates nothing "
+            "between two decisions. simulation_frequency must be at least policy_frequency."
+        )
+    return int(simulation // policy)
+
+
 def _read_controls(env: Any) -> tuple[tuple[str, ...], np.ndarray]:
     controls = env.action_type
-    kind = type(controls).__name__
-    if kind not in ("DiscreteMetaAction", "ContinuousAction"):
+    continuous = isinstance(controls, ContinuousAction) and not isinstance(controls, DiscreteAction)
+    if not continuous and not isinstance(controls, DiscreteMetaAction):
+        kind = type(controls).__name__
         raise HitlError(f"The gate needs the action type DiscreteMetaAction or ContinuousAction, not {kind}.")
-    continuous = kind == "ContinuousAction"  # its actions are added by `with_controls`
     speeds = np.linspace(0, MAX_SPEED, 5) if continuous else np.asarray(controls.target_speeds, float)
-    if not 2 <= len(speeds) <= MAX_TARGET_SPEEDS or (np.diff(speeds) <= 0).any():
+    if not 2 <= len(speeds) <= MAX_TARGET_SPEEDS or not (np.isfinite(speeds).all() and (np.diff(speeds) > 0).all()):
         raise HitlError(f"target_speeds must be 2 to {MAX_TARGET_SPEEDS} rising speeds, not {speeds.tolist()}.")
-    actions = () if continuous else tuple(controls.actions.values())
+    actions = () if continuous else tuple(controls.actions.values())  # `with_controls` adds continuous ones
+    if strange := set(actions) - set(COMMANDS):
+        raise HitlError(f"The gate knows the meta-actions {', '.join(COMMANDS)}, and not {strange.pop()}.")
     rules = np.zeros(1, RULES)
     rules["dt"] = 1 / env.config["simulation_frequency"]
-    rules["ticks"] = env.config["simulation_frequency"] // env.config["policy_frequency"]
+    rules["ticks"] = ticks_per_decision(env.config)
     rules["speeds"] = len(speeds)
     rules["target_speeds"][0, : len(speeds)] = speeds
     rules["command"][0, : len(actions)] = [COMMANDS.index(name) for name in actions]
