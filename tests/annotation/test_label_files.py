@@ -82,7 +82,7 @@ def test_check_prints_one_label_a_sample(saved):
         ("a.json", '[{"data": {"image": "cat.png"}}]', "not a Label Studio task"),
         ("a.json", '[{"sample_id": "s1", "verd', "not valid JSON"),
         ("a.json", "[" * 100_000, "nested too deeply"),
-        ("a.xlsx", "PK", "CSV UTF-8"),
+        ("a.xlsx", "PK", "workbook"),
     ],
     ids=lambda value: value[:30],
 )

@@ -1,5 +1,6 @@
 import csv
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -71,7 +72,11 @@ def test_grouped_thousands(saved, spelling):
         ("id,x\na,1,5\n", "row 2: there are more cells"),
         ("id,x,X\na,1,2\n", "two columns mean 'x'"),
         ("id,y\na,1\n", "no column named 'x'"),
-        ('id,x\n"a,1\nb,2\n', "never closed"),
+        ('id,x\n"a,1\nb,2\n', "row 2: a quote is never closed"),
+        ('id,x,note\na1,1,"close\nb2,2,\nc3,3,by 5"\n', "row 2: a stray quote .* 'b2,2,'"),
+        ('id;x;note\na1;1;\nb2;2;"close\nc3;3;by 5"\n', "row 3: a stray quote"),
+        ('id,x,note\na1,1,\nb2,2,"close\nc3,3,"far"\n', "row 3: a quote"),
+        ("id,x (Ann),x (Bob)\na,1,2\n", "two columns mean 'x'"),
         ("id,x\né,1\n".encode("cp1252"), "CSV UTF-8"),
         ("\n", "empty"),
     ],
@@ -98,3 +103,29 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path_factory, texts):
     table = read_table(path, ["text"])
     assert [row.cells["text"] for row in table.rows] == texts
     assert set(table.numbers("number")) == {-1.5}
+
+
+def test_prose_over_several_lines_is_one_cell(saved):
+    note = "too close\n2,5 m at most\nreally, bad, sir"
+    assert read_table(saved(f'id,x,note\na1,1,"{note}"\n'), ["id", "x"]).rows[0].cells["note"] == note
+
+
+def test_a_required_column_is_found_among_other_words(saved):
+    table = read_table(saved("Name (do not edit),Your speed [m/s]*\na,2\n"), ["id", "speed"], {"name": "id"})
+    assert table.rows[0].cells == {"id": "a", "speed": "2"}
+
+
+def test_a_workbook_reads_as_its_text_does(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "table.xlsx"
+    book.active.append(["How to fill this in"])
+    sheet = book.create_sheet("Answers")
+    for row in (["Survey"], [], ["File name", "Speed"], ["a.png", 1.5], [7, 2], ["NA"]):
+        sheet.append(row)
+    book.save(path)
+    table = read_table(path, ["file_name"])
+    assert [(row.number, row.cells["file_name"]) for row in table.rows] == [(4, "a.png"), (5, "7"), (6, "NA")]
+    assert table.numbers("speed") == [1.5, 2, None]
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(HitlError, match="several sheets"):
+        read_table(path, ["file_name"])
