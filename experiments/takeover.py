@@ -14,7 +14,7 @@ import numpy as np
 import hitl
 from hitl.gating.gates import Assessment
 from hitl.takeover.compare import Comparison
-from hitl.takeover.moment import Moment, scores
+from hitl.takeover.rules.moment import Moment, scores
 from hitl.takeover.settings import TakeoverSettings
 from hitl.training.calibration import warning_scores
 from hitl.world_model.predictor.conformal import conformal_threshold

@@ -27,8 +27,8 @@ from .run import train as train
 from .storage.export.bundle import export_run as export_run
 from .storage.importing import import_demonstrations as import_demonstrations
 from .sweep.schedule import run_sweep as run_sweep
-from .takeover.moment import Moment as Moment
-from .takeover.moment import TakeoverRule as TakeoverRule
+from .takeover.rules.moment import Moment as Moment
+from .takeover.rules.moment import TakeoverRule as TakeoverRule
 from .training.rule_preview import preview_rule as preview_rule
 from .world_model.futures import Futures as Futures
 from .world_model.futures import WorldModel as WorldModel

@@ -24,6 +24,7 @@ METHODS = {
     "gate": ("decide",),
     "labeller": ("submit", "collect"),
     "encoder": ("embed",),
+    "takeover rule": ("score",),
 }
 
 
@@ -35,29 +36,33 @@ def _holds(record: Any, kind: type, shape: tuple[int, ...], names: Iterable[str]
 
 
 # What a method must return, in words and as a test of its result and its arguments. Actions are checked by the gate.
-_RESULTS: dict[str, tuple[str, Callable[..., bool]]] = {
-    "step": (
+_RESULTS: dict[tuple[str, str], tuple[str, Callable[..., bool]]] = {
+    ("simulator", "step"): (
         "a hitl.Outcome of arrays with one value for each episode",
         lambda outcome, actions: _holds(outcome, Outcome, actions.shape),
     ),
-    "predict": (
+    ("world_model", "predict"): (
         "a hitl.Futures of arrays in the shape of the actions",
         lambda futures, _, actions: _holds(futures, Futures, actions.shape, ("collision", "facts", "uncertainty")),
     ),
-    "forecast": (
+    ("world_model", "forecast"): (
         "an array of poses, (scenes, steps + 1, 1 + objects, 4)",
         lambda poses, scene, plans: np.shape(poses) == (len(plans), plans.shape[1] + 1, scene.objects.shape[1] + 1, 4),
     ),
-    "score": (
+    ("takeover rule", "score"): (
+        "one number a scene",
+        lambda scores, moment: np.shape(scores) == moment.proposed.shape and np.asarray(scores).dtype.kind in "biuf",
+    ),
+    ("predictor", "score"): (
         "a hitl.Risk whose score is an array in the shape of futures.actions",
         lambda risk, futures: _holds(risk, Risk, futures.actions.shape, ("score",)),
     ),
-    "decide": (
+    ("gate", "decide"): (
         "a hitl.Decision of arrays with one value for each scene",
         lambda decision, _, proposed: _holds(decision, Decision, proposed.shape),
     ),
-    "collect": ("a list of hitl.Annotation", lambda answers: isinstance(answers, Iterable)),
-    "embed": (
+    ("labeller", "collect"): ("a list of hitl.Annotation", lambda answers: isinstance(answers, Iterable)),
+    ("encoder", "embed"): (
         "an array with one row of finite numbers for each text",
         lambda rows, texts: (
             not len(texts) or (getattr(rows, "shape", ())[:-1] == (len(texts),) and np.isfinite(rows).all())
@@ -74,9 +79,9 @@ class Checked:
 
     def __getattr__(self, attribute: str) -> Any:
         found = getattr(object.__getattribute__(self, "_part"), attribute)
-        if attribute not in METHODS[self._name] or attribute not in _RESULTS:
+        if (self._name, attribute) not in _RESULTS:
             return found
-        wanted, allowed = _RESULTS[attribute]
+        wanted, allowed = _RESULTS[self._name, attribute]
 
         def call(*arguments: Any) -> Any:
             if not allowed(result := found(*arguments), *arguments):

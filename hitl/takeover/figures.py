@@ -23,7 +23,7 @@ RATIOS = {
 
 
 def figures(log: np.ndarray) -> dict[str, Any]:
-    """What one policy did at one setting in some episodes. `log` is (episodes,) DRIVE."""
+    """What one policy did at one setting in some episodes. `log` is (episodes,) EPISODE."""
     columns = {name: log[name].astype(float) for name in log.dtype.names or ()}
     columns["false_alarms"] = columns["requests"] - columns["warnings"]
     columns["dangers"] = columns["missed"] + columns["warnings"]

@@ -1,6 +1,5 @@
 """Running a takeover comparison and writing its page, CSV and JSON."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from hitl.storage.config import parse_as
 from hitl.storage.folder import write_json
 from hitl.storage.run import StoredRun
 from hitl.takeover.compare import Comparison
-from hitl.takeover.policies import OURS
 from hitl.takeover.replays import replays
 from hitl.takeover.results import best_within, flat, groups, point_rows, results
+from hitl.takeover.results_folder import RESULTS, ResultsFolder
+from hitl.takeover.rules.catalogue import OURS
 from hitl.takeover.settings import TakeoverSettings
 from hitl.takeover.trial import FORESEEN, NEAR_MISS
 
@@ -36,13 +36,13 @@ COSTS = {
 def takeover(run: StoredRun, out: Path | str | None, given: dict[str, Any]) -> dict[str, Any]:
     comparison = Comparison(run, parse_as(TakeoverSettings, given))
     settings = comparison.settings
-    person = re.sub(r"\W+", "-", Path(settings.person.reaction).stem.strip().lower())
-    folder = Path(out) if out else run.path / "takeover" / f"{person}-{settings.seed}"
-    folder.mkdir(parents=True, exist_ok=True)
+    destination = ResultsFolder(run.path, out, settings)
     comparison.play()
     masks = groups(comparison)
-    document: dict[str, Any] = results(comparison, masks) | {"page": str(folder / "takeover.html")}
-    write_json(folder / "takeover.json", document)
+    document = results(comparison, masks)
+    folder = destination.claim(document)
+    document["page"] = str(folder / "takeover.html")
+    write_json(folder / RESULTS, document)
     for name, rows in (("points", point_rows(document)), ("paired", [flat(row) for row in document["paired"]])):
         write_csv(folder / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))
     ours = best_within([point for point in comparison.points if point.policy == OURS], settings.budget)

@@ -2,31 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from scipy.special import ndtri
 
 from hitl.agents.drivers import Policy
-from hitl.core.errors import HitlError, unknown
-from hitl.core.tables import read_table
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.scene import Scene
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import WorldModel, every_action
 
-MEAN_SECONDS = {"instant": 0.0, "alert": 0.83, "distracted": 2.7}
-SPREAD = 0.45  # of the logarithm; the lognormal shape is an assumption
-MAX_SECONDS = 60.0
 NEVER = 1 << 40  # ticks
 REACTION, ANSWERS, ERRS, SLIP, CHANCE = range(100, 105)  # what a draw is for
 CRUISING = 25.0  # m/s
 TIME_GAP, UNEASY, SEEN_AHEAD = 1.5, 5.0, 4.0  # s: wanted behind a car, before a collision, and of visible road
-
-_PER_SECOND = {"seconds": 1, "milliseconds": 1000, "value": 1}  # a bare column of numbers is called value
-_COLUMNS = dict.fromkeys(("s", "sec", "secs", "reaction", "reaction_time", "reaction_time_s"), "seconds")
-_COLUMNS |= dict.fromkeys(("ms", "reaction_ms", "reaction_time_ms"), "milliseconds")
 
 
 @kernel
@@ -40,41 +29,6 @@ def draws(keys: np.ndarray, ticks: np.ndarray, purpose: int) -> np.ndarray:
     out = np.empty(len(keys))
     _draw(np.ascontiguousarray(keys, np.uint64), np.ascontiguousarray(ticks, np.int64), purpose, out)
     return out
-
-
-def reaction_times(name: str, run: Path) -> np.ndarray:
-    """Equally likely reaction times in s, ascending: a preset's, those `measured` in the run's cockpit, or a file's."""
-    preset = name.strip().lower()
-    if preset in MEAN_SECONDS:
-        shape = np.exp(SPREAD * ndtri((np.arange(1000) + 0.5) / 1000))
-        return MEAN_SECONDS[preset] * shape / shape.mean()
-    path = run / "reaction_times.csv" if preset == "measured" else Path(name)
-    if preset == "measured" and not path.exists():
-        raise HitlError(f"{run} has no measured reaction times. Answer some takeover requests in: hitl drive {run}")
-    if not path.suffix and not path.exists():
-        raise unknown("person or reaction-time file", name, [*MEAN_SECONDS, "measured"])
-    return _read_times(path)
-
-
-def _read_times(path: Path) -> np.ndarray:
-    table = read_table(path, aliases=_COLUMNS)
-    column = next((name for name in _PER_SECOND if name in table.columns), None)
-    if column is None:
-        raise HitlError(f"{path} needs a column named seconds or milliseconds. It has: {', '.join(table.columns)}.")
-    times = []
-    for row, value in zip(table.rows, table.numbers(column), strict=True):
-        if value is None:
-            continue
-        times.append(value / _PER_SECOND[column])
-        if column == "milliseconds" and 0 < value < MAX_SECONDS:
-            problem = f"{value:g} ms is too short for a reaction time."
-            raise table.error(row, f"{problem} Write thousands without a separator, or name the column seconds.")
-        if not 0 <= times[-1] <= MAX_SECONDS:
-            advice = " If these are milliseconds, name the column so." * (value > 0 and column != "milliseconds")
-            raise table.error(row, f"{times[-1]:g} s is not a reaction time from 0 to {MAX_SECONDS:g} s.{advice}")
-    if not times:
-        raise HitlError(f"{path} holds no reaction times. Give one a row, in a column named seconds.")
-    return np.sort(times)
 
 
 @dataclass(frozen=True)
@@ -100,8 +54,8 @@ class CarefulDriver:
 
 
 @dataclass(frozen=True)
-class Person:
-    """A simulated one. `worlds` are WORLD records, of which only the key and the clock are read."""
+class SimulatedPerson:
+    """`worlds` are WORLD records, of which only the key and the clock are read."""
 
     driver: Policy
     times: np.ndarray  # from `reaction_times`

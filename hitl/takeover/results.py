@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hitl.envs.hazards.catalogue import KINDS
-from hitl.takeover.compare import Comparison, Point
-from hitl.takeover.course import takes_hazards
+from hitl.takeover.compare import Comparison, OperatingPoint
 from hitl.takeover.figures import figures, paired
-from hitl.takeover.policies import GATE_ALONE, OURS
-from hitl.takeover.traffic import CompiledTraffic
-from hitl.takeover.trial import WORLDS_AT_ONCE
+from hitl.takeover.rules.catalogue import GATE_ALONE, OURS
+from hitl.takeover.scenario import stages_hazards
+from hitl.takeover.simulation.compiled import CompiledSnapshot
+from hitl.takeover.trial import ROWS_AT_ONCE
 from hitl.takeover.tuning import crash_rate_at
 
 ALL, NONE = "all", "no_hazard"
@@ -21,17 +21,15 @@ ALL, NONE = "all", "no_hazard"
 def groups(comparison: Comparison) -> dict[str, np.ndarray]:
     """Masks of the episodes in which each kind falls due. They are the same for every policy, and may overlap."""
     seeds, scenario = comparison.seeds, comparison.setup.scenario
-    if not takes_hazards(scenario):
+    if not stages_hazards(comparison.run):
         return {}
-    starts = (
-        CompiledTraffic.start(scenario, seeds[k : k + WORLDS_AT_ONCE]) for k in range(0, len(seeds), WORLDS_AT_ONCE)
-    )
+    starts = (CompiledSnapshot.start(scenario, seeds[k : k + ROWS_AT_ONCE]) for k in range(0, len(seeds), ROWS_AT_ONCE))
     due = np.vstack([start.task.director.scheduled(start.worlds) for start in starts])  # type: ignore[attr-defined]
     masks: dict[str, Any] = dict(zip(KINDS, due.T, strict=True)) | {NONE: ~due.any(axis=1)}
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def best_within(points: list[Point], budget: float) -> Point:
+def best_within(points: list[OperatingPoint], budget: float) -> OperatingPoint:
     """The point with the fewest crashes among those within the budget; failing that, the one nearest to it."""
     shares = [point.log["person_seconds"].sum() / point.log["seconds"].sum() for point in points]
     ranks = [
@@ -42,7 +40,7 @@ def best_within(points: list[Point], budget: float) -> Point:
 
 def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, Any]:
     settings = comparison.settings
-    by_name: dict[str, list[Point]] = {}
+    by_name: dict[str, list[OperatingPoint]] = {}
     for point in comparison.points:
         by_name.setdefault(point.policy, []).append(point)
     best = {name: best_within(points, settings.budget) for name, points in by_name.items()}
@@ -57,7 +55,7 @@ def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, A
     gate_alone = policies.pop(GATE_ALONE)
     rivals = [each for name, each in policies.items() if name != OURS and each["within_budget"]]
     return {
-        "settings": settings.model_dump(mode="json", exclude_none=True),
+        "settings": settings.as_json(),
         "scenario": comparison.run.config.scenario.name,
         "backend": comparison.backend,
         "person": {"simulated": True, "mean_reaction_time": float(comparison.setup.person.times.mean())},
@@ -70,11 +68,13 @@ def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, A
     }
 
 
-def _policy(comparison: Comparison, points: list[Point], best: Point, masks: dict[str, np.ndarray]) -> dict[str, Any]:
-    budget, dial = comparison.settings.budget, comparison.dials.get(best.policy)
-    points = sorted(points, key=lambda point: -point.arm.threshold)
+def _policy(
+    comparison: Comparison, points: list[OperatingPoint], best: OperatingPoint, masks: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    budget, search = comparison.settings.budget, comparison.searches.get(best.policy)
+    points = sorted(points, key=lambda point: -point.trigger.threshold)
     shown: list[Any] = [
-        {"threshold": point.arm.threshold if math.isfinite(point.arm.threshold) else None}
+        {"threshold": point.trigger.threshold if math.isfinite(point.trigger.threshold) else None}
         | {"calibrated": point.calibrated, **figures(point.log)}
         | {"by_hazard": {hazard: figures(point.log[mask]) for hazard, mask in masks.items()}}
         for point in points
@@ -84,10 +84,10 @@ def _policy(comparison: Comparison, points: list[Point], best: Point, masks: dic
     curve = [(0.0, alone), *((point["human_share"], point["crash_rate"]) for point in shown)]
     return {
         "name": best.policy,
-        "variant": dial.words if dial else None,
+        "variant": search.words if search else None,
         "best": place,
         "within_budget": shown[place]["human_share"] <= budget,
-        "crash_rate_at_budget": crash_rate_at(budget, curve) if dial else None,
+        "crash_rate_at_budget": crash_rate_at(budget, curve) if search else None,
         "points": shown,
     }
 

@@ -1,6 +1,6 @@
 """The settings of a takeover comparison, as they are written in TOML."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -36,3 +36,6 @@ class TakeoverSettings(Section):
     )
     person: PersonSettings = PersonSettings()
     hand_back: HandBack = HandBack()
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hitl.takeover.moment import Moment, TakeoverRule, scores
-from hitl.takeover.policies import Variants
-from hitl.takeover.sharing import NEVER_ASK, Arm
+from hitl.takeover.gates import NEVER_ASK, Trigger
+from hitl.takeover.rules.catalogue import Variants
+from hitl.takeover.rules.moment import Moment, TakeoverRule, scores
 
 AIMS = (0.3, 0.6, 0.8, 0.95, 1.1, 2.0)  # the shares of a sweep, in budgets; close together where policies are compared
 FIRST_GUESS = 0.7  # alarms a decision, for each share of the time
 
-Play = Callable[[Sequence[Arm]], np.ndarray]  # arms to (arms, episodes) DRIVE
+Play = Callable[[Sequence[Trigger]], np.ndarray]  # triggers to (triggers, episodes) EPISODE
 
 
 @dataclass
-class Dial:
+class ThresholdSearch:
     """A rule, set by its level: the share of the agent's usual decisions at which it raises the alarm."""
 
     words: str
@@ -25,12 +25,12 @@ class Dial:
     margin: float
     tried: list[tuple[float, float, float]] = field(default_factory=list)  # level, human share, crash rate
 
-    def arm(self, level: float) -> Arm:
-        return self.arm_at(self._score_at(level))
+    def trigger(self, level: float) -> Trigger:
+        return self.trigger_at(self._score_at(level))
 
-    def arm_at(self, threshold: float) -> Arm:
+    def trigger_at(self, threshold: float) -> Trigger:
         level = float((self.usual > threshold).mean())
-        return Arm(self.rule, threshold, min(self._score_at(self.margin * level), threshold))
+        return Trigger(self.rule, threshold, min(self._score_at(self.margin * level), threshold))
 
     def level_for(self, share: float) -> float:
         """The level expected to give `share`, by a power law through the last two tries."""
@@ -55,32 +55,34 @@ def crash_rate_at(budget: float, points: Sequence[tuple[float, float]]) -> float
 
 def tune(
     policies: dict[str, Variants], usual: Moment, budget: float, margin: float, play: Callable[[int], Play]
-) -> tuple[dict[str, Dial], list[dict[str, object]]]:
+) -> tuple[dict[str, ThresholdSearch], list[dict[str, object]]]:
     """The best variant of each policy, and what each variant achieved. `play(n)` plays the n-th set of episodes.
 
     Every variant gets two tries to find the budget. The winners get a third, on new episodes, to place their sweeps.
     """
-    dials = {
-        name: [Dial(words, rule, scores(rule, usual), margin) for words, rule in variants.items()]
+    searches = {
+        name: [ThresholdSearch(words, rule, scores(rule, usual), margin) for words, rule in variants.items()]
         for name, variants in policies.items()
     }
-    every = [dial for own in dials.values() for dial in own]
+    every = [search for own in searches.values() for search in own]
     _try(every, budget, play(0))
     alone = _try(every, budget, play(0))
-    rates = {id(dial): crash_rate_at(budget, [(0, alone), *(point[1:] for point in dial.tried)]) for dial in every}
-    best = {name: min(own, key=lambda dial: rates[id(dial)]) for name, own in dials.items()}
+    rates = {
+        id(search): crash_rate_at(budget, [(0, alone), *(point[1:] for point in search.tried)]) for search in every
+    }
+    best = {name: min(own, key=lambda search: rates[id(search)]) for name, own in searches.items()}
     _try(list(best.values()), budget, play(1))
     return best, [
-        {"policy": name, "variant": dial.words, "crash_rate": rates[id(dial)], "chosen": dial is best[name]}
-        for name, own in dials.items()
-        for dial in own
+        {"policy": name, "variant": search.words, "crash_rate": rates[id(search)], "chosen": search is best[name]}
+        for name, own in searches.items()
+        for search in own
     ]
 
 
-def _try(dials: list[Dial], budget: float, play: Play) -> float:
-    """Play each dial at its best guess for the budget. Returns the crash rate of the agent alone."""
-    levels = [dial.level_for(budget) for dial in dials]
-    *logs, alone = play([*(dial.arm(level) for dial, level in zip(dials, levels, strict=True)), NEVER_ASK])
-    for dial, level, log in zip(dials, levels, logs, strict=True):
-        dial.tried.append((level, log["person_seconds"].sum() / log["seconds"].sum(), log["crashed"].mean()))
+def _try(searches: list[ThresholdSearch], budget: float, play: Play) -> float:
+    """Play each search at its best guess for the budget. Returns the crash rate of the agent alone."""
+    levels = [search.level_for(budget) for search in searches]
+    *logs, alone = play([*(search.trigger(level) for search, level in zip(searches, levels, strict=True)), NEVER_ASK])
+    for search, level, log in zip(searches, levels, logs, strict=True):
+        search.tried.append((level, log["person_seconds"].sum() / log["seconds"].sum(), log["crashed"].mean()))
     return float(alone["crashed"].mean())

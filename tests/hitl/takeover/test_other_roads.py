@@ -1,6 +1,7 @@
 """Takeovers on roads with bends and junctions, and on stock highway-env."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,27 +11,29 @@ from hitl.agents.drivers import ConstantDriver, SimulatedExpert
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.gating.driving import UNGATED
-from hitl.takeover import trial
-from hitl.takeover.course import fitted_to
+from hitl.gating.driving import UNGATED, Shield
+from hitl.gating.gates import SafeSelfExploration
 from hitl.takeover.figures import figures
-from hitl.takeover.person import Person
+from hitl.takeover.gates import ALWAYS_DRIVE, NEVER_ASK, Trigger
+from hitl.takeover.person import SimulatedPerson
+from hitl.takeover.rules.distances import SafeDistanceRule, TimeHeadwayRule, TimeToCollisionRule
+from hitl.takeover.scenario import settings_for
 from hitl.takeover.settings import HandBack, TakeoverSettings
-from hitl.takeover.sharing import ALWAYS_DRIVE, NEVER_ASK, Arm, Handover
-from hitl.takeover.spacing import SafeDistance, TimeHeadway, TimeToCollision
-from hitl.takeover.trial import Setup, run_trial
+from hitl.takeover.setup import Setup
+from hitl.takeover.trial import play_handovers
 from hitl.training.evaluation import measure
 from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]
-RIVALS = [TimeToCollision(True), TimeHeadway(True), SafeDistance(0.2, 5)]
+RIVALS = [TimeToCollisionRule(True), TimeHeadwayRule(True), SafeDistanceRule(0.2, 5)]
 
 
 def reckless(env_id):
-    person = Person(SimulatedExpert(PhysicsModel()), np.array([0.4]), 0.0, 0.0)
+    person = SimulatedPerson(SimulatedExpert(PhysicsModel()), np.array([0.4]), 0.0, 0.0)
     agent = ConstantDriver("LANE_RIGHT" if env_id == "exit-v1" else "FASTER")
-    return Setup(Scenario(env_id), agent, PhysicsModel(), CollisionsOnly(), DEFAULT_THRESHOLD, person)
+    shield = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
+    return Setup(Scenario(env_id), agent, shield, person)
 
 
 def scene_with(env_id, ego_at, other_at):
@@ -49,8 +52,8 @@ def scene_with(env_id, ego_at, other_at):
 
 @pytest.mark.parametrize("env_id", ROADS)
 def test_the_agent_alone_is_as_in_evaluation_and_a_person_saves_crashes(env_id):
-    setup, arms = reckless(env_id), [NEVER_ASK, ALWAYS_DRIVE, Arm(TimeToCollision(True, 1), 0.3, 0.2)]
-    never, always, warned = map(figures, run_trial(setup, Handover(setup, arms, HandBack()), range(12)))
+    setup, triggers = reckless(env_id), [NEVER_ASK, ALWAYS_DRIVE, Trigger(TimeToCollisionRule(True, 1), 0.3, 0.2)]
+    never, always, warned = map(figures, play_handovers(setup, triggers, HandBack(), range(12)))
     evaluated = measure(make_simulator(setup.scenario, 12), UNGATED, setup.agent, 12, 0, lambda _: None)
     assert 0 <= never["crashes"] - evaluated["crashes"] <= 1  # an impact at the very end
     if never["crashes"] == evaluated["crashes"]:
@@ -60,10 +63,10 @@ def test_the_agent_alone_is_as_in_evaluation_and_a_person_saves_crashes(env_id):
 
 
 def test_stock_highway_env_gives_the_same_takeovers(monkeypatch):
-    setup, arms = reckless("merge-v1"), [NEVER_ASK, Arm(TimeToCollision(True, 1), 0.3, 0.2)]
-    compiled = run_trial(setup, Handover(setup, arms, HandBack()), [0, 1])
-    monkeypatch.setattr(trial, "why_not_compiled", lambda _: "this test")
-    stock = run_trial(setup, Handover(setup, arms, HandBack()), [0, 1])
+    setup, triggers = reckless("merge-v1"), [NEVER_ASK, Trigger(TimeToCollisionRule(True, 1), 0.3, 0.2)]
+    compiled = play_handovers(setup, triggers, HandBack(), [0, 1])
+    monkeypatch.setattr("hitl.takeover.setup.why_not_compiled", lambda _: "this test")
+    stock = play_handovers(setup, triggers, HandBack(), [0, 1])
     assert compiled["crashed"].any() and compiled["fallback_seconds"].any() and compiled["success"].any()
     for name in compiled.dtype.names:
         np.testing.assert_allclose(stock[name], compiled[name], atol=1e-3, err_msg=name)
@@ -72,8 +75,8 @@ def test_stock_highway_env_gives_the_same_takeovers(monkeypatch):
 def test_rivals_measure_round_a_bend():
     moment = scene_with("u-turn-v1", (("b", "c", 1), 5, 15), (("b", "c", 1), 50, 5))
     assert abs(moment.scene.objects["heading"][0, 0] - moment.scene.ego["heading"][0]) > math.pi / 2
-    assert TimeToCollision(False).score(moment) == pytest.approx(10 / 40, rel=1e-3)
-    assert TimeHeadway(False).score(moment) == pytest.approx(15 / 40, rel=1e-3)
+    assert TimeToCollisionRule(False).score(moment) == pytest.approx(10 / 40, rel=1e-3)
+    assert TimeHeadwayRule(False).score(moment) == pytest.approx(15 / 40, rel=1e-3)
 
 
 @pytest.mark.parametrize("rule", RIVALS)
@@ -93,8 +96,11 @@ def test_rivals_mind_oncoming_traffic_only_in_the_egos_lane(rule):
 
 
 def test_settings_that_do_not_fit_a_road_are_refused():
-    assert fitted_to(Scenario("merge-v1"), TakeoverSettings()).hazards == {}
+    def run_on(env_id):
+        return SimpleNamespace(scenario=Scenario(env_id), part=lambda _: None)
+
+    assert settings_for(run_on("merge-v1"), TakeoverSettings()).hazards == {}
     with pytest.raises(hitl.HitlError, match=r"Leave \[hazards\] out"):
-        fitted_to(Scenario("merge-v1"), TakeoverSettings(hazards={"debris": 1}))
+        settings_for(run_on("merge-v1"), TakeoverSettings(hazards={"debris": 1}))
     with pytest.raises(hitl.HitlError, match="meta-actions"):
-        fitted_to(Scenario("racetrack-v1"), TakeoverSettings())
+        settings_for(run_on("racetrack-v1"), TakeoverSettings())

@@ -1,6 +1,7 @@
 """Other vehicles as seen along the ego's route: how far ahead and aside they are, and where their ways cross it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,15 @@ PLACE = record(
 )
 
 
+class Workspace(NamedTuple):
+    """Room for the kernel, which cannot allocate."""
+
+    me: Records  # (1,) VEHICLE
+    other: Records
+    route: Records  # (PATH_LANES,) STRETCH, the ego's
+    way: Records  # and the other's
+
+
 @part
 def _against(lanes: Records, route: Records, x: float, y: float) -> tuple[float, float, float]:
     """As `project`, but a point off the end of a lane is aside by its whole distance from the route."""
@@ -35,8 +45,8 @@ def _against(lanes: Records, route: Records, x: float, y: float) -> tuple[float,
 
 
 @part
-def _find_crossings(lanes: Records, route: Records, mine: float, seen: Record, room: Records, place: Record) -> None:
-    car, way = room[0][1], room[2]
+def _find_crossings(lanes: Records, route: Records, mine: float, seen: Record, room: Workspace, place: Record) -> None:
+    car, way = room.other[0], room.way
     car.x, car.y, car.heading, car.lane = seen.x, seen.y, seen.heading, 0
     locate(lanes, car)
     car.target_lane, turn, turns = car.lane, 0, 1
@@ -55,15 +65,23 @@ def _find_crossings(lanes: Records, route: Records, mine: float, seen: Record, r
 
 
 @kernel
-def _place_all(road: Records, scene: Records, driven: Records, room: Records, places: Records) -> None:
-    lanes, rules, me = road[0], road[1][0], room[0][0]
+def _place_all(
+    lanes: Records,
+    all_rules: Records,
+    egos: Records,
+    objects: Records,
+    driven: Records,
+    room: Workspace,
+    places: Records,
+) -> None:
+    rules, me = all_rules[0], room.me[0]
     for row in range(len(places)):
-        copy_own_state(scene[0][row], me)
+        copy_own_state(egos[row], me)
         me.target_lane = driven[row]
-        route = room[1][: lay_path(lanes, me, NONE, room[1])[0]]
+        route = room.route[: lay_path(lanes, me, NONE, room.route)[0]]
         mine = project(lanes, route[:1], me.x, me.y)[0]
-        for slot in range(scene[0][row].objects):
-            seen, place = scene[1][row, slot], places[row, slot]
+        for slot in range(egos[row].objects):
+            seen, place = objects[row, slot], places[row, slot]
             along, place.aside, heading = _against(lanes, route, np.float64(seen.x), np.float64(seen.y))
             place.ahead, place.angle = along - mine, seen.heading - heading
             in_line = abs(place.aside) < IN_LANE and abs(math.cos(place.angle)) > SAME_WAY
@@ -75,6 +93,6 @@ def places_along(scene: Scene, lanes: np.ndarray) -> np.ndarray:
     """(batch, objects) PLACE, if each ego drove its route from its lane in `lanes`. Empty slots are far aside."""
     places = np.zeros((len(scene), max(scene.ego["objects"].max(), 1)), PLACE)
     places["aside"] = places["mine"] = places["theirs"] = np.inf
-    room = np.zeros(2, VEHICLE), *np.zeros((2, PATH_LANES), STRETCH)
-    _place_all((scene.road.lanes, scene.road.rules), (scene.ego, scene.objects), lanes.astype(np.int64), room, places)
+    room = Workspace(*np.zeros((2, 1), VEHICLE), *np.zeros((2, PATH_LANES), STRETCH))
+    _place_all(scene.road.lanes, scene.road.rules, scene.ego, scene.objects, lanes.astype(np.int64), room, places)
     return places

@@ -12,7 +12,7 @@ from torch.nn import functional
 from hitl.agents.observation import observe
 from hitl.core.threads import one_thread
 from hitl.envs.steps import Steps
-from hitl.takeover.moment import Moment
+from hitl.takeover.rules.moment import Moment
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.descriptions import embed_clauses, said_clauses
 from hitl.world_model.language.encoders import Encoder
@@ -115,7 +115,7 @@ class Rarity:
 
 
 @dataclass(frozen=True)
-class Alone:
+class MeasureRule:
     """One measure as a rule."""
 
     measure: Measure
@@ -129,7 +129,7 @@ class Alone:
 
 
 @dataclass(frozen=True)
-class Thrifty:
+class ThriftyRule:
     """Asks when a moment is novel or risky. As in the paper, each threshold is a quantile of its own measure."""
 
     novelty: Rarity

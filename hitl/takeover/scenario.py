@@ -8,41 +8,43 @@ from hitl.envs.compiled.tasks.highway import FastHighway, Highway
 from hitl.envs.hazards.catalogue import env_id
 from hitl.envs.hazards.task import HazardHighway
 from hitl.envs.scenario import Scenario
+from hitl.storage.run import StoredRun
 from hitl.takeover.settings import TakeoverSettings
 
 STOCK_EPISODES = 50  # by default; stock highway-env plays about a thousand times slower
 
 
-def takes_hazards(scenario: Scenario) -> bool:
-    """Hazards are staged on the compiled straight highway. On any other road, its own traffic is the hazard."""
-    return not why_not_compiled(scenario) and type(make_task(scenario)) in (Highway, FastHighway, HazardHighway)
+def stages_hazards(run: StoredRun) -> bool:
+    """Hazards are staged on the compiled straight highway. Anywhere else, the traffic is the hazard."""
+    return _is_compiled(run) and type(make_task(run.scenario)) in (Highway, FastHighway, HazardHighway)
 
 
-def fitted_to(scenario: Scenario, settings: TakeoverSettings) -> TakeoverSettings:
+def _is_compiled(run: StoredRun) -> bool:
+    return not run.part("simulator") and not why_not_compiled(run.scenario)
+
+
+def settings_for(run: StoredRun, settings: TakeoverSettings) -> TakeoverSettings:
     """`settings` with the defaults of this road and back end, or an error if they cannot be played on it."""
+    scenario = run.scenario
     if scenario.road.controls is not None:
         raise HitlError(
             f"Takeovers are compared with meta-actions, and {scenario.env_id} has continuous ones. "
             "Make a run with the action type DiscreteMetaAction."
         )
-    if takes_hazards(scenario):
+    if stages_hazards(run):
         return settings
     if "hazards" in settings.model_fields_set and any(settings.hazards.values()):
+        where = "a simulator of your own" if run.part("simulator") else scenario.env_id
         raise HitlError(
-            f"Hazards are staged on the compiled straight highway, and this run drives {scenario.env_id}. "
+            f"Hazards are staged on the compiled straight highway, and this run drives {where}. "
             "Leave [hazards] out to compare takeovers in its own traffic."
         )
-    slow = why_not_compiled(scenario) and "episodes" not in settings.model_fields_set
+    slow = not _is_compiled(run) and "episodes" not in settings.model_fields_set
     return settings.model_copy(update={"hazards": {}, "episodes": STOCK_EPISODES if slow else settings.episodes})
 
 
 def with_hazards(trained_on: Scenario, rates: dict[str, float]) -> Scenario:
-    """The same highway, traffic and sensor, with target speeds that go on down to 0 in steps of about the same size.
-
-    A road that takes no hazards stays as it is.
-    """
-    if not takes_hazards(trained_on):
-        return trained_on
+    """The same highway, traffic and sensor, with target speeds that go on down to 0 in steps of about the same size."""
     config, road = trained_on.template.config, trained_on.road
     slowest, top = road.target_speeds[[0, -1]]
     steps = round(top / (top - slowest) * (len(road.target_speeds) - 1))

@@ -9,16 +9,16 @@ from hitl.envs.kernel.neighbours import SAME_WAY
 from hitl.envs.kernel.state import NONE, record
 
 # What one decision brought. A crash is dated and blamed at the first contact, before the cars are thrown about.
-WATCH = record(
-    **dict.fromkeys(("gap", "crash_time", "impact_speed"), "f8"),
+EVENTS = record(
+    **dict.fromkeys(("reward", "gap", "crash_time", "impact_speed"), "f8"),
     **dict.fromkeys(("crashed", "from_behind", "terminated", "truncated", "success"), "?"),
 )
 
 
-def fresh_watches(count: int) -> np.ndarray:
-    watches = np.zeros(count, WATCH)
-    watches["gap"] = np.inf
-    return watches
+def no_events(count: int) -> np.ndarray:
+    events = np.zeros(count, EVENTS)
+    events["gap"] = np.inf
+    return events
 
 
 @part
@@ -30,7 +30,7 @@ def _is_behind(lanes: Records, rules: Record, me: Record, other: Record) -> bool
 
 
 @part
-def watch(lanes: Records, rules: Record, world: Record, cars: Records, noted: Record) -> None:
+def note_events(lanes: Records, rules: Record, world: Record, cars: Records, noted: Record) -> None:
     if noted.crashed:
         return
     me = cars[world.ego]
@@ -49,10 +49,10 @@ def watch(lanes: Records, rules: Record, world: Record, cars: Records, noted: Re
             )
         noted.gap = min(noted.gap, gap)
     if hit:
-        noted.crashed, noted.crash_time, noted.gap = True, world.ticks * rules.dt, 0.0
+        noted.crashed, noted.crash_time, noted.gap = True, world.time, 0.0
 
 
 @kernel
-def watch_each(road: Records, worlds: Records, cars: Records, watches: Records) -> None:
+def note_all_events(lanes: Records, rules: Records, worlds: Records, cars: Records, events: Records) -> None:
     for row in range(len(worlds)):
-        watch(road[0], road[1][0], worlds[row], cars[row], watches[row])
+        note_events(lanes, rules[0], worlds[row], cars[row], events[row])

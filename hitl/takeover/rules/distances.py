@@ -11,8 +11,8 @@ import numpy as np
 from hitl.envs.kernel.drivers import LATERAL_LAG
 from hitl.envs.kernel.neighbours import SAME_WAY
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH
-from hitl.takeover.moment import Moment
-from hitl.takeover.routes import IN_LANE, places_along
+from hitl.takeover.rules.moment import Moment
+from hitl.takeover.rules.route_positions import IN_LANE, places_along
 
 TOUCHING = 0.1  # m; the least gap, so that ratios stay finite
 ROLLING = 0.1  # m/s; the least speed, likewise
@@ -91,7 +91,7 @@ def _worst(following: np.ndarray, meetings: Meetings, meeting: np.ndarray) -> np
 
 
 @dataclass(frozen=True)
-class TimeToCollision:
+class TimeToCollisionRule:
     """At a meeting point, it is the time until both cars are in its zone, if they ever are at once."""
 
     wide: bool
@@ -108,7 +108,7 @@ class TimeToCollision:
 
 
 @dataclass(frozen=True)
-class TimeHeadway:
+class TimeHeadwayRule:
     """At a meeting point, it is the time until the ego is there, plus the time between the two cars' passing."""
 
     wide: bool
@@ -124,7 +124,7 @@ class TimeHeadway:
 
 
 @dataclass(frozen=True)
-class SafeDistance:
+class SafeDistanceRule:
     """RSS's safe following distance, as a multiple of the gap.
 
     A meeting is safe if the ego can stop short of it, or if the car that is further from it follows the other safely.

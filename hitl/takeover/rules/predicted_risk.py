@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hitl.agents.drivers import Policy
 from hitl.gating.gates import Assessment
-from hitl.takeover.moment import ALARMING, Moment, TakeoverRule, is_blind, reason
-from hitl.takeover.trial import Setup
-from hitl.takeover.unfamiliar import Rarity
+from hitl.takeover.rules.learned import Rarity
+from hitl.takeover.rules.moment import Moment
 from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.futures import WorldModel
 from hitl.world_model.physics.model import PhysicsModel
-from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.risk import CollisionsOnly
 
@@ -24,9 +24,10 @@ class RiskAhead:
     predicted collision at all, and the closing ranks those by how little room they leave for a surprise.
     """
 
-    def __init__(self, setup: Setup, effort: Lookahead) -> None:
-        self._agent, self._model = setup.agent, PhysicsModel(replace(effort, samples=1))
-        self._decisions = max(setup.person.decisions_needed(setup.scenario.road.period), 1)
+    def __init__(self, agent: Policy, model: WorldModel, decisions: int) -> None:
+        if isinstance(model, PhysicsModel):  # its first sample is the likeliest world, and the others only cost time
+            model = replace(model, effort=replace(model.effort, samples=1))
+        self._agent, self._model, self._decisions = agent, model, max(decisions, 1)
 
     def __call__(self, moment: Moment) -> np.ndarray:
         scene, actions, worst = moment.scene, moment.proposed, np.zeros(len(moment.scene))
@@ -40,7 +41,7 @@ class RiskAhead:
 
 
 @dataclass(frozen=True)
-class Foreseeing:
+class PredictedRiskRule:
     """The present risk, plus some of the coming risk, plus a little for novelty."""
 
     ahead: RiskAhead
@@ -61,17 +62,3 @@ class Foreseeing:
     def _parts(self, moment: Moment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ahead, novelty = moment.once(self.ahead), np.log10(self.novelty(moment))
         return moment.risk, self.ahead_weight * ahead, self.novelty_weight * novelty
-
-
-@dataclass(frozen=True)
-class Wary:
-    """A rule that also asks whenever the car is blind."""
-
-    rule: TakeoverRule
-
-    def score(self, moment: Moment) -> np.ndarray:
-        return np.where(is_blind(moment.scene), ALARMING, self.rule.score(moment))
-
-    def reason(self, moment: Moment) -> str:
-        sight = moment.scene.ego["sight"][0]
-        return f"The car sees only {sight:.0f} m." if is_blind(moment.scene)[0] else reason(self.rule, moment)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from hitl.core.errors import HitlError
 from hitl.envs.scene import Scene
 from hitl.gating.gates import Assessment
 from hitl.world_model.facts.measures import observed_facts
@@ -65,15 +65,8 @@ class TakeoverRule(Protocol):
 
 
 def scores(rule: TakeoverRule, moment: Moment) -> np.ndarray:
-    """A rule's scores, checked. One that is no number raises the alarm."""
-    name = type(rule).__name__
-    try:
-        given = np.asarray(rule.score(moment), float)
-    except Exception as error:
-        raise HitlError(f"The rule {name} failed in score(moment): {error!r}") from error
-    if given.shape != moment.proposed.shape:
-        raise HitlError(f"{name}.score must give one number a scene, shape {moment.proposed.shape}, not {given.shape}.")
-    return np.nan_to_num(given, nan=ALARMING).clip(-ALARMING, ALARMING)
+    """A rule's scores. One that is no number raises the alarm."""
+    return np.nan_to_num(np.asarray(rule.score(moment), float), nan=ALARMING).clip(-ALARMING, ALARMING)
 
 
 def reason(rule: TakeoverRule, moment: Moment) -> str:
@@ -81,3 +74,17 @@ def reason(rule: TakeoverRule, moment: Moment) -> str:
     if hasattr(rule, "reason"):
         return str(rule.reason(moment))
     return f"Its score is {scores(rule, moment)[0]:.3g}."
+
+
+@dataclass(frozen=True)
+class OrWhenBlind:
+    """A rule that also asks whenever the car is blind."""
+
+    rule: TakeoverRule
+
+    def score(self, moment: Moment) -> np.ndarray:
+        return np.where(is_blind(moment.scene), ALARMING, self.rule.score(moment))
+
+    def reason(self, moment: Moment) -> str:
+        sight = moment.scene.ego["sight"][0]
+        return f"The car sees only {sight:.0f} m." if is_blind(moment.scene)[0] else reason(self.rule, moment)
