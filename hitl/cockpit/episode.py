@@ -9,8 +9,8 @@ import numpy as np
 
 from hitl.agents.drivers import Policy
 from hitl.cockpit import drawing
-from hitl.cockpit.wheel import Mode, Takeover, Wheel
-from hitl.cockpit.words import verdict
+from hitl.cockpit.captions import explain_decision
+from hitl.cockpit.wheel import CockpitMode, ManualOverride, Wheel
 from hitl.envs import seeds
 from hitl.envs.goals import is_on_road
 from hitl.envs.seeds import Purpose
@@ -26,7 +26,7 @@ ROW = np.zeros(1, int)  # the only car
 class Episode:
     """`outlook` describes the coming decision, and `step` makes it. The agent is None in a demonstration."""
 
-    def __init__(self, run: StoredRun, mode: Mode, agent: Policy | None, session: int) -> None:
+    def __init__(self, run: StoredRun, mode: CockpitMode, agent: Policy | None, session: int) -> None:
         self.wheel, self._agent, self._journal = Wheel(run.scenario.road, mode), agent, Journal(run.path)
         name = f"person-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.parquet"
         self.file = f"{'demonstrations' if mode == 'demonstrate' else 'supervision'}/{name}"
@@ -34,7 +34,9 @@ class Episode:
         self._path = run.path / self.file
         shield = UNGATED if mode == "demonstrate" else run.shield(mode, Oracle(self.wheel, actor=PERSON))
         seed = next(seeds.episodes(run.config.seed, Purpose.COCKPIT, self.id))
-        self._drive = Drive(run.simulator(1), replace(shield, gate=Takeover(shield.gate, self.wheel)), iter([seed]))
+        self._drive = Drive(
+            run.simulator(1), replace(shield, gate=ManualOverride(shield.gate, self.wheel)), iter([seed])
+        )
         self.steps: Steps | None = None
         self.count = 0  # decisions made
         self.result: str | None = None  # once it is over
@@ -60,7 +62,7 @@ class Episode:
         self.outlook = self._choices(int(proposed[0]), decision) | {
             "risks": risks.of_all(ROW)[0].round(3).tolist(),
             "asked": bool(decision.asked[0]),
-            "why": verdict(self.wheel, int(proposed[0]), decision, risks),
+            "why": explain_decision(self.wheel, int(proposed[0]), decision, risks),
             "reason": risks.explain(0, int(proposed[0]))[1],
             "paths": drawing.predicted_paths(shield.model, scene, int(proposed[0])),
         }
@@ -72,7 +74,7 @@ class Episode:
         self.last = self._choices(proposed, turn.decision) | {
             "step": self.count,
             "pressed": " ".join(names[action] for action in self.wheel.keys),
-            "why": verdict(self.wheel, proposed, turn.decision, turn.risks),
+            "why": explain_decision(self.wheel, proposed, turn.decision, turn.risks),
         }
         self.wheel.decided()
         self.steps = self._drive.finish()

@@ -11,7 +11,7 @@ from hitl.cockpit.episode import Episode
 from hitl.cockpit.recordings import Recordings
 from hitl.cockpit.session import COUNTDOWN, Session
 from hitl.cockpit.training import Training, taught_agent
-from hitl.cockpit.wheel import Mode
+from hitl.cockpit.wheel import CockpitMode
 from hitl.core.errors import HitlError
 from hitl.storage.journal import Journal
 from hitl.storage.run import StoredRun
@@ -30,7 +30,7 @@ class Cockpit:
         self.publish: Callable[[dict[str, Any]], object] = lambda state: None
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._session, self._training = Session(self._journal, participant), Training(run.path)
-        self._mode: Mode = "demonstrate"
+        self._mode: CockpitMode = "demonstrate"
         self._episode: Episode | None = None
         self._call: SupervisionRequest | None = None
         self._time, self._speed = -LEAD_IN, 1.0  # s into the episode, and such seconds in one real second
@@ -101,7 +101,7 @@ class Cockpit:
         elif self._session.request is not None:
             self._session.request.timed = False
 
-    def _begin(self, mode: Mode) -> None:
+    def _begin(self, mode: CockpitMode) -> None:
         self._episode, self._mode, self._session.request = None, mode, None
         self._show()
         try:

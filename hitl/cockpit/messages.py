@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from hitl.cockpit.wheel import Mode
+from hitl.cockpit.wheel import CockpitMode
 from hitl.storage.trust_survey import QUESTIONS, SCALE
 
 MAX_BYTES = 8192  # of one message
@@ -41,7 +41,7 @@ class SetSpeed(_Message):
 
 class SetMode(_Message):
     type: Literal["mode"]
-    mode: Mode
+    mode: CockpitMode
 
 
 class SetParticipant(_Message):

@@ -19,10 +19,10 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from filelock import Timeout
 
 from hitl.cockpit import messages
+from hitl.cockpit.captions import action_captions
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
-from hitl.cockpit.words import spoken
 from hitl.core.errors import HitlError
 from hitl.core.page import render_page
 from hitl.storage import trust_survey
@@ -133,7 +133,11 @@ def make_app(cockpit: Cockpit) -> FastAPI:
 def _page(cockpit: Cockpit, nonce: str) -> str:
     """One document with its style and scripts inside, so that one token covers all of it."""
     run = cockpit.source
-    setup = {"road": road_map(run.scenario), "threshold": run.config.gate.threshold, "names": spoken(run.scenario.road)}
+    setup = {
+        "road": road_map(run.scenario),
+        "threshold": run.config.gate.threshold,
+        "names": action_captions(run.scenario.road),
+    }
     title = f"{run.path.resolve().name} · {run.config.scenario.name}"
     categories = cockpit.recordings.categories
     return render_page(

@@ -10,7 +10,7 @@ from hitl.envs.scene import Scene
 from hitl.envs.steps import PERSON
 from hitl.gating.gates import NO_ANSWER, Assessment, Decision, Gate
 
-Mode = Literal["demonstrate", "intervention", "joint"]
+CockpitMode = Literal["demonstrate", "intervention", "joint"]
 HOLD_SECONDS = 3.0  # of driving without a key, after which a takeover ends
 
 
@@ -19,7 +19,7 @@ class Wheel:
     """A `Policy` for one car, whose answers are a person's keys. The last key before a decision counts."""
 
     road: Road
-    mode: Mode
+    mode: CockpitMode
     pressed: list[int] = field(default_factory=list)  # since the last decision
     steady: int | None = None  # the continuous action at which wheel and pedal are being held
     held_for: int = 0  # decisions left of a takeover
@@ -58,7 +58,7 @@ class Wheel:
 
 
 @dataclass(frozen=True)
-class Takeover:
+class ManualOverride:
     """A `Gate` around another, which a person who holds the wheel overrules whether or not it asked."""
 
     gate: Gate

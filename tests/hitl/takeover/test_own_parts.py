@@ -63,17 +63,19 @@ def test_a_simulator_plugin_plays_every_episode(quick_run, tmp_path):
 
 
 def test_replaying_a_plugin_gives_what_copying_worlds_gives(quick_run):
-    setup = make_setup(
-        hitl.load(quick_run), TakeoverSettings(hazards={"stalled_car": 3}, person={"reaction": "instant"})
-    )
-    setup = replace(setup, person=replace(setup.person, error_rate=0, no_answer_rate=0))
+    person = {"reaction": "instant", "error_rate": 0, "no_answer_rate": 0}
+    setup = make_setup(hitl.load(quick_run), TakeoverSettings(hazards={"stalled_car": 3}, person=person))
     own = replace(setup, replayer=Replayer(lambda rows: CompiledSimulator(setup.scenario, rows)))
     triggers = [NEVER_ASK, *(Trigger(TimeToCollisionRule(True), level, level) for level in (0.2, 0.4))]
     copied, replayed = (play_handovers(each, triggers, HandBack(), SEEDS) for each in (setup, own))
     assert copied["warnings"].any() and copied["crashed"].any()
-    for name in ("crashed", "missed", "requests", "warnings", "switches"):
+    for name in ("crashed", "missed", "requests", "switches"):
         assert replayed[name].tolist() == copied[name].tolist(), name
     np.testing.assert_allclose(replayed["seconds"], copied["seconds"], atol=1.001)  # crashes are dated by the decision
+    lost = copied["warnings"] - replayed["warnings"]  # a contact at the last tick of the 8 s is a crash only after it
+    assert 0 <= lost.min() <= lost.sum() <= 1
+    later = replayed["lead_seconds"] - (copied["lead_seconds"] - 8 * lost)
+    assert (later > -1e-6).all() and (later <= replayed["warnings"] + 1e-6).all()
 
 
 def test_a_simulator_that_ignores_its_seeds_is_refused(quick_run):

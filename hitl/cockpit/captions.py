@@ -7,13 +7,19 @@ from hitl.envs.road import Road
 from hitl.envs.steps import GATE, PERSON
 from hitl.gating.gates import NO_ANSWER, Assessment, Decision
 
-SPOKEN = {"LANE_LEFT": "Lane left", "IDLE": "Hold", "LANE_RIGHT": "Lane right", "FASTER": "Faster", "SLOWER": "Slower"}
+CAPTIONS = {
+    "LANE_LEFT": "Lane left",
+    "IDLE": "Hold",
+    "LANE_RIGHT": "Lane right",
+    "FASTER": "Faster",
+    "SLOWER": "Slower",
+}
 
 
-def spoken(road: Road) -> dict[str, str]:
+def action_captions(road: Road) -> dict[str, str]:
     """Each action's name in the page."""
     if road.controls is None:
-        return {name: SPOKEN[name] for name in road.actions}
+        return {name: CAPTIONS[name] for name in road.actions}
     return {name: _setting(*physical) for name, physical in zip(road.actions, road.controls.physical, strict=True)}
 
 
@@ -22,9 +28,9 @@ def _setting(acceleration: float, steering: float) -> str:
     return wheel + (", brake" if acceleration < 0 else ", accelerate" if acceleration else "")
 
 
-def verdict(wheel: Wheel, proposed: int, decision: Decision, risks: Assessment) -> str:
+def explain_decision(wheel: Wheel, proposed: int, decision: Decision, risks: Assessment) -> str:
     """Call it before the wheel is told that the decision has been made."""
-    names = list(spoken(wheel.road).values())
+    names = list(action_captions(wheel.road).values())
 
     def named(action: int) -> str:
         return f"“{names[action]}” (risk {risks.known[0, action]:.2f})"
