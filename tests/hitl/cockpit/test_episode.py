@@ -17,9 +17,9 @@ from hitl.core.errors import HitlError
 from hitl.envs.steps import AGENT, PERSON
 from hitl.gating.gates import NO_ANSWER
 from hitl.storage.journal import Journal
+from hitl.storage.summary import summarise
 from hitl.storage.trust_survey import QUESTIONS, trust_by_participant
 from hitl.training.labellers import gather_labels
-from hitl.training.stages.assess import summarise
 from hitl.training.stages.supervise import catch_up
 
 
