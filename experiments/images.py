@@ -22,13 +22,14 @@ from cyclopts import App
 from PIL import Image, ImageFilter
 
 import hitl
-from hitl.annotation.images import benchmark
-from hitl.annotation.images import novelty as scoring
-from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.embedding import _pack, _pack_all, embed_phrases, unit
-from hitl.annotation.images.encoder import OpenClip, load_encoder
+from hitl.annotation.images.differences import benchmark
+from hitl.annotation.images.models.cache_keys import picture_key
+from hitl.annotation.images.models.embedding import _pack, _pack_all, embed_phrases, unit
+from hitl.annotation.images.models.encoder import OpenClip, load_encoder
+from hitl.annotation.images.novelty import scores as scoring
 from hitl.annotation.images.pictures import Picture, gather, to_bytes
 from hitl.annotation.images.vocabulary import Vocabulary
+from hitl.core.cache import Cache
 from hitl.curation.tools import _surprise
 from hitl.world_model.defaults import IMAGE_MODEL
 
@@ -261,14 +262,11 @@ def scale(data: Path = DATA, count: int = 100_000) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HITL_CACHE"] = folder
-        with Cache() as cache:
-            for index in range(count):
-                Path(folder, f"{index}.png").write_bytes(
-                    to_bytes(Image.frombytes("L", (2, 2), index.to_bytes(4)), "PNG")
-                )
-            keys = (cache.key(Picture("", Path(folder, f"{index}.png").read_bytes())) for index in range(count))
-            cache.put(f"vectors {encoder.name}", ((key, packed(index)) for index, key in enumerate(keys)))
-            cache.put(f"phrases {encoder.name}", phrases)
+        for index in range(count):
+            Path(folder, f"{index}.png").write_bytes(to_bytes(Image.frombytes("L", (2, 2), index.to_bytes(4)), "PNG"))
+        keys = (picture_key(Picture("", Path(folder, f"{index}.png"))) for index in range(count))
+        Cache(f"images {encoder.name}").put((key, packed(index)) for index, key in enumerate(keys))
+        Cache(f"phrases {encoder.name}").put(phrases)
         command = [sys.executable, "-m", "hitl", "novelty", folder, "--json", "--out", f"{folder}/page.html"]
         first = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["images"][0]
     used = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.flagging.selection import flag
-from hitl.annotation.images.embedding import embed_frames
+from hitl.annotation.images.models.embedding import embed_frames
 from hitl.world_model.defaults import IMAGE_MODEL
 from hitl.world_model.futures import Futures
 from hitl.world_model.predictor.frames import Camera

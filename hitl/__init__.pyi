@@ -1,9 +1,9 @@
 from .agents.drivers import Policy as Policy
-from .annotation.images.benchmark import SetPair as SetPair
-from .annotation.images.embedding import embed_images as embed_images
-from .annotation.images.encoder import ImageEncoder as ImageEncoder
-from .annotation.images.generators import Endpoint as Endpoint
-from .annotation.images.generators import Generator as Generator
+from .annotation.images.differences.benchmark import SetPair as SetPair
+from .annotation.images.models.embedding import embed_images as embed_images
+from .annotation.images.models.encoder import ImageEncoder as ImageEncoder
+from .annotation.images.models.endpoint import Endpoint as Endpoint
+from .annotation.images.models.generators import Generator as Generator
 from .annotation.labels.records import Annotation as Annotation
 from .annotation.labels.records import Labeller as Labeller
 from .annotation.labels.records import Task as Task

@@ -2,31 +2,26 @@
 
 import numpy as np
 
+from hitl.core.errors import missing_extra
+
 EXACT_PAIRS = 4 * 10**8
+_SMALL_POOL = 1000  # an index over fewer saves nothing
 _COMPONENTS = 64
-_CELLS, _PROBES = 256, 12
-_KEPT_A_CELL, _SHORTLIST = 8, 24
+_MAX_CELLS, _CELL_SIZE, _PROBES = 1024, 40, 12
+_SHORTLIST = 24
 _ROWS = 256
 
 
 def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.ndarray:
-    """(queries, count) rows of `known`, nearest first. With `known` None, each query's nearest other queries.
-
-    Past `EXACT_PAIRS`, a shortlist is found in nearby cells on the leading principal components, and only it is
-    compared exactly.
-    """
+    """(queries, count) rows of `known`, nearest first. With `known` None, each query's nearest other queries."""
     pool = queries if known is None else known
-    count = min(count, len(pool) - (known is None))
-    themselves = np.arange(len(queries)) if known is None else np.full(len(queries), -1)
-    if len(queries) * len(pool) <= EXACT_PAIRS:
-        shortlist = _best(queries, pool, themselves, count)[0]
-    else:
-        shortlist = _in_nearby_cells(queries, pool, themselves, count)
-    found = []
-    for rows in _chunks(len(queries)):
-        order = np.argsort(-np.einsum("qd,qkd->qk", queries[rows], pool[shortlist[rows]]), axis=1)
-        found.append(np.take_along_axis(shortlist[rows], order[:, :count], axis=1))
-    return np.concatenate(found)
+    search = _exact if len(queries) * len(pool) <= EXACT_PAIRS or len(pool) < _SMALL_POOL else _approximate
+    if known is not None:
+        return search(queries, pool, min(count, len(pool)))
+    found = search(queries, pool, min(count + 1, len(pool)))
+    # Among copies, a query need not be its own first match.
+    itself_last = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, itself_last[:, :-1], axis=1)
 
 
 def residuals(queries: np.ndarray, known: np.ndarray | None, count: int = 5) -> np.ndarray:
@@ -49,46 +44,30 @@ def _chunks(count: int) -> list[slice]:
     return [slice(start, start + _ROWS) for start in range(0, count, _ROWS)]
 
 
-def _best(left: np.ndarray, right: np.ndarray, themselves: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` rows of `right` with the largest product with each of `left`, in no order, and those products.
-
-    `themselves` (left,) is the row of `right` that each must not be given, or -1.
-    """
-    found, products = np.empty((len(left), count), int), np.empty((len(left), count), np.float32)
-    for rows in _chunks(len(left)):
-        closeness, own = left[rows] @ right.T, themselves[rows]
-        closeness[own >= 0, own[own >= 0]] = -np.inf
-        found[rows] = np.argpartition(closeness, len(right) - count, axis=1)[:, len(right) - count :]
-        products[rows] = np.take_along_axis(closeness, found[rows], axis=1)
-    return found, products
+def _exact(queries: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:
+    found = np.empty((len(queries), count), int)
+    for rows in _chunks(len(queries)):
+        closeness = queries[rows] @ pool.T
+        best = np.argpartition(closeness, -count, axis=1)[:, -count:]
+        order = np.argsort(-np.take_along_axis(closeness, best, axis=1), axis=1)
+        found[rows] = np.take_along_axis(best, order, axis=1)
+    return found
 
 
-def _in_nearby_cells(queries: np.ndarray, pool: np.ndarray, themselves: np.ndarray, count: int) -> np.ndarray:
-    """(queries, at least count) rows of `pool`: the best of each query's `_PROBES` nearest k-means cells."""
-    from sklearn.cluster import KMeans
+def _approximate(queries: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:
+    """A shortlist from nearby k-means cells on the leading principal components, which is then compared exactly."""
+    try:
+        import faiss
+    except ImportError:
+        raise missing_extra("vision") from None
 
-    axes, centre = np.ascontiguousarray(principal_axes(pool, _COMPONENTS)), pool.mean(axis=0)
-    points, known = (vectors @ axes - centre @ axes for vectors in (queries, pool))
-    sample = np.unique(known[:: max(1, len(known) // 20_000)], axis=0)
-    cells = KMeans(min(_CELLS, len(sample)), init="random", n_init=1, max_iter=10, random_state=0).fit(sample)
-    left, cell_of = np.c_[points, np.ones_like(points[:, 0])], cells.predict(known)
-    probes = _best(left, _by_distance(cells.cluster_centers_), np.full(len(left), -1), min(_PROBES, cells.n_clusters))[
-        0
-    ]
-    keep = max(count, _KEPT_A_CELL)
-    # A place that no cell fills holds the next row, which is no better than any that was found.
-    found = np.broadcast_to((themselves[:, None, None] + 1) % len(pool), (*probes.shape, keep)).copy()
-    products = np.full(found.shape, -np.inf, np.float32)
-    for cell in np.unique(cell_of):
-        members, (rows, turns) = np.flatnonzero(cell_of == cell), np.nonzero(probes == cell)
-        own = np.where(np.isin(themselves[rows], members), np.searchsorted(members, themselves[rows]), -1)
-        best, closeness = _best(left[rows], _by_distance(known[members]), own, min(keep, len(members)))
-        at = rows, turns, slice(best.shape[1])
-        found[at], products[at] = np.where(closeness > -np.inf, members[best], found[at]), closeness
-    order = np.argsort(-products.reshape(len(left), -1), axis=1)[:, : max(count, _SHORTLIST)]
-    return np.take_along_axis(found.reshape(len(left), -1), order, axis=1)
-
-
-def _by_distance(points: np.ndarray) -> np.ndarray:
-    """Vectors whose product with (x, 1) is largest for the point that is nearest to x."""
-    return np.c_[points, -(points**2).sum(axis=1) / 2]
+    width, cells = pool.shape[1], min(_MAX_CELLS, len(pool) // _CELL_SIZE)
+    index = faiss.index_factory(width, f"PCA{min(_COMPONENTS, width)},IVF{cells},Flat,RFlat")
+    index.train(pool[:: len(pool) // (cells * _CELL_SIZE)])
+    index.add(pool)
+    faiss.extract_index_ivf(index).nprobe = _PROBES
+    index.k_factor = max(_SHORTLIST / count, 1)
+    found = index.search(queries, count)[1]
+    short = (found < 0).any(axis=1)  # the nearby cells held too few
+    found[short] = _exact(queries[short], pool, count)
+    return found

@@ -152,6 +152,13 @@ def walk(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 
+def shrunk(image: Image.Image, longest: int = 512) -> Image.Image:
+    """A copy with no side over `longest` px. The default is about what a vision-language model looks at."""
+    image = image.copy()
+    image.thumbnail((longest, longest))
+    return image
+
+
 def to_bytes(image: Image.Image, kind: str) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, kind)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hitl.annotation.images import pages
-from hitl.annotation.images.differences import Hypothesis
-from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.differences.search import Hypothesis
+from hitl.annotation.images.models.embedding import Embedded
+from hitl.annotation.images.pages import evidence
 from hitl.annotation.images.pictures import Picture
 
 
@@ -45,8 +45,8 @@ class Novelty:
     def write_html(self, path: str | Path) -> None:
         """A page that needs no other file: the most novel images beside their closest matches, and a cluster map."""
         clusters = np.array([image.cluster for image in self.images])
-        evidence = pages.novelty_evidence(self.embedded, self.reference, clusters, self.batch)
-        pages.write(Path(path), "novelty.html", result=self, **evidence)
+        shown = evidence.novelty_evidence(self.embedded, self.reference, clusters, self.batch)
+        evidence.write(Path(path), "novelty.html", result=self, **shown)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Differences:
 
     def write_html(self, path: str | Path, target: str = "target", reference: str = "reference") -> None:
         """A page that needs no other file, with each hypothesis's best examples from the two named sets."""
-        pages.write(Path(path), "differences.html", result=self, names=(target, reference))
+        evidence.write(Path(path), "differences.html", result=self, names=(target, reference))
 
     def _entry(self, hypothesis: Hypothesis) -> dict[str, Any]:
         entry = {name: value for name, value in asdict(hypothesis).items() if not name.endswith("_rows")}

@@ -10,8 +10,8 @@ from importlib.resources import files
 import numpy as np
 from scipy.special import softmax
 
-from hitl.annotation.images.embedding import embed_phrases, unit
-from hitl.annotation.images.encoder import ImageEncoder
+from hitl.annotation.images.models.embedding import embed_phrases, unit
+from hitl.annotation.images.models.encoder import ImageEncoder
 
 SUBJECTS = 4  # heads whose every composition is tried
 FIT_WEIGHT = 0.5  # of being true of the images, against 1 for telling them from the others

@@ -39,7 +39,7 @@ class Selection:
     def pictures(
         self, source: str, subset: str, conditions: list[str] | None, boxes: Path | None = None
     ) -> "list[Picture]":
-        from hitl.annotation.images.boxes import DEFAULT_DETECTOR
+        from hitl.annotation.images.inputs.patches import DEFAULT_DETECTOR
         from hitl.curation.tools import open_images, select_images
 
         return select_images(
@@ -65,7 +65,7 @@ class Models:
     """Embed images on the Dask cluster at this address."""
 
     def options(self, generating: bool, remedy: str) -> dict[str, Any]:
-        from hitl.annotation.images.generators import load_generator
+        from hitl.annotation.images.models.generators import load_generator
         from hitl.world_model.defaults import IMAGE_MODEL
 
         if (self.generator or self.endpoint) and not generating:

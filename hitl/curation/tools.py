@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from hitl.annotation.images import benchmark, explanations, novelty
-from hitl.annotation.images.boxes import annotated_patches, detected_patches
-from hitl.annotation.images.differences import Search, compare, compare_facts
-from hitl.annotation.images.embedding import Embedded, embed_images
-from hitl.annotation.images.encoder import ImageEncoder, load_encoder
-from hitl.annotation.images.generators import Generator, load_generator
+from hitl.annotation.images.differences import benchmark
+from hitl.annotation.images.differences.search import Search, compare, compare_facts
+from hitl.annotation.images.inputs.patches import annotated_patches, detected_patches
+from hitl.annotation.images.inputs.subsets import select
+from hitl.annotation.images.models.embedding import Embedded, embed_images
+from hitl.annotation.images.models.encoder import ImageEncoder, load_encoder
+from hitl.annotation.images.models.generators import Generator, load_generator
+from hitl.annotation.images.novelty import explanations
+from hitl.annotation.images.novelty import scores as scoring
 from hitl.annotation.images.pictures import Images, Picture, gather
 from hitl.annotation.images.results import Differences, NovelImage, Novelty
-from hitl.annotation.images.subsets import select
 from hitl.annotation.images.vocabulary import Vocabulary
 from hitl.core.errors import HitlError, unknown
 from hitl.core.progress import progress
@@ -101,11 +103,11 @@ def find_novel(
     known = None if known_pictures is None else embed_images(known_pictures, model, scheduler)
     vocabulary = Vocabulary(load_encoder(model))
     if method == "clusters":
-        scores = novelty.algorithm_1(pool.meaning, threshold)
+        scores = scoring.algorithm_1(pool.meaning, threshold)
     else:
         values = _surprise(pool, known, vocabulary, tiles, scheduler)
-        scores = novelty.Scores(
-            values, novelty.OUTLIER if threshold is None else threshold, novelty.groups(pool.meaning)
+        scores = scoring.NoveltyScores(
+            values, scoring.OUTLIER if threshold is None else threshold, scoring.groups(pool.meaning)
         )
     order = np.argsort(-scores.values, kind="stable")
     ranked, values, clusters = pool.take(order), scores.values[order], scores.clusters[order]
@@ -119,7 +121,7 @@ def find_novel(
             ranked.pictures, values.tolist(), reasons, clusters.tolist(), strict=True
         )
     ]
-    chosen = novelty.varied_batch(ranked.meaning, values, batch, known.meaning if known else None)
+    chosen = scoring.varied_batch(ranked.meaning, values, batch, known.meaning if known else None)
     skipped = [*pool.skipped, *(known.skipped if known else ())]
     result = Novelty(rows, method, scores.threshold, [rows[row].path for row in chosen], skipped, ranked, known)
     if generate:
@@ -204,11 +206,11 @@ def _surprise(
     def at(place: int, images: Embedded) -> Embedded:
         return embed_images([p.tiles(tiles)[place] for p in images.pictures], vocabulary.encoder, scheduler)
 
-    whole = novelty.surprise(pool, known, vocabulary.concepts)
+    whole = scoring.surprise(pool, known, vocabulary.concepts)
     if tiles == 1:
         return whole
     places = range(tiles**2)
-    parts = [novelty.surprise(at(k, pool), at(k, known) if known else None, vocabulary.concepts) for k in places]
+    parts = [scoring.surprise(at(k, pool), at(k, known) if known else None, vocabulary.concepts) for k in places]
     return (whole + np.mean(parts, axis=0)) / 2
 
 
@@ -216,7 +218,7 @@ def _with_algorithm_2(
     result: Novelty, count: int, resamples: int, generator: Generator, vocabulary: Vocabulary, seed: int
 ) -> Novelty:
     rng, rows, pool = np.random.default_rng(seed), list(result.images), result.reference or result.embedded
-    clusters = novelty.groups(pool.meaning) if result.reference else np.array([row.cluster for row in rows])
+    clusters = scoring.groups(pool.meaning) if result.reference else np.array([row.cluster for row in rows])
     ordinary = np.ones(len(pool), bool) if result.reference else np.array([not row.novel for row in rows])
     with progress("Explaining", min(count, len(rows))) as advance:
         for rank, picture in enumerate(result.embedded.pictures[:count]):

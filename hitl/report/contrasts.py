@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.annotation.images.rankers import LEVEL, adjusted_p_values
+from hitl.annotation.images.differences.rankers import LEVEL, adjusted_p_values
 from hitl.envs.steps import AGENT, GATE, ORACLE, PERSON, Steps
 from hitl.storage.history import Phase
 from hitl.storage.run import StoredRun

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hitl.annotation.images.encoder import OpenClip
+from hitl.annotation.images.models.encoder import OpenClip
 from hitl.core.user_code import load_class
 from hitl.storage.config import Config, flattened, parse
 from hitl.storage.folder import Folder

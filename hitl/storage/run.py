@@ -172,7 +172,7 @@ class StoredRun:
 
     def camera(self) -> Camera:
         """What embeds predicted frames, for the settings that ask for them."""
-        from hitl.annotation.images.embedding import embed_frames
+        from hitl.annotation.images.models.embedding import embed_frames
 
         return Camera(
             partial(embed_frames, model=self._model(self.config.embeddings.image_encoder)), self.world_model()

@@ -72,17 +72,29 @@ def data():
 
 @pytest.fixture
 def endpoint():
-    """An OpenAI-compatible server on loopback, which answers each message's parts with `answer`."""
-    state = SimpleNamespace(answer=lambda parts: "", status=200, messages=[], keys=[])
+    """An OpenAI-compatible server on loopback, which answers each message's parts with `answer`.
+
+    It first gives the statuses in `failures`, and it refuses a request with a setting in `refused`.
+    """
+    state = SimpleNamespace(answer=lambda parts: "", status=200, finish="stop", failures=[], refused=[])
+    state.messages, state.headers = [], []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            parts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
-            state.messages.append(parts)
-            state.keys.append(self.headers["Authorization"])
-            self.send_response(state.status if self.path == "/v1/chat/completions" else 404)
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            state.messages.append(parts := request["messages"][0]["content"])
+            state.headers.append(self.headers)
+            if refused := [name for name in state.refused if name in request]:
+                return self.reply(400, {"error": {"message": f"Unsupported parameter: '{refused[0]}'."}})
+            status = state.failures.pop() if state.failures else state.status
+            choice = {"message": {"content": state.answer(parts)}, "finish_reason": state.finish}
+            self.reply(status if self.path == "/v1/chat/completions" else 404, {"choices": [choice]})
+
+        def reply(self, status, body):
+            self.send_response(status)
+            self.send_header("Retry-After", "0.01")
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": state.answer(parts)}}]}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, *_):
             pass

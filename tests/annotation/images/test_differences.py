@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import hitl
-from hitl.annotation.images import benchmark, rankers
+from hitl.annotation.images.differences import benchmark, rankers
+from hitl.annotation.images.differences.proposers import statements
 from hitl.annotation.images.pictures import Picture
-from hitl.annotation.images.proposers import statements
 
 
 @pytest.mark.parametrize("ranker", ["contrast", "auroc"])
@@ -47,7 +47,7 @@ def test_generated_hypotheses_are_ranked_and_tested(encoder, paint, endpoint, mo
     expected = [("A green square", True), ("A red square", False)]
     assert [(h.text, h.significant) for h in found] == (expected[::-1] if proposer == "single-stage" else expected)
     assert sum(part["type"] == "image_url" for part in endpoint.messages[0]) == shown
-    assert set(endpoint.keys) == {"Bearer secret"}
+    assert {headers["Authorization"] for headers in endpoint.headers} == {"Bearer secret"}
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,7 @@ def test_generated_hypotheses_are_ranked_and_tested(encoder, paint, endpoint, mo
     [(401, "images", "HITL_API_KEY"), (200, "images", "proposed nothing"), (200, "features", "local")],
 )
 def test_an_unhelpful_endpoint_is_explained(encoder, paint, endpoint, status, proposer, message):
+    endpoint.answer = lambda parts: "---"
     endpoint.status, generator = status, hitl.Endpoint(endpoint.url, "any")
     with pytest.raises(hitl.HitlError, match=message):
         hitl.describe_differences(

@@ -66,8 +66,9 @@ def test_the_cache_follows_content_and_model(tmp_path, encoder, paint):
     assert encoder.seen == 4
 
 
-def test_a_damaged_cache_says_how_to_recover(tmp_path, encoder, paint):
-    (tmp_path / "cache").mkdir()
-    (tmp_path / "cache" / "images.sqlite").write_text("damaged" * 100)
-    with pytest.raises(hitl.HitlError, match="Delete it"):
-        hitl.embed_images(paint("red", 1), encoder)
+def test_a_vector_that_is_not_finite_is_refused_and_not_kept(encoder, paint, monkeypatch):
+    images = paint("red", 1)
+    with monkeypatch.context() as broken, pytest.raises(hitl.HitlError, match="not finite"):
+        broken.setattr(encoder, "images", lambda _: np.full((2, 1, 3), np.nan))
+        hitl.embed_images(images, encoder)
+    assert hitl.embed_images(images, encoder).meaning.argmax() == 0

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import hitl
-from hitl.annotation.images import encoder as encoders
-from hitl.annotation.images.embedding import unit
+from hitl.annotation.images.models import encoder as encoders
+from hitl.annotation.images.models.embedding import unit
 from hitl.world_model.futures import every_action
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import UNDECIDED, fit_predictor

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import hitl
-from hitl.annotation.images.embedding import unit
-from hitl.annotation.images.encoder import OpenClip
-from hitl.annotation.images.generators import LocalGenerator
+from hitl.annotation.images.models.embedding import unit
+from hitl.annotation.images.models.encoder import OpenClip
+from hitl.annotation.images.models.generators import LocalGenerator
 from hitl.annotation.images.pictures import gather
 
 open_clip = pytest.importorskip("open_clip")

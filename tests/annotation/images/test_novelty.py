@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hitl
-from hitl.annotation.images import neighbours, novelty
-from hitl.annotation.images.embedding import Embedded, unit
+from hitl.annotation.images import neighbours
+from hitl.annotation.images.models.embedding import Embedded, unit
+from hitl.annotation.images.novelty import scores as scoring
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "clusters"}, {"tiles": 2}])
@@ -47,7 +48,7 @@ def test_tiny_pools_have_nothing_novel(tmp_path, encoder, paint, method, differe
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(0, 999), st.integers(2, 30), st.floats(0.05, 2))
 def test_algorithm_1_calls_novel_exactly_the_images_left_alone(seed, count, threshold):
-    scores = novelty.algorithm_1(unit(np.random.default_rng(seed).normal(size=(count, 4))), threshold)
+    scores = scoring.algorithm_1(unit(np.random.default_rng(seed).normal(size=(count, 4))), threshold)
     assert np.array_equal(scores.values > threshold, np.bincount(scores.clusters)[scores.clusters] == 1)
 
 
@@ -55,8 +56,13 @@ def test_approximate_neighbours_agree_with_exact_ones(monkeypatch):
     rng = np.random.default_rng(0)
     vectors = unit(rng.normal(size=(1500, 128)) / np.arange(1, 129)).astype(np.float32)
     exact = neighbours.nearest(vectors, None, 1)
+    assert np.array_equal(exact[:, 0], (vectors @ vectors.T - 2 * np.eye(1500)).argmax(axis=1))
+    pytest.importorskip("faiss")
     monkeypatch.setattr(neighbours, "EXACT_PAIRS", 0)
     assert (neighbours.nearest(vectors, None, 1) == exact).mean() > 0.98
+    copies = neighbours.nearest(np.tile(vectors[:100], (12, 1)), None, 3)
+    assert (copies % 100 == np.arange(1200)[:, None] % 100).all()
+    assert (copies != np.arange(1200)[:, None]).all()
 
 
 @pytest.mark.parametrize(("answer", "kept"), [("It is green", True), ("It is red", False)])
@@ -84,12 +90,12 @@ def test_each_look_counts_and_one_glaring_concept_is_enough():
     meaning, first, second = rng.normal(size=(3, 200, 40)) + 3
     meaning[0, 7] += 9
     second[1] = rng.normal(size=40)
-    scores = novelty.surprise(embedded(meaning, first, second), None, np.eye(40))
-    assert set(np.flatnonzero(scores > novelty.OUTLIER + 1)) == {0, 1}
+    scores = scoring.surprise(embedded(meaning, first, second), None, np.eye(40))
+    assert set(np.flatnonzero(scores > scoring.OUTLIER + 1)) == {0, 1}
 
 
 def test_new_images_like_the_reference_score_as_its_own_do():
     meaning, look = np.random.default_rng(0).normal(size=(2, 400, 150)) + 3
-    scores = novelty.surprise(embedded(meaning[100:], look[100:]), embedded(meaning[:100], look[:100]), np.eye(150))
+    scores = scoring.surprise(embedded(meaning[100:], look[100:]), embedded(meaning[:100], look[:100]), np.eye(150))
     assert abs(np.median(scores)) < 0.5
-    assert (scores > novelty.OUTLIER).mean() < 0.03
+    assert (scores > scoring.OUTLIER).mean() < 0.03

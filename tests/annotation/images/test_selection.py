@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +14,24 @@ FORMATS = {
     },
     "yolo": {"a.txt": "1 0.3 0.4 0.2 0.4\n", "classes.txt": "Van\nCar\n"},
     "ultralytics": {"a.txt": "1.0 0.3 0.4 0.2 0.4\n", "data.yaml": "nc: 2\nnames:\n  0: no\n  1: Car\n"},
+    "outline": {"a.txt": "1 0.2 0.2 0.4 0.3 0.3 0.6\n", "coco8-seg.yml": "names: [Van, Car]", "args.yaml": "lr: 1"},
+    "outline and confidence": {"a.txt": "1 0.2 0.2 0.4 0.3 0.3 0.6 0.99\n", "coco.names": "Van\nCar\n"},
+    "rotated": {"a.txt": "0 0.3 0.2 0.4 0.4 0.3 0.6 0.2 0.4\n", "My Set.YAML": "names: [Car]", "broken.yaml": "{"},
+    "pose": {"a.txt": "0 0.3 0.4 0.2 0.4 0.3 0.3 2 0 0 0\n", "classes.txt": "Car"},
+    "flat pose": {"a.txt": "0 0.3 0.4 0.2 0.4 0.3 0.3 0.3 0.5\n", "x.yaml": "names: [Car]\nkpt_shape: [2, 2]"},
+    "bdd with crowds": {
+        "x.json": json.dumps(
+            [
+                {
+                    "name": "a.jpg",
+                    "labels": [
+                        {"category": "Car", "box2d": BOX, "attributes": {flag: value}}
+                        for flag, value in [("crowd", True), ("Crowd", True), ("ignored", True), ("crowd", False)]
+                    ],
+                }
+            ]
+        )
+    },
     "coco of larger images": {
         "x.json": json.dumps(
             {
@@ -62,6 +81,31 @@ def test_a_patch_is_the_box_enlarged_by_half(tmp_path, images, kind):
     assert hitl.select_images(images, boxes=boxes)[0].open().getbbox() is None
 
 
+@pytest.mark.parametrize("layout", ["{kind}/{split}", "{split}/{kind}"])
+def test_a_data_set_is_read_from_its_yaml_or_its_labels(tmp_path, layout):
+    for number, split in enumerate(("train", "val")):
+        images, labels = (tmp_path / layout.format(kind=kind, split=split) for kind in ("images", "labels"))
+        for folder in (images, labels):
+            folder.mkdir(parents=True)
+        Image.new("RGB", (9, 9)).save(images / "1.png")
+        (labels / "1.txt").write_text(f"{number} 0.5 0.5 0.5 0.5")
+    (tmp_path / "README.txt").write_text("Not labels.")
+    (tmp_path / "streets.yaml").write_text("path: ../moved\nnames: [van, car]")
+    assert [p.category for p in hitl.select_images(tmp_path, boxes=tmp_path / "streets.yaml")] == ["van", "car"]
+    assert [p.category for p in hitl.select_images(images, boxes=labels)] == ["car"]
+
+
+def test_json_may_be_larger_than_a_table_but_not_endless(tmp_path, images):
+    with (file := tmp_path / "train2017.json").open("w") as stream:
+        stream.write(FORMATS["coco"]["x.json"])
+        stream.writelines([" " * 2**20] * 260)
+    assert len(hitl.select_images(images, boxes=file)) == 1
+    os.truncate(file, 3 * 2**30)
+    with pytest.raises(hitl.HitlError, match="larger than 2 GB"):
+        hitl.select_images(images, boxes=file)
+    file.unlink()
+
+
 def test_the_sample_formats_agree(data):
     sources = ("label_2", "coco.json", "yolo", "bdd.json")
     kitti, *others = (hitl.select_images(data / "boxes/image_2", boxes=data / "boxes" / name) for name in sources)
@@ -82,6 +126,8 @@ def test_the_sample_formats_agree(data):
         ({"x.json": FORMATS["bdd"]["x.json"].replace('"Car"', "null")}, "frame 'a.jpg': a 'category' is empty"),
         ({"a.txt": "2 0.5 0.5 0.1 0.1", "classes.txt": "Car"}, "class 2 is not among the 1"),
         ({"a.txt": "0 0.5 0.5 0.1 0.1", "data.yaml": "nc: 1"}, "under 'names'"),
+        ({"a.txt": "0 10 10 90 10 90 50 10 50"}, "fractions of the image"),
+        ({"a.txt": "0 0.5 0.5 0.1 0.1", "x.yaml": "names: [a]", "y.yaml": "names: [b]"}, "name different classes"),
         ({"other.txt": "0 0.5 0.5 0.1 0.1"}, "no boxes for these images"),
         ({}, "no KITTI"),
     ],

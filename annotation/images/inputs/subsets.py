@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from hitl.annotation.images.matching import match_files
+from hitl.annotation.images.inputs.matching import match_files
 from hitl.annotation.images.pictures import Picture
 from hitl.core.errors import HitlError, unknown
 from hitl.core.tables import Row, Table, keyword, read_table

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from hitl.core.errors import HitlError, missing_extra
+from hitl.core.hub import check_tokenizer, loading, model_folder, model_identity
 from hitl.world_model.defaults import IMAGE_MODEL
-from hitl.world_model.language.encoders import model_folder, model_identity
 
 _WEIGHTS = "open_clip_model.safetensors"
 _CPU_BATCH = 2  # a larger one's activations fall out of the processor's cache
@@ -42,14 +42,14 @@ class OpenClip:
 
     @cached_property
     def name(self) -> str:
-        return model_identity(self.model, _WEIGHTS)
+        return model_identity(self.model)
 
     def images(self, images: Sequence[Image.Image]) -> tuple[np.ndarray, ...]:
         """There are two looks. The mean patch of the last block but one keeps detail that captions leave out."""
         network, preprocess = self._network
         import torch
 
-        from hitl.annotation.images.precision import device, quickly
+        from hitl.annotation.images.models.precision import device, quickly
 
         pixels, vectors = torch.stack([preprocess(image) for image in images]).to(device()), []
         with quickly(network.visual):
@@ -61,7 +61,7 @@ class OpenClip:
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         network, _ = self._network
-        from hitl.annotation.images.precision import device, quickly
+        from hitl.annotation.images.models.precision import device, quickly
 
         with quickly(network.text if hasattr(network, "text") else network.transformer):
             return network.encode_text(self._tokenizer(list(phrases)).to(device())).float().cpu().numpy()
@@ -82,7 +82,11 @@ class OpenClip:
     def _tokenizer(self) -> Any:
         import open_clip
 
-        return open_clip.get_tokenizer(f"local-dir:{self.folder}")
+        with loading(self.model):
+            tokenizer = open_clip.get_tokenizer(f"local-dir:{self.folder}")
+        if isinstance(tokenizer, open_clip.tokenizer.HFTokenizer):  # CLIP's own vocabulary ships with open_clip
+            check_tokenizer(self.model, tokenizer.tokenizer)
+        return tokenizer
 
     @cached_property
     def _network(self) -> tuple[Any, Any]:
@@ -93,15 +97,18 @@ class OpenClip:
         import torch
         from safetensors.torch import load_file
 
-        from hitl.annotation.images.precision import device
+        from hitl.annotation.images.models.precision import device
 
         # Building the network empty and mapping the file into it saves initialising weights only to replace them.
         logging.getLogger("open_clip.factory").setLevel(logging.ERROR)  # it would warn that they are random
-        with torch.device("meta"):
-            network, _, preprocess = open_clip.create_model_and_transforms(source, load_weights=False, device="meta")
-        network.load_state_dict(load_file(self.folder / _WEIGHTS), strict=False, assign=True)
-        if any(tensor.is_meta for tensor in (*network.parameters(), *network.buffers())):
-            network = open_clip.create_model(source)  # some tensors, such as CLIP's causal mask, are not in the file
+        with loading(self.model):
+            with torch.device("meta"):
+                network, _, preprocess = open_clip.create_model_and_transforms(
+                    source, load_weights=False, device="meta"
+                )
+            network.load_state_dict(load_file(self.folder / _WEIGHTS), strict=False, assign=True)
+            if any(tensor.is_meta for tensor in (*network.parameters(), *network.buffers())):
+                network = open_clip.create_model(source)  # some, such as CLIP's causal mask, are not in the file
         return network.float().to(device()).eval(), preprocess
 
 

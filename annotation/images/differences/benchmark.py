@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from hitl.annotation.images.generators import Generator
+from hitl.annotation.images.models.generators import Generator
 from hitl.annotation.images.pictures import Images, Picture, gather
 from hitl.core.errors import HitlError
 

@@ -1,22 +1,21 @@
 """Vision-language models that write text: run here with transformers, or behind an OpenAI-compatible endpoint."""
 
-import base64
 import logging
-import os
+import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any, Protocol
 
 from PIL import Image
 
-from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.pictures import Picture, to_bytes
-from hitl.core.errors import HitlError, missing_extra
-from hitl.world_model.language.encoders import cannot_load
+from hitl.annotation.images.models.cache_keys import picture_key
+from hitl.annotation.images.models.endpoint import Endpoint
+from hitl.annotation.images.pictures import Picture, shrunk
+from hitl.core.cache import Cache
+from hitl.core.errors import HitlError
+from hitl.core.hub import check_tokenizer, loading, model_identity
 
 DEFAULT_GENERATOR = "HuggingFaceTB/SmolVLM-500M-Instruct"
-KEY_VARIABLE = "HITL_API_KEY"
-_LONGEST_SIDE = 512  # px
 _CAPTION = "Describe this image in detail: the objects and their colours, the place, the light and the weather."
 
 log = logging.getLogger(__name__)
@@ -33,37 +32,11 @@ class Generator(Protocol):
         """The reply to one message of text and images."""
 
 
-class Endpoint:
-    """A model behind `url`/chat/completions. The key, if one is needed, comes from HITL_API_KEY."""
-
-    def __init__(self, url: str, model: str) -> None:
-        self.url, self.model = url.rstrip("/").removesuffix("/chat/completions"), model
-        self.name = f"{model} at {self.url}"
-
-    def generate(self, prompt: Prompt, max_tokens: int) -> str:
-        import httpx
-
-        message = {"role": "user", "content": [_wire_part(part) for part in prompt]}
-        request = {"model": self.model, "messages": [message], "max_tokens": max_tokens, "temperature": 0}
-        headers = {"Authorization": f"Bearer {key}"} if (key := os.environ.get(KEY_VARIABLE, "").strip()) else {}
-        try:
-            reply = httpx.post(f"{self.url}/chat/completions", json=request, headers=headers, timeout=300)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise HitlError(f"Cannot reach {self.url}: {error}. Give its address, as in http://HOST:PORT/v1.") from None
-        if not reply.is_success:
-            advice = f"Check {KEY_VARIABLE}." if reply.status_code in (401, 403) else "Check the model's name."
-            raise HitlError(f"{self.url} answered {reply.status_code}: {reply.text[:300]!r}. {advice}")
-        try:
-            return reply.json()["choices"][0]["message"]["content"].strip()
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise HitlError(f"{self.url} did not answer with a chat completion: {reply.text[:300]!r}.") from None
-
-
 class LocalGenerator:
     """Any image-text-to-text model of transformers, by repository or folder."""
 
     def __init__(self, name: str = DEFAULT_GENERATOR) -> None:
-        self.name = name
+        self.model, self.name = name, model_identity(name)
 
     def generate(self, prompt: Prompt, max_tokens: int) -> str:
         inputs = self._inputs(prompt)
@@ -97,33 +70,33 @@ class LocalGenerator:
         model, processor = self._loaded
         content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in prompt]
         text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        images = [_small(part) for part in prompt if not isinstance(part, str)]
+        images = [shrunk(part) for part in prompt if not isinstance(part, str)]
         inputs = processor(text=text, images=images or None, return_tensors="pt")
         limit = model.config.get_text_config().max_position_embeddings
         if inputs["input_ids"].shape[1] > limit:
-            raise HitlError(f"The prompt is longer than the {limit} tokens of {self.name}. Lower --sample.")
+            raise HitlError(f"The prompt is longer than the {limit} tokens of {self.model}. Lower --sample.")
         return inputs.to(model.device, model.dtype)
 
     def _decode(self, inputs: Any, max_tokens: int, skip: int) -> str:
         model, processor = self._loaded
         tokens = model.generate(**inputs, max_new_tokens=max_tokens, do_sample=False, no_repeat_ngram_size=6)
-        return processor.decode(tokens[0, skip:], skip_special_tokens=True).strip()
+        text = processor.decode(tokens[0, skip:], skip_special_tokens=True).strip()
+        if tokens.shape[1] - skip >= max_tokens and (finished := re.match(r"(?s).*([^\W\d][.!?](?!\S)|\n)", text)):
+            return finished[0].strip()  # without the sentence that the limit cut short
+        return text
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        log.info("Loading %s", self.name)
+        log.info("Loading %s", self.model)
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
-        from hitl.annotation.images.precision import cpu_has_bf16, device
+        from hitl.annotation.images.models.precision import cpu_has_bf16, device
 
         dtype = "bfloat16" if device() != "cpu" or cpu_has_bf16() else "float32"
-        try:
-            model = AutoModelForImageTextToText.from_pretrained(self.name, dtype=dtype, use_safetensors=True)
-            processor = AutoProcessor.from_pretrained(self.name)
-        except ImportError:
-            raise missing_extra("vision") from None
-        except (OSError, ValueError) as error:
-            raise cannot_load(self.name, error) from None
+        with loading(self.model):
+            model = AutoModelForImageTextToText.from_pretrained(self.model, dtype=dtype, use_safetensors=True)
+            processor = AutoProcessor.from_pretrained(self.model)
+        check_tokenizer(self.model, processor.tokenizer)
         processor.image_processor.do_image_splitting = False  # SmolVLM would read each image as 17
         return model.to(device()), processor
 
@@ -137,26 +110,14 @@ def load_generator(model: str | Generator | None, endpoint: str | None = None) -
 
 
 def caption(generator: Generator, picture: Picture) -> str:
-    with Cache() as kept:
-        text = kept.text(
-            f"captions {generator.name}", picture, lambda: generator.generate([picture.open(), _CAPTION], 80)
-        )
-    return " ".join(text.split())
+    def describe() -> str:
+        if not (text := " ".join(generator.generate([picture.open(), _CAPTION], 80).split())):
+            raise HitlError(f"{generator.name} gave an empty caption for {picture.name}. Try again, or another model.")
+        return text
+
+    return Cache(f"captions {generator.name}").text(picture_key(picture), describe)
 
 
 @cache
 def _shared(model: str) -> LocalGenerator:
     return LocalGenerator(model)
-
-
-def _small(image: Image.Image) -> Image.Image:
-    image = image.copy()
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return image
-
-
-def _wire_part(part: str | Image.Image) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    encoded = base64.b64encode(to_bytes(_small(part), "JPEG")).decode()
-    return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{encoded}"}}

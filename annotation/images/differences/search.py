@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.annotation.images.embedding import Embedded
-from hitl.annotation.images.generators import Generator
+from hitl.annotation.images.differences.proposers import PROPOSERS, propose
+from hitl.annotation.images.differences.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
+from hitl.annotation.images.models.embedding import Embedded
+from hitl.annotation.images.models.generators import Generator
 from hitl.annotation.images.pictures import Picture
-from hitl.annotation.images.proposers import PROPOSERS, propose
-from hitl.annotation.images.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
 from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
 from hitl.core.errors import HitlError, unknown
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.models.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.annotation.images.pictures import Picture, Unreadable, to_bytes
 from hitl.core.page import write_page
@@ -19,7 +19,7 @@ _UNLISTED = "#aab0b8"
 
 
 def write(path: Path, template: str, **values: Any) -> None:
-    write_page(path, f"annotation/images/{template}", thumbnail=thumbnail, **values)
+    write_page(path, f"annotation/images/pages/{template}", thumbnail=thumbnail, **values)
 
 
 def thumbnail(picture: Picture) -> str:

@@ -9,9 +9,10 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
-from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.encoder import ImageEncoder, OpenClip, load_encoder
+from hitl.annotation.images.models.cache_keys import picture_keys
+from hitl.annotation.images.models.encoder import ImageEncoder, OpenClip, load_encoder
 from hitl.annotation.images.pictures import Images, Picture, Unreadable, gather
+from hitl.core.cache import Cache
 from hitl.core.cluster import dask_client
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
@@ -58,31 +59,28 @@ def embed_frames(frames: Sequence[Image.Image], model: str | ImageEncoder) -> np
 def _embed(
     pictures: Sequence[Picture], encoder: ImageEncoder, encode: Callable[[ImageEncoder, Batch], Iterator[Outcomes]]
 ) -> Embedded:
-    shelf = f"vectors {encoder.name}"
-    with Cache() as cache:
-        keys = [_key(cache, picture) for picture in pictures]
-        found: dict[bytes | str, bytes | str | None] = {
-            key: cache.get(shelf, key) if isinstance(key, bytes) else key for key in keys
-        }
-        missing = {key: p for key, p in zip(keys, pictures, strict=True) if isinstance(key, bytes) and not found[key]}
-        for outcomes in encode(encoder, list(missing.items())):
-            cache.put(shelf, [(key, outcome) for key, outcome in outcomes if isinstance(outcome, bytes)])
-            found.update(outcomes)
+    cache, keys = Cache(f"images {encoder.name}"), picture_keys(pictures)
+    found: dict[bytes | str, bytes | str | None] = {
+        key: cache.get(key) if isinstance(key, bytes) else key for key in keys
+    }
+    missing = {key: p for key, p in zip(keys, pictures, strict=True) if isinstance(key, bytes) and not found[key]}
+    for outcomes in encode(encoder, list(missing.items())):
+        cache.put((key, outcome) for key, outcome in outcomes if isinstance(outcome, bytes))
+        found.update(outcomes)
     return _assemble(pictures, [found[key] for key in keys])
 
 
 def embed_phrases(phrases: Sequence[str], encoder: ImageEncoder) -> np.ndarray:
     """Unit vectors (n, d)."""
-    shelf = f"phrases {encoder.name}"
-    with Cache() as cache:
-        found = {phrase: cache.get(shelf, phrase.encode()) or b"" for phrase in phrases}
-        if missing := [phrase for phrase, packed in found.items() if not packed]:
-            with progress("Embedding phrases", len(missing)) as advance:
-                for start in range(0, len(missing), BATCH):
-                    batch = missing[start : start + BATCH]
-                    found.update(zip(batch, map(_pack, encoder.phrases(batch)), strict=True))
-                    cache.put(shelf, [(phrase.encode(), found[phrase]) for phrase in batch])
-                    advance(len(batch))
+    cache = Cache(f"phrases {encoder.name}")
+    found = {phrase: cache.get(phrase) or b"" for phrase in phrases}
+    if missing := [phrase for phrase, packed in found.items() if not packed]:
+        with progress("Embedding phrases", len(missing)) as advance:
+            for start in range(0, len(missing), BATCH):
+                batch = missing[start : start + BATCH]
+                found.update(zip(batch, map(_pack, encoder.phrases(batch)), strict=True))
+                cache.put((phrase, found[phrase]) for phrase in batch)
+                advance(len(batch))
     return unit(np.array([np.frombuffer(found[phrase], np.float16) for phrase in phrases], np.float32))
 
 
@@ -90,14 +88,9 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def _key(cache: Cache, picture: Picture) -> bytes | str:
-    try:
-        return cache.key(picture)
-    except Unreadable as problem:
-        return str(problem)
-
-
 def _pack(vector: np.ndarray) -> bytes:
+    if not np.isfinite(vector).all():
+        raise HitlError("The encoder gave a vector that is not finite. Its weights may be damaged.")
     return unit(vector).astype(np.float16).tobytes()
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hitl.annotation.images.embedding import Embedded
-from hitl.annotation.images.generators import Generator, caption
+from hitl.annotation.images.differences.proposers import statements
+from hitl.annotation.images.models.embedding import Embedded
+from hitl.annotation.images.models.generators import Generator, caption
 from hitl.annotation.images.neighbours import residuals
 from hitl.annotation.images.pictures import Picture
-from hitl.annotation.images.proposers import statements
 from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
 
 SUPPORT = 0.9  # an explanation must fit the image better than it fits this share of the pool

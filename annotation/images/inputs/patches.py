@@ -7,13 +7,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from hitl.annotation.images.box_files import Object, read_annotations
-from hitl.annotation.images.cache import Cache
-from hitl.annotation.images.matching import match_files
+from hitl.annotation.images.inputs.box_files import LabelledBox, read_annotations
+from hitl.annotation.images.inputs.matching import match_files
+from hitl.annotation.images.models.cache_keys import picture_key
 from hitl.annotation.images.pictures import Picture, Unreadable
-from hitl.core.errors import HitlError, missing_extra
+from hitl.core.cache import Cache
+from hitl.core.errors import HitlError
+from hitl.core.hub import loading, model_identity
 from hitl.core.progress import progress
-from hitl.world_model.language.encoders import cannot_load
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 MARGIN = 0.5  # the paper's enlargement
@@ -35,11 +36,12 @@ def annotated_patches(pictures: Sequence[Picture], annotations: Path, outlined: 
 def detected_patches(pictures: Sequence[Picture], detector: str, outlined: bool) -> list[Picture]:
     """A patch for each object that a transformers detection model finds."""
     patches: list[Picture] = []
-    with Cache() as kept, progress("Detecting objects", len(pictures)) as advance:
+    kept = Cache(f"objects {model_identity(detector)}")
+    with progress("Detecting objects", len(pictures)) as advance:
         for picture in pictures:
             try:
-                found = kept.text(f"objects {detector}", picture, partial(_detect, detector, picture))
-                patches += _cut(picture, [Object(*entry) for entry in json.loads(found)], outlined)
+                found = kept.text(picture_key(picture), partial(_detect, detector, picture))
+                patches += _cut(picture, [LabelledBox(*entry) for entry in json.loads(found)], outlined)
             except Unreadable:
                 patches.append(picture)  # embedding names and skips it
             advance(1)
@@ -48,7 +50,7 @@ def detected_patches(pictures: Sequence[Picture], detector: str, outlined: bool)
     return patches
 
 
-def _cut(picture: Picture, objects: Sequence[Object], outlined: bool) -> list[Picture]:
+def _cut(picture: Picture, objects: Sequence[LabelledBox], outlined: bool) -> list[Picture]:
     try:
         size = picture.size()
     except Unreadable:
@@ -76,11 +78,7 @@ def _pipeline(detector: str) -> Any:
     log.info("Loading %s", detector)
     from transformers import pipeline
 
-    from hitl.annotation.images.precision import device
+    from hitl.annotation.images.models.precision import device
 
-    try:
+    with loading(detector):
         return pipeline("object-detection", detector, device=device(), model_kwargs={"use_safetensors": True})
-    except ImportError:
-        raise missing_extra("vision") from None
-    except (OSError, ValueError) as error:
-        raise cannot_load(detector, error) from None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image
 
-from hitl.annotation.images.generators import Generator, LocalGenerator, caption
+from hitl.annotation.images.models.generators import Generator, LocalGenerator, caption
 from hitl.annotation.images.pictures import Picture
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress

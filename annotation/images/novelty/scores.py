@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from hitl.annotation.images.embedding import Embedded
+from hitl.annotation.images.models.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
 from hitl.core.errors import HitlError
 
@@ -23,13 +23,13 @@ GLARING, GLARING_WEIGHT = 4.0, 0.5  # the standard deviations past which one con
 
 
 @dataclass(frozen=True)
-class Scores:
+class NoveltyScores:
     values: np.ndarray  # (n,), higher is more novel
     threshold: float  # an image above it is novel
     clusters: np.ndarray  # (n,), numbered from 0
 
 
-def algorithm_1(meaning: np.ndarray, threshold: float | None = None) -> Scores:
+def algorithm_1(meaning: np.ndarray, threshold: float | None = None) -> NoveltyScores:
     """Average linkage on angular distance. An image is novel when the cut at `threshold` (rad) leaves it alone.
 
     Its score is the height at which it first joins a cluster. With no threshold, the cut is Tukey's fence on those.
@@ -38,14 +38,14 @@ def algorithm_1(meaning: np.ndarray, threshold: float | None = None) -> Scores:
     if count > MAX_LINKAGE:
         raise HitlError(f"The clusters method takes at most {MAX_LINKAGE:,} images. Use the default method for more.")
     if count == 1:
-        return Scores(np.zeros(1), threshold or 0.0, np.zeros(1, int))
+        return NoveltyScores(np.zeros(1), threshold or 0.0, np.zeros(1, int))
     tree = linkage(np.arccos(np.clip(squareform(meaning @ meaning.T, checks=False), -1, 1)), method="average")
     heights = np.zeros(2 * count - 1)
     heights[tree[:, :2].astype(int)] = tree[:, 2:3]
     if threshold is None:
         lower, upper = np.quantile(heights[:count], [0.25, 0.75])
         threshold = float(upper + 1.5 * (upper - lower))
-    return Scores(heights[:count], threshold, fcluster(tree, threshold, criterion="distance") - 1)
+    return NoveltyScores(heights[:count], threshold, fcluster(tree, threshold, criterion="distance") - 1)
 
 
 def surprise(images: Embedded, reference: Embedded | None, concepts: np.ndarray) -> np.ndarray:

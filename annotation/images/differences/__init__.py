@@ -1,0 +1,1 @@
+"""What is more true of one set than of another: the set-difference paper's stages and its benchmark."""

@@ -1,0 +1,1 @@
+"""Choosing what to look at: objects from annotations or a detector, and subsets from a table."""

@@ -1,0 +1,1 @@
+"""The encoders and generators, and what they have computed."""

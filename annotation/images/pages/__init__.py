@@ -1,0 +1,1 @@
+"""The pages that show results beside the images behind them."""
