@@ -1,6 +1,5 @@
 """Records and scenes as Parquet columns, read back by name, so that the records can grow without harm to old files."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,8 @@ from hitl.core.files import replacing
 from hitl.envs.road import Road
 from hitl.envs.scene import OBJECT, Scene
 
-# What a column holds where a file is older than it, or has fewer entries of it. Any other new column is 0 there.
-NOT_RECORDED: dict[str, float] = {"ego_past": np.nan, "object_past": np.nan}
+# What a column holds where a file is older than it, or has fewer entries of it. Any other is 0, false or "".
+NOT_RECORDED: dict[str, float | str] = {"ego_past": np.nan, "object_past": np.nan}
 
 # Every file ever written has these, so one that lacks any is damaged and not old.
 _POSE = ("x", "y", "heading", "speed", "length", "width")
@@ -23,9 +22,9 @@ _ALWAYS_RECORDED = {
 }
 
 
-def write_table(path: Path, columns: Mapping[str, pa.Array]) -> None:
+def write_table(path: Path, table: pa.Table) -> None:
     with replacing(path) as partial:
-        pq.write_table(pa.table(columns), partial, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
 
 
 def read_table(path: Path) -> pa.Table:
@@ -42,10 +41,11 @@ def record_columns(records: np.ndarray, prefix: str = "") -> dict[str, pa.Array]
 
 
 def fill_records(records: np.ndarray, stored: pa.Table, prefix: str = "") -> None:
-    """Set each field of `records` from its column. Columns that are no longer fields are passed over."""
+    """Set each field of the zeroed `records` from its column. Columns that are no longer fields are passed over."""
     for name in records.dtype.names or ():
         key = prefix + name
-        records[name] = NOT_RECORDED.get(key, 0)
+        if key in NOT_RECORDED:
+            records[name] = NOT_RECORDED[key]
         if key not in stored.column_names:
             if key in _ALWAYS_RECORDED:
                 raise ValueError(f"it has no column {key}")

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hitl.envs.columns import fill_records, read_scene, read_table, record_columns, scene_columns, write_table
 from hitl.envs.kernel.state import POSE_FIELDS, record
@@ -74,6 +76,10 @@ class Steps:
         return Clip(road.markings, self.poses(range(start, stop + 1)), road.period, action, row - start, False, caption)
 
     @staticmethod
+    def empty(road: Road) -> "Steps":
+        return Steps(Scene.empty(road, 0), np.zeros(0, STEP))
+
+    @staticmethod
     def concatenate(parts: Sequence["Steps"]) -> "Steps":
         tables, done = [part.table.copy() for part in parts], 0
         for table, part in zip(tables, parts, strict=True):
@@ -82,17 +88,28 @@ class Steps:
         joined = np.concatenate(tables, dtype=STEP)
         return Steps(Scene.concatenate([part.scene for part in parts]), joined)
 
+    def episodes(self, picked: Any) -> "Steps":
+        """The episodes picked by a slice, index array or mask."""
+        rows = np.array([row for first, closing in self.bounds[picked] for row in range(first, closing + 1)], int)
+        return Steps(self.scene[rows], self.table[rows])
+
     def save(self, path: Path) -> None:
-        """Write Parquet: the columns of STEP, `ego_*`, and `object_*` as one list a row."""
-        scene = self.scene[np.arange(len(self.scene))]
-        repeated = np.setdiff1d(np.arange(len(scene)), self.bounds[:, 0])  # their history is in the rows before them
-        scene.ego["past"][repeated] = scene.objects["past"][repeated] = np.nan
-        write_table(path, {**record_columns(self.table), **scene_columns(scene)})
+        write_table(path, self.to_arrow())
 
     @staticmethod
     def load(path: Path, road: Road) -> "Steps":
-        """Read what any version saved. See `hitl.envs.columns` for fields that the file lacks."""
-        stored = read_table(path)
+        return Steps.from_arrow(read_table(path), road)
+
+    def to_arrow(self) -> pa.Table:
+        """The columns of STEP, `ego_*`, and `object_*` as one list a row."""
+        scene = Scene.concatenate([self.scene])
+        later = np.setdiff1d(np.arange(len(scene)), self.bounds[:, 0])  # their history is in the rows before them
+        scene.ego["past"][later] = scene.objects["past"][later] = np.nan
+        return pa.table({**record_columns(self.table), **scene_columns(scene)})
+
+    @staticmethod
+    def from_arrow(stored: pa.Table, road: Road) -> "Steps":
+        """Read what any version wrote. `hitl.envs.columns` says what becomes of fields that it lacks."""
         table = np.zeros(len(stored), STEP)
         fill_records(table, stored)
         steps = Steps(read_scene(stored, road), table)

@@ -1,10 +1,11 @@
 """What could be put to a labeller: actions taken, actions not taken, and actions at the end of imagined detours."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples
+from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples, sample_episode, unknown_facts
 from hitl.envs.kernel.state import POSE_FIELDS, record
 from hitl.envs.scene import Scene
 from hitl.envs.steps import Steps
@@ -36,6 +37,7 @@ class Candidates:
     steps: Steps
     scene: Scene  # the moments in which the actions are judged
     parents: np.ndarray  # (moments,): the moment before an imagined one
+    arrivals: np.ndarray  # (moments,): the action that led from there
     table: np.ndarray  # (candidates,) CANDIDATE
     facts: np.ndarray  # (candidates,) FACTS
 
@@ -47,22 +49,38 @@ class Candidates:
         clips = [self._clip(candidate, future) for candidate, future in zip(table, futures, strict=True)]
         judged_at = np.array([frame for _, frame in clips], int)
         return Samples(
-            road=road,
+            steps=self._episodes(chosen, world_model),
             ids=np.array([self.identify(candidate, prefix) for candidate in table], object),
             rows=table["row"],
             actions=table["action"],
-            facts=self.facts[chosen],
             collision=table["collision"],
             predicted=~table["taken"],
             why=np.array(why, object),
             judged_at=judged_at,
             imagined_from=judged_at - table["detour"],
             poses=np.fromiter((poses for poses, _ in clips), object),
+            stored_facts=unknown_facts(len(table)),
         )
 
     def identify(self, candidate: np.void, prefix: str) -> str:
         detour = f"-detour{candidate['moment']}" if candidate["detour"] else ""
         return f"{prefix}-{candidate['row']}{detour}-{self.scene.road.actions[candidate['action']].lower()}"
+
+    def _episodes(self, chosen: np.ndarray, world_model: WorldModel) -> Steps:
+        table = self.table[chosen]
+        if len(table) == 0:
+            return Steps.empty(self.scene.road)
+        outcomes = next_scene(self.scene[table["moment"]], table["action"], world_model)
+        outcomes.ego["crashed"] = self.facts["crashed"][chosen]
+        episodes = []
+        for index, candidate in enumerate(table):
+            moment = candidate["moment"]
+            imagined = [] if candidate["taken"] else [(candidate["action"], outcomes[index])]
+            for _ in range(candidate["detour"]):
+                imagined.insert(0, (self.arrivals[moment], self.scene[moment : moment + 1]))
+                moment = self.parents[moment]
+            episodes.append(sample_episode(self.steps, int(candidate["row"]), imagined))
+        return Steps.concatenate(episodes)
 
     def _clip(self, candidate: np.void, future: np.ndarray) -> tuple[np.ndarray, int]:
         """The poses of a clip, and the frame of the judged decision."""
@@ -90,10 +108,24 @@ class Candidates:
         return np.column_stack([np.r_[ego[name], objects[name]] for name in POSE_FIELDS])[None]
 
 
+def samples_of_decision(
+    steps: Steps, row: int, actions: Sequence[int], world_model: WorldModel, why: str = "", prefix: str = ""
+) -> Samples:
+    """One sample for each of `actions` in a recorded decision, whether it was the one taken or not."""
+    table, scene = np.zeros(len(actions), CANDIDATE), steps.scene[row]
+    table["row"], table["action"] = row, actions
+    table["taken"] = table["action"] == steps.table["executed"][row]
+    futures = world_model.predict(scene, table["action"][None])
+    table["collision"] = np.where(table["taken"], steps.table["crashed"][row], futures.collision[0])
+    pool = Candidates(steps, scene, np.zeros(1, int), np.zeros(1, int), table, futures.facts[0])
+    return pool.samples(np.arange(len(table)), [why] * len(table), prefix, world_model)
+
+
 def gather(steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int) -> Candidates:
     """A pool of bounded size, however long the recording: its striking moments, a random share, and detours."""
     rows, surprise = _recorded(steps, world_model, random, max(RECORDED, wanted))
     scenes, origins, parents = [steps.scene[rows]], [rows], [np.arange(len(rows))]
+    arrivals = [np.zeros(len(rows), int)]
     futures = [world_model.predict(scenes[0], every_action(scenes[0]))]
     # Drivers keep to their habits, so their own scenes would never ask about the other lanes and speeds.
     walkers, actions = (
@@ -107,6 +139,7 @@ def gather(steps: Steps, world_model: WorldModel, random: np.random.Generator, w
         if len(walkers) == 0:
             break
         parents.append(sum(map(len, scenes[:-1])) + walkers)
+        arrivals.append(actions)
         origins.append(origins[-1][walkers])
         scenes.append(next_scene(scenes[-1][walkers], actions, world_model))
         futures.append(world_model.predict(scenes[-1], every_action(scenes[-1])))
@@ -121,7 +154,8 @@ def gather(steps: Steps, world_model: WorldModel, random: np.random.Generator, w
     table["blocked"][proposed] = proposed[1] != taken[1]
     table["taken"][taken], table["surprise"][taken] = True, surprise
     facts[taken] = observed_facts(scenes[0], steps.scene[rows + 1], taken[1])
-    return Candidates(steps, Scene.concatenate(scenes), np.concatenate(parents), table.ravel(), facts.ravel())
+    moments = Scene.concatenate(scenes), np.concatenate(parents), np.concatenate(arrivals)
+    return Candidates(steps, *moments, table.ravel(), facts.ravel())
 
 
 def _recorded(

@@ -1,48 +1,64 @@
-"""Flagged samples, with all that is needed to show them and to learn from their labels."""
+"""Flagged samples, with the clips that show them and the scenes from which their facts are derived."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hitl.annotation.labels.records import Task
-from hitl.core.files import replacing
+from hitl.envs.columns import read_table, write_table
 from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
-from hitl.world_model.facts.measures import FACTS
+from hitl.envs.scene import Scene
+from hitl.envs.simulator import WAIT
+from hitl.envs.steps import STEP, Steps
+from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.language.descriptions import NAMES, describe
 
 CLIP_OBJECTS = 16  # the nearest are kept
 POSE = (1 + CLIP_OBJECTS, 6)  # the shape of one frame
+KEPT_DECISIONS = 6  # before the judged one, where the episode has so many
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Actions to be judged, most informative first. Every array is (samples,)."""
 
-    road: Road
+    steps: Steps  # an episode for each sample: what led up to the judged decision, that one, and the scene after it
     ids: np.ndarray  # str
     rows: np.ndarray  # of the `Steps` that they were flagged in
     actions: np.ndarray
-    facts: np.ndarray  # FACTS just after the action
     collision: np.ndarray  # see `Futures`
     predicted: np.ndarray  # the action was not taken
     why: np.ndarray  # str: why it was flagged
     judged_at: np.ndarray  # the frame of the clip at which the action is taken
     imagined_from: np.ndarray  # the last frame that really happened
     poses: np.ndarray  # of arrays, (frames, *POSE)
+    stored_facts: np.ndarray  # FACTS that format 1 measured on more than it kept of the scenes; otherwise NaN
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Any) -> "Samples":
         """The samples picked by a slice, index array or mask."""
-        return Samples(self.road, *(getattr(self, name)[rows] for name in _COLUMNS))
+        return Samples(self.steps.episodes(rows), *(getattr(self, name)[rows] for name in _ARRAYS))
+
+    @property
+    def road(self) -> Road:
+        return self.steps.scene.road
+
+    @cached_property
+    def facts(self) -> np.ndarray:
+        """FACTS just after each action."""
+        after = self.steps.bounds[:, 1]
+        facts = observed_facts(self.steps.scene[after - 1], self.steps.scene[after], self.actions)
+        for name in NAMES:
+            np.copyto(facts[name], self.stored_facts[name], where=~np.isnan(self.stored_facts[name]))
+        return facts
 
     def clip(self, index: int) -> Clip:
         road, judged_at, predicted = self.road, int(self.judged_at[index]), bool(self.predicted[index])
@@ -70,24 +86,67 @@ class Samples:
 
     @staticmethod
     def concatenate(parts: Sequence["Samples"]) -> "Samples":
-        return Samples(parts[0].road, *(np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS))
+        arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS)
+        return Samples(Steps.concatenate([part.steps for part in parts]), *arrays)
 
     def save(self, path: Path) -> None:
-        """Write Parquet: one column for each array and each fact, and the poses as one flat list a row."""
-        columns = {name: getattr(self, name) for name in _PLAIN} | {name: self.facts[name] for name in NAMES}
+        """Write Parquet, one row a sample. Its poses are one flat list, and its steps a list of records."""
+        columns = {name: getattr(self, name) for name in _PLAIN}
         columns["poses"] = pa.array([poses.ravel() for poses in self.poses], pa.list_(pa.float32()))
-        with replacing(path) as unfinished:
-            pq.write_table(pa.table(columns), unfinished, compression="zstd", write_page_checksum=True)
+        columns["steps"] = steps_column(self.steps)
+        columns |= {name: self.stored_facts[name] for name in NAMES if not np.isnan(self.stored_facts[name]).all()}
+        write_table(path, pa.table(columns))
 
     @staticmethod
     def load(path: Path, road: Road) -> "Samples":
-        stored = pq.read_table(path, page_checksum_verification=True)
-        facts = np.zeros(len(stored), FACTS)
-        for name in NAMES:
+        return Samples.from_arrow(read_table(path), road)
+
+    @staticmethod
+    def from_arrow(stored: pa.Table, road: Road) -> "Samples":
+        steps = Steps.from_arrow(pa.Table.from_struct_array(stored["steps"].combine_chunks().flatten()), road)
+        if len(steps.bounds) != len(stored):
+            raise ValueError("its samples and their steps do not match")
+        facts = unknown_facts(len(stored))
+        for name in set(NAMES) & set(stored.column_names) - {*_ARRAYS, "steps"}:
             facts[name] = stored[name].to_numpy()
-        poses = np.fromiter((flat.reshape(-1, *POSE) for flat in stored["poses"].to_numpy()), object)
-        return Samples(road, facts=facts, poses=poses, **{name: stored[name].to_numpy() for name in _PLAIN})
+        plain = {name: stored[name].to_numpy() for name in _PLAIN}
+        return Samples(steps, poses=clip_poses(stored), stored_facts=facts, **plain)
 
 
-_COLUMNS = [column.name for column in fields(Samples)[1:]]
-_PLAIN = [name for name in _COLUMNS if name not in ("facts", "poses")]
+_ARRAYS = [column.name for column in fields(Samples)[1:]]
+_PLAIN = [name for name in _ARRAYS if name not in ("stored_facts", "poses")]
+
+
+def unknown_facts(count: int) -> np.ndarray:
+    return np.full(count, np.nan, FACTS)
+
+
+def clip_poses(stored: pa.Table) -> np.ndarray:
+    """`Samples.poses`, from a file's table."""
+    return np.fromiter((flat.reshape(-1, *POSE) for flat in stored["poses"].to_numpy()), object)
+
+
+def steps_column(steps: Steps) -> pa.Array:
+    """One list of records for each episode."""
+    offsets = np.r_[0, steps.bounds[:, 1] + 1].astype(np.int32)
+    table = steps.to_arrow()
+    records = pa.StructArray.from_arrays([column.combine_chunks() for column in table.columns], table.column_names)
+    return pa.ListArray.from_arrays(offsets, records)
+
+
+def sample_episode(steps: Steps, row: int, imagined: Sequence[tuple[int, Scene]] = ()) -> Steps:
+    """What a sample keeps: the decisions up to that in `row`, and what followed it.
+
+    `imagined` pairs of an action and the scene after it take the place of that decision. The last is the judged one.
+    """
+    first, _ = steps.episode_of(row)
+    detour = max(len(imagined) - 1, 0)
+    real = slice(max(first, row - max(KEPT_DECISIONS - detour, 0)), row + 1)
+    outcomes = [scene for _, scene in imagined] or [steps.scene[row + 1 : row + 2]]
+    scene = Scene.concatenate([steps.scene[real], *outcomes])
+    table = np.zeros(len(scene), STEP)
+    table["episode"], table["risk"], table["executed_risk"] = steps.table["episode"][row], np.nan, np.nan
+    recorded = len(table) - 1 - len(imagined)
+    table[:recorded] = steps.table[real][:recorded]
+    table["proposed"][recorded:] = table["executed"][recorded:] = [*(action for action, _ in imagined), WAIT]
+    return Steps(scene, table)

@@ -26,6 +26,7 @@ class Cockpit:
     """`run` drives until `stop`. Other threads call `post` and `seat`, and `publish` is called with each new state."""
 
     def __init__(self, run: StoredRun, participant: str = "anonymous") -> None:
+        run.upgrade()
         self.source, self.recordings, self._journal = run, Recordings(run), Journal(run.path)
         self.publish: Callable[[dict[str, Any]], object] = lambda state: None
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()

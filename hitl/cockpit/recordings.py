@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.annotation.flagging.candidates import CANDIDATE, Candidates
+from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.annotation.labels.records import Annotation
 from hitl.annotation.labels.store import COCKPIT
 from hitl.cockpit import drawing
@@ -17,7 +17,6 @@ from hitl.envs.steps import ACTORS, GATE, ORACLE, Steps
 from hitl.storage.journal import Journal
 from hitl.storage.run import StoredRun
 from hitl.training.labellers import categories_of
-from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.descriptions import describe
 
 _DECISIONS = """
@@ -85,13 +84,9 @@ class Recordings:
         if mark.category not in (None, *self.categories):
             raise unknown("category", str(mark.category), self.categories)
         steps, row = self._open(mark.file, mark.row), mark.row
-        table = np.zeros(1, CANDIDATE)
-        table["row"], table["action"], table["taken"] = row, steps.table["executed"][row], True
-        table["collision"] = steps.table["crashed"][row]
-        facts = observed_facts(steps.scene[row], steps.scene[row + 1], table["action"])
         prefix = "-".join((COCKPIT, *Path(mark.file).with_suffix("").parts))
-        candidates = Candidates(steps, steps.scene[row], np.zeros(1, int), table, facts)
-        sample = candidates.samples(np.zeros(1, int), ["Marked as bad in the cockpit."], prefix, self._run.physics)
+        why, taken = "Marked as bad in the cockpit.", [steps.table["executed"][row]]
+        sample = samples_of_decision(steps, row, taken, self._run.physics, why, prefix)
         sample.save(self._run.path / "samples" / f"{sample.ids[0]}.parquet")
         label = Annotation(sample.ids[0], "bad", annotator=participant)
         earlier = (a for a in self._run.labels.annotations(COCKPIT) if a.sample_id == label.sample_id)
@@ -99,7 +94,7 @@ class Recordings:
         categories = (mark.category,) if mark.category else label.categories
         explanation = (mark.explanation or "").strip() or label.explanation
         self._run.labels.add(COCKPIT, [replace(label, categories=categories, explanation=explanation)])
-        return describe(facts[0])
+        return describe(sample.facts[0])
 
     def _open(self, file: str, row: int) -> Steps:
         if not any(file in files for files in self.groups().values()):

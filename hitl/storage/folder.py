@@ -17,7 +17,7 @@ from hitl.core.errors import HitlError
 from hitl.core.files import write_text
 from hitl.storage.config import Config, flattened, merged, parse, read_toml
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
 
 
@@ -47,7 +47,7 @@ def reading(path: Path) -> Iterator[None]:
 def _remedy(path: Path) -> str:
     if path.parent.parent.name == "rounds":
         return f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
-    if path.name in ("config.toml", "simulated.parquet"):
+    if path.name in ("config.toml", "simulated.parquet", "inventory.json", "summary.json"):
         return "Delete it; `hitl run` makes it again"
     if path.parent.name in ("demonstrations", "supervision"):
         return "Restore it from a copy, or move it out of the run to go on without its episodes"
@@ -74,8 +74,12 @@ class Round:
     root: Path
     number: int  # from 1
 
+    @property
+    def folder(self) -> Path:
+        return self.root / "rounds" / f"{self.number:03}"
+
     def file(self, name: str) -> Path:
-        return self.root / "rounds" / f"{self.number:03}" / name
+        return self.folder / name
 
     @property
     def samples(self) -> Path:
@@ -133,6 +137,11 @@ class Folder:
         folder.require_same({})
         return folder
 
+    def mark_upgraded(self) -> None:
+        """From here on, versions that know only an earlier format keep out."""
+        self.manifest = self.manifest | {"format": FORMAT}
+        write_json(self.path / "run.json", self.manifest)
+
     def require_same(self, settings: Mapping[str, Any]) -> None:
         """Refuse settings, given now or edited into config.toml, that differ from those the run began with."""
         stored, copy = self.config.settings(), self.path / "config.toml"
@@ -184,6 +193,14 @@ class Folder:
 
     def demonstration_files(self) -> list[Path]:
         return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
+
+    def driving_files(self) -> list[Path]:
+        """All recorded driving, that of unfinished rounds included."""
+        return [
+            *self.demonstration_files(),
+            *sorted(self.path.glob("rounds/*/steps.parquet")),
+            *self.supervision_files(),
+        ]
 
     def sample_files(self) -> list[Path]:
         return sorted((self.path / "samples").glob("[!.]*.parquet"))

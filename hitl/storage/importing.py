@@ -59,6 +59,7 @@ def import_demonstrations(
         chosen = parse(settings)
     kept, skipped, checked = _verified(data, chosen)
     run = open_run(StoredRun, Path(path), settings, trust)
+    run.upgrade()
     file = _store(kept, run.folder)
     figures = counts(Steps.concatenate(kept))
     told = {name: figures[name] for name in ("episodes", "steps", "crashes")}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hitl.annotation.images.models.encoder import OpenClip
+from hitl.core.errors import HitlError
 from hitl.core.user_code import load_class
 from hitl.storage.config import Config, flattened, parse
 from hitl.storage.folder import Folder
@@ -43,6 +44,8 @@ def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     make_scenario(config.scenario)
     own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
     require_parts(own)
+    if own.get("predictor") and config.labels.avoid:
+        raise HitlError("Your predictor replaces the one that enforces labels.avoid. Give one of the two.")
     encoder = built("encoder", own.get("encoder") or SentenceEncoder(config.labels.encoder))
     if isinstance(encoder, SentenceEncoder):
         encoder.check()

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.annotation.flagging.candidates import CANDIDATE, Candidates
+from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.envs.render.clips import Clip
 from hitl.envs.steps import ACTORS
 from hitl.gating.gates import Assessment
 from hitl.storage.history import Phase, of_kind
 from hitl.storage.run import StoredRun
-from hitl.world_model.facts.measures import FACTS
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.risk import AnomalyPredictor
+from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,12 @@ def explained_overrides(run: StoredRun, phases: list[Phase], count: int) -> list
     """Up to `count` overrides in exploration, each explained by the models that gated its round."""
     chosen = _varied(of_kind(phases, "exploration"), count)
     numbers = {phase: phase.round.number for phase, _ in chosen if phase.round}
-    judges = {phase: (run.world_model(number), run.predictor(number)) for phase, number in numbers.items()}
+    judges = {phase: (run.world_model(number), _predictor(run, number)) for phase, number in numbers.items()}
     return [_explain(*judges[phase], phase, row) for phase, row in chosen]
+
+
+def _predictor(run: StoredRun, number: int) -> AnomalyPredictor:
+    return run.part("predictor") or run.fitted_predictor(number) or CollisionsOnly()
 
 
 def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
@@ -65,10 +68,7 @@ def _explain(model: WorldModel, predictor: AnomalyPredictor, phase: Phase, row: 
     assert phase.round is not None
     step, scene, names = phase.steps.table[row], phase.steps.scene[row], phase.steps.scene.road.actions
     category, reason = Assessment(scene, model, predictor).explain(0, int(step["proposed"]))
-    both = np.zeros(2, CANDIDATE)
-    both["row"], both["action"], both["taken"] = row, (step["proposed"], step["executed"]), (False, True)
-    candidates = Candidates(phase.steps, scene, np.zeros(1, int), both, np.zeros(2, FACTS))
-    samples = candidates.samples(np.arange(2), ["", ""], "", model)
+    samples = samples_of_decision(phase.steps, row, (step["proposed"], step["executed"]), model)
     return Override(
         round=phase.round.number,
         row=row,

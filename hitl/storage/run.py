@@ -1,10 +1,12 @@
 """What a run folder holds, ready to use."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
 
 from hitl.agents.drivers import SimulatedExpert
 from hitl.annotation.flagging.samples import Samples
@@ -12,6 +14,7 @@ from hitl.annotation.labels.records import Task
 from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin, load_class
 from hitl.envs.backends import make_simulator
+from hitl.envs.columns import read_table, write_table
 from hitl.envs.compiled.simulator import make_task, why_not_compiled
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
@@ -20,16 +23,21 @@ from hitl.envs.steps import Steps
 from hitl.gating.driving import Shield
 from hitl.gating.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
 from hitl.storage.config import Config
-from hitl.storage.folder import Folder, read_json, reading
+from hitl.storage.folder import FORMAT, Folder, read_json, reading
+from hitl.storage.format_1 import lacks_scenes, with_scenes
+from hitl.storage.frame_index import FrameIndex
+from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES, Inventory
 from hitl.storage.plugins import built, require_parts
 from hitl.storage.scenarios import make_scenario
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
+from hitl.world_model.language.rule_parser import read_rule
 from hitl.world_model.physics.imagination import Imagination
 from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.predictor.frames import Camera
-from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
+from hitl.world_model.predictor.rules import Rule
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
@@ -41,8 +49,11 @@ def code_named_by(config: Config) -> list[str]:
     """The settings that name code from outside this package and highway-env."""
     traffic = str(config.scenario.config.get("other_vehicles_type", "highway_env.vehicle."))
     named = [spec for spec in config.plugins.model_dump().values() if spec]
-    named += [config.scenario.name] * is_plugin(config.scenario.name)
-    return named + [traffic] * (not traffic.startswith("highway_env.vehicle."))
+    if is_plugin(config.scenario.name):
+        named.append(config.scenario.name)
+    if not traffic.startswith("highway_env.vehicle."):
+        named.append(traffic)
+    return named
 
 
 def models_named_by(config: Config) -> list[str]:
@@ -57,6 +68,7 @@ class StoredRun:
     def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
         self.folder, self.path, self.config = folder, folder.path, folder.config
         self.labels = folder.labels
+        self.inventory = Inventory(folder, bool(parts.get("predictor") or self.config.plugins.predictor))
         self._trust, self._given = trust, parts
         self._parts: dict[str, Any] = {}
         self.require_trust("run code", code_named_by(self.config))
@@ -75,17 +87,19 @@ class StoredRun:
 
     def _model(self, name: str) -> str:
         """The name of a pretrained model, once it may be loaded."""
-        self.require_trust("load a model", [name] * (name in models_named_by(self.config)))
+        if name in models_named_by(self.config):
+            self.require_trust("load a model", [name])
         return name
 
     def calibration(self) -> dict[str, Any]:
         """That of the latest predictor. It is empty if there is none: an earlier predictor's is never used."""
         fitted = self.folder.latest("fit.json")
-        return read_json(path) if fitted and (path := fitted.with_name("calibration.json")).exists() else {}
+        return read_json(path) if fitted and (path := fitted.with_name(CALIBRATION)).exists() else {}
 
     @cached_property
     def agent(self) -> "Agent":
         """The latest agent."""
+        self.inventory.require(*AGENT_FILES)
         path = self.folder.latest_agent()
         if path is None:
             raise HitlError(f"{self.path} has no agent yet. Train one with: hitl run {self.path}")
@@ -93,6 +107,7 @@ class StoredRun:
 
     def latest_agent(self) -> "Agent":
         """The agent as the folder has it now, or an untrained one."""
+        self.inventory.require(*AGENT_FILES)
         return self.load_agent(self.folder.latest_agent())
 
     def load_agent(self, path: Path | None) -> "Agent":
@@ -160,15 +175,38 @@ class StoredRun:
         """The gate's model, now or in round `up_to`. The physics stands in until a learned one has been fitted."""
         return self.part("world_model") or (self.gates_on_learned_model and self.learned_model(up_to)) or self.physics
 
-    def predictor(self, up_to: int | None = None) -> AnomalyPredictor:
-        """The predictor, now or in round `up_to`. Until one has been fitted, only collisions count."""
+    def predictor(self) -> AnomalyPredictor:
+        """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""
         if own := self.part("predictor"):
             return own
+        if (fit := self.folder.latest("fit.json")) and read_json(fit).get("own_predictor"):
+            raise HitlError(
+                f"{self.path} was trained with a predictor that was given in Python, and holds no copy of it. "
+                "Give it again: hitl.load(RUN, predictor=...)"
+            )
+        if fitted := self.fitted_predictor():
+            return fitted
+        if labels := self.labels.labels():
+            raise HitlError(
+                f"{self.path} has {len(labels)} labels that its gate has not learned yet. "
+                f"Fit the predictor with: hitl fit {self.path}"
+            )
+        return unlabelled_predictor(self.avoided_rules()) if self.config.labels.avoid else CollisionsOnly()
+
+    def fitted_predictor(self, up_to: int | None = None) -> LabelledPredictor | None:
+        """What the run has learned from labels, now or in round `up_to`."""
+        self.inventory.require(*GATE_FILES)
         if (path := self.folder.latest("predictor.json", up_to=up_to)) is None:
-            return CollisionsOnly()
+            return None
         camera = None if self.config.embeddings.predictor == "text" else self.camera()
         with reading(path):
             return LabelledPredictor.load(path, camera)
+
+    def avoided_rules(self) -> dict[str, Rule]:
+        """Each keeps the reading that the run was fitted with, whatever this version would make of its words."""
+        fitted = self.fitted_predictor()
+        known = fitted.avoided if fitted else {}
+        return {words: known.get(words) or read_rule(words, self.encoder) for words in self.config.labels.avoid}
 
     def camera(self) -> Camera:
         """What embeds predicted frames, for the settings that ask for them."""
@@ -182,19 +220,29 @@ class StoredRun:
         return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)
 
     def shield(self, mode: Mode, oracle: Oracle | None = None) -> Shield:
+        self.inventory.require(*GATE_FILES)
         return Shield(self.world_model(), self.predictor(), self._gate(mode, oracle or self.oracle()))
 
     def _gate(self, mode: Mode, oracle: Oracle) -> Gate:
         threshold = self.config.gate.threshold
-        gates: dict[str, Gate] = {
-            "self": SafeSelfExploration(threshold),
-            "intervention": Intervention(threshold, oracle, self.calibration().get("ask_above")),
-            "joint": JointExecution(threshold, oracle),
-            "off": Off(),
+        gates: dict[str, Callable[[], Gate]] = {
+            "self": lambda: SafeSelfExploration(threshold),
+            "intervention": lambda: Intervention(threshold, oracle, self._ask_above()),
+            "joint": lambda: JointExecution(threshold, oracle),
+            "off": Off,
         }
         if mode not in gates:
             raise unknown("gate mode", mode, gates)
-        return (mode != "off" and self.part("gate")) or gates[mode]
+        return (mode != "off" and self.part("gate")) or gates[mode]()
+
+    def _ask_above(self) -> float | None:
+        fitted = self.folder.latest("fit.json")
+        if fitted and (path := fitted.with_name(CALIBRATION)) in self.inventory.lost(CALIBRATION):
+            raise HitlError(
+                f"{path} is missing, and without it the gate would ask for help too late. "
+                f"Restore it from a copy, or calibrate again with: hitl calibrate {self.path}"
+            )
+        return self.calibration().get("ask_above")
 
     def steps(self, paths: Iterable[Path]) -> Steps | None:
         """The recorded driving in `paths`, joined, or None if there are none."""
@@ -217,13 +265,39 @@ class StoredRun:
         rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
         return self.steps(rounds + self.folder.supervision_files())
 
-    def samples(self) -> Samples | None:
-        """Everything flagged so far."""
-        parts = []
-        for path in self.folder.sample_files():
+    def samples(self, paths: Iterable[Path] | None = None) -> Samples | None:
+        """Everything flagged so far, or what is in `paths`. Files of format 1 are completed in memory only."""
+        paths = self.folder.sample_files() if paths is None else list(paths)
+        upgraded, parts = self._upgraded_samples(paths), []
+        for path in paths:
             with reading(path):
-                parts.append(Samples.load(path, self.scenario.road))
+                stored = upgraded[path] if path in upgraded else read_table(path)
+                parts.append(Samples.from_arrow(stored, self.scenario.road))
         return Samples.concatenate(parts) if parts else None
+
+    def _upgraded_samples(self, paths: Iterable[Path]) -> dict[Path, pa.Table]:
+        """Those of `paths` that are of format 1, as they would be written today."""
+        old = {}
+        for path in paths:
+            with reading(path):
+                if lacks_scenes(path):
+                    old[path] = read_table(path)
+        if not old:
+            return {}
+        driving = FrameIndex(self.steps(self.folder.driving_files()) or Steps.empty(self.scenario.road))
+        return {path: with_scenes(stored, driving) for path, stored in old.items()}
+
+    def upgrade(self) -> None:
+        """Bring the folder to today's format. Call this before writing to it.
+
+        Each file is replaced whole by one that holds all that it did, so the run opens at any moment of this.
+        """
+        if self.folder.manifest["format"] == FORMAT:
+            return
+        for path, stored in self._upgraded_samples(self.folder.sample_files()).items():
+            write_table(path, stored)
+        self.inventory.update()
+        self.folder.mark_upgraded()
 
     def tasks(self) -> list[Task]:
         samples = self.samples()

@@ -28,7 +28,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "labels": len(labels),
         "bad_labels": sum(label.verdict == "bad" for label in labels),
         "label_sources": run.labels.sources(),
-        "predictor": getattr(run.predictor(), "quality", None),
+        "predictor": getattr(run.part("predictor") or run.fitted_predictor(), "quality", None),
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
         "supervision": supervised,  # the part of the exploration that people watched

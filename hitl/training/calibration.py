@@ -20,6 +20,7 @@ from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.gates import Assessment
 from hitl.storage.config import ORACLE_BUDGET
 from hitl.storage.folder import Round, read_json, write_json
+from hitl.storage.inventory import GATE_FILES
 from hitl.storage.run import StoredRun
 from hitl.world_model.predictor.conformal import conformal_threshold, unsafe_episodes_needed
 from hitl.world_model.risk import COLLISION_SCORE
@@ -118,6 +119,7 @@ def calibrate_gate(
         raise HitlError(f"The miss rate is a fraction between 0 and 1, such as 0.01 for 1%, not {miss_rate}.")
     if episodes is not None and not 1 <= episodes <= 1_000_000:
         raise HitlError(f"Calibration takes from 1 to 1,000,000 episodes, not {episodes:,}.")
+    run.inventory.require(*GATE_FILES)
     if (fitted := run.folder.latest("fit.json")) is None:
         raise HitlError(f"{run.path} has no predictor to calibrate yet. Fit one with: hitl run {run.path}")
     model, predictor = run.world_model(), run.predictor()
@@ -129,7 +131,8 @@ def calibrate_gate(
         Assessment.of,
     )
     ask_above, note = _verdict(run, calibration)
-    note += " The episodes were imagined; `hitl calibrate` uses real ones." * imagined
+    if imagined:
+        note += " The episodes were imagined; `hitl calibrate` uses real ones."
     log.log(logging.WARNING if ask_above is None else logging.INFO, note)
     path = fitted.with_name("calibration.json")
     spent = read_json(path)["spent"] if path.exists() else {"episodes": 0, "crashes": 0}
@@ -138,6 +141,7 @@ def calibrate_gate(
         spent["crashes"] += calibration.unsafe_episodes
     stored = asdict(calibration) | {"ask_above": ask_above, "note": note, "asked_for": asked_for, "spent": spent}
     write_json(path, stored)
+    run.inventory.update()
     return stored
 
 

@@ -2,7 +2,6 @@
 
 import logging
 
-from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.labels.file_labeller import FileLabeller
 from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
 from hitl.annotation.labels.simulated import SimulatedLabeller
@@ -41,7 +40,7 @@ def gather_labels(run: StoredRun) -> bool:
         _wait_for_studio(run, tasks)
         advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
     flagged = [path for path in run.folder.sample_files() if not path.name.startswith(COCKPIT)]
-    newest = Samples.load(flagged[-1], run.scenario.road).ids if flagged else ()
+    newest = samples.ids if (samples := run.samples(flagged[-1:])) else ()
     if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest):
         log.warning(advice)
         return False

@@ -30,6 +30,8 @@ def advance(
     with run.folder.exclusive(), closing(SupervisionDesk(run.path)) as desk:
         run.folder.check_weights()
         _require_labels(run)
+        run.upgrade()
+        run.inventory.rewind()
         demonstrate(run)
         if until != "demonstrate" and _play_rounds(run, until, desk) and until == "report":
             assess(run)
@@ -57,6 +59,7 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
         if until == "flag" or not (this.file("fit.json").exists() or gather_labels(run)) or until == "label":
             return False
         fit(run, this)
+        run.inventory.update()
         if until == "fit":
             return False
         from hitl.training.stages import learn  # Stable-Baselines3 takes seconds to import
@@ -68,6 +71,7 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
         supervise(run, this, desk)
         recalibrate(run, this)
         learn.explore(run, this)
+        run.inventory.update()
     return True
 
 

@@ -1,6 +1,7 @@
 from itertools import count
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from hitl.agents.drivers import ConstantDriver
@@ -94,3 +95,24 @@ def test_the_simulated_labeller_answers_by_task_and_seed(samples):
     assert 0.13 < np.mean([true[name] != noisy[name] for name in true]) < 0.27
     assert any(true[task.sample_id] == "bad" and not task.facts["crashed"] for task in tasks)
     assert all(true[task.sample_id] == "good" for task in tasks if task.facts["clearance"] > 15)
+
+
+def test_a_sample_keeps_the_six_decisions_before_it_and_no_facts(steps, samples, tmp_path):
+    samples.save(tmp_path / "samples.parquet")
+    assert "gap_ahead" not in pq.read_schema(tmp_path / "samples.parquet").names
+    kept = Samples.load(tmp_path / "samples.parquet", samples.road).steps
+    for index, (first, closing) in enumerate(kept.bounds):
+        times, frame = kept.scene.ego["time"][first : closing + 1], samples.poses[index][samples.judged_at[index]]
+        assert times == pytest.approx(np.arange(max(round(times[-2]) - 6, 0), round(times[-2]) + 2))
+        assert kept.scene.ego["x"][closing - 1] == pytest.approx(frame[0, 0])
+        assert kept.table["executed"][closing - 1] == samples.actions[index]
+    assert np.array_equal(kept.scene.ego["past"], samples.steps.scene.ego["past"], equal_nan=True)
+    samples[:0].save(tmp_path / "none.parquet")
+    assert Samples.load(tmp_path / "none.parquet", samples.road).tasks() == []
+
+
+def test_steps_come_back_with_the_history_that_the_sensor_gave(steps, tmp_path):
+    steps.save(tmp_path / "steps.parquet")
+    again = Steps.load(tmp_path / "steps.parquet", steps.scene.road).scene
+    assert np.array_equal(again.ego["past"], steps.scene.ego["past"], equal_nan=True)
+    assert np.array_equal(again.objects["past"], steps.scene.objects["past"], equal_nan=True)

@@ -129,7 +129,8 @@ class LabelledPredictor:
     @cached_property
     def _examples_seen(self) -> tuple[np.ndarray, np.ndarray]:
         """Which rules each example breaks, (rules, examples), and its description, (examples, CLAUSES)."""
-        facts = np.array([tuple(example.facts.get(name, 0) for name in NAMES) for example in self.examples], FACTS)
+        # A fact that is newer than the example is NaN, of which no clause is true.
+        facts = np.array([tuple(each.facts.get(name, np.nan) for name in NAMES) for each in self.examples], FACTS)
         breaches = np.reshape([broken(rule, facts) for rule in self.committee.holders], (-1, len(facts)))
         return breaches, said_clauses(facts)
 
@@ -159,7 +160,15 @@ class LabelledPredictor:
 
 
 def _rule(stored: list[list[Any]]) -> Rule:
-    return tuple(Condition(*condition) for condition in stored)
+    rule = tuple(Condition(*condition) for condition in stored)
+    if strange := [condition.fact for condition in rule if condition.fact not in NAMES]:
+        raise ValueError(f"a rule is about {strange[0]!r}, which this version does not measure")
+    return rule
+
+
+def unlabelled_predictor(avoided: dict[str, Rule]) -> LabelledPredictor:
+    """The predictor before any label: it objects to collisions and to breaking the rules given in words."""
+    return LabelledPredictor(Committee([[]]), Probe(-np.inf, {}), 0.0, avoided, [], {})
 
 
 def _undecided(chance: np.ndarray) -> np.ndarray:

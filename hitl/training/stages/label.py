@@ -15,7 +15,6 @@ from hitl.storage.folder import Round, write_json
 from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
 from hitl.world_model.facts.measures import observed_facts
-from hitl.world_model.language.rule_parser import read_rule
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.predictor.rules import in_words
 
@@ -31,7 +30,9 @@ def label_budget(config: Config, number: int) -> int:
     at_once = labels.labeller != "simulated" or config.plugins.labeller
     share = (0.0 if at_once else LATER_SHARE) if labels.later_share is None else labels.later_share
     each_later = int(labels.budget * share) // (rounds - 1) if rounds > 1 else 0
-    return labels.budget - each_later * (rounds - 1) if number == 1 else each_later * (number <= rounds)
+    if number == 1:
+        return labels.budget - each_later * (rounds - 1)
+    return each_later if number <= rounds else 0
 
 
 def flag(run: StoredRun, this: Round) -> None:
@@ -42,8 +43,7 @@ def flag(run: StoredRun, this: Round) -> None:
     log.info("Round %d: flagging %d samples", this.number, budget)
     steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
     assert steps is not None
-    predictor, seed = run.predictor(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
-    fitted = predictor if isinstance(predictor, LabelledPredictor) else None
+    seed = seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     by = run.config.embeddings.flagging
     samples = choose_samples(
         steps,
@@ -52,7 +52,7 @@ def flag(run: StoredRun, this: Round) -> None:
         budget,
         prefix=f"r{this.number}",
         seed=seed,
-        predictor=fitted,
+        predictor=None if run.part("predictor") else run.fitted_predictor(),
         earlier=run.samples(),
         camera=None if by == "text" else run.camera(),
     )
@@ -88,7 +88,10 @@ def fit(run: StoredRun, this: Round) -> None:
         model = run.learned_model() or LearnedModel(run.physics.effort, run.config.seed)
         model.fit(driven, updates, seed)
         model.save(this.file("world_model.safetensors"))
-    write_json(this.file("fit.json"), {"labels": len(labels), "label_digest": digest(labels)})
+    record = {"labels": len(labels), "label_digest": digest(labels)}
+    if run.part("predictor"):
+        record["own_predictor"] = True
+    write_json(this.file("fit.json"), record)
 
 
 def _fit_predictor(run: StoredRun, labels: list[Label], driven: Steps, seed: int) -> LabelledPredictor:
@@ -103,17 +106,14 @@ def _fit_predictor(run: StoredRun, labels: list[Label], driven: Steps, seed: int
         log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
         frames = run.camera().see(samples.road, samples[rows].judged_poses())
     bad, categories = [label.verdict == "bad" for label in labels], [label.categories for label in labels]
-    explanations, earlier = [label.explanation for label in labels], run.predictor()
-    # A rule keeps the reading that the run began with, whatever a later version would make of its words.
-    read = earlier.avoided if isinstance(earlier, LabelledPredictor) else {}
-    avoided = {words: read.get(words) or read_rule(words, run.encoder) for words in run.config.labels.avoid}
+    explanations = [label.explanation for label in labels]
     return fit_predictor(
         facts,
         bad,
         categories,
         explanations,
         run.encoder,
-        avoided=avoided,
+        avoided=run.avoided_rules(),
         crashes=free,
         frames=frames,
         frames_alone=by == "frames",
