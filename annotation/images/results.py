@@ -45,7 +45,8 @@ class Novelty:
     def write_html(self, path: str | Path) -> None:
         """A page that needs no other file: the most novel images beside their closest matches, and a cluster map."""
         clusters = np.array([image.cluster for image in self.images])
-        shown = evidence.novelty_evidence(self.embedded, self.reference, clusters, self.batch)
+        novel = sum(image.novel for image in self.images)
+        shown = evidence.novelty_evidence(self.embedded, self.reference, clusters, self.batch, novel)
         evidence.write(Path(path), "novelty.html", result=self, **shown)
 
 

@@ -142,7 +142,9 @@ def novelty(
     if json:
         return print_json(result.to_dict() | {"page": str(out)})
     rows = [(f"{i.score:.2f}", "yes" if i.novel else "", i.path, i.explanation) for i in result.images[:10]]
-    title = f"{sum(image.novel for image in result.images)} of {len(result.images)} images are novel"
+    title = (
+        f"{sum(image.novel for image in result.images)} of {len(result.images)} images are novel; the first {len(rows)}"
+    )
     print_table(title, ["Score", "Novel", "Image", "What sets it apart"], rows)
     if result.batch:
         print("To label:", *result.batch, sep="\n")

@@ -1,7 +1,9 @@
 """A run's scenes as pictures for the curation tools. Each is drawn on demand and carries its true description."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from hitl.envs.render.raster import frame
 from hitl.envs.steps import AGENT, Steps
 from hitl.storage.run import StoredRun
 from hitl.world_model.facts.measures import observed_facts
-from hitl.world_model.language.descriptions import STATEMENTS, true_clauses
+from hitl.world_model.language.descriptions import CLAUSES, STATEMENTS, true_clauses
 
 LABELLED = ("flagged", "bad", "good")
 DECISIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -49,6 +51,25 @@ def run_scenes(run: StoredRun | str | Path, subset: str = "flagged") -> list[Pic
     if not pictures:
         raise NoScenes(f"{run.path} has no scenes in '{subset}'. Name another, as in {run.path}:demonstrations.")
     return pictures
+
+
+def read_hypothesis(words: str) -> frozenset[str]:
+    """The statements about a scene that `words` assert together, as in 'changes lane and at high speed'."""
+    wordings = {also: statement for clause, statement in zip(CLAUSES, STATEMENTS, strict=True) for also in clause.also}
+    known = {_plain(wording): said for wording, said in (wordings | {said: said for said in STATEMENTS}).items()}
+    parts = [words] if _plain(words) in known else re.split(r"(?i)[,;]\s*(?:and\s)?|\sand\s", words)
+    for part in parts:
+        if _plain(part) not in known:
+            close = dict.fromkeys(known[wording] for wording in get_close_matches(_plain(part), known, 5, cutoff=0))
+            raise HitlError(
+                f"'{part.strip()}' is not among the statements that are known to be true or false of a run's scenes. "
+                f"The closest are: {'; '.join(close)}. Without --hypothesis, all of them are tried."
+            )
+    return frozenset(known[_plain(part)] for part in parts)
+
+
+def _plain(words: str) -> str:
+    return re.sub(r"^((the )?(car|ego|agent) )?(is )?", "", " ".join(words.lower().split()).rstrip("."))
 
 
 def _samples(run: StoredRun, subset: str) -> list[Picture]:

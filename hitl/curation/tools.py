@@ -149,12 +149,15 @@ def describe_differences(
     `proposer` is 'vocabulary', or one of the paper's: 'images', 'captions', 'features' or 'single-stage'. Those show
     the `generator` `sample` images of each set in each of `rounds`. Your own `hypotheses` replace the proposer.
     `ranker` is 'contrast' or the paper's 'auroc'. For two sets of a run's scenes the vocabulary is that of their true
-    descriptions, and no model is loaded.
+    descriptions, `hypotheses` must be among those, and no model is loaded.
     """
     search = Search(proposer, ranker, hypotheses, top, rounds, sample, seed)
     sets = open_images(target, "exploration"), open_images(reference, "exploration")
-    if proposer == "vocabulary" and not hypotheses and _described(*sets):
-        return Differences(*compare_facts(*sets, search), [], *sets)
+    if (proposer == "vocabulary" or hypotheses) and _described(*sets):
+        from hitl.curation.run_scenes import read_hypothesis
+
+        given = {words: read_hypothesis(words) for words in hypotheses}
+        return Differences(*compare_facts(*sets, search, given), [], *sets)
     first, second = (embed_images(pictures, model, scheduler) for pictures in sets)
     found, tried = compare(first, second, Vocabulary(load_encoder(model)), load_generator(generator), search)
     return Differences(found, tried, [*first.skipped, *second.skipped], first.pictures, second.pictures)

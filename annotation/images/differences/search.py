@@ -1,7 +1,7 @@
 """Describes what is more true of a target set than of a reference set: propose, rank, merge and test."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,14 +71,16 @@ def compare(
 
 
 def compare_facts(
-    target: Sequence[Picture], reference: Sequence[Picture], search: Search
+    target: Sequence[Picture], reference: Sequence[Picture], search: Search, given: Mapping[str, frozenset[str]]
 ) -> tuple[list[Hypothesis], int]:
     """The same for simulated scenes, whose true statements are known. No encoder has to guess.
 
+    `given` has the statements that each of the user's hypotheses asserts. Without any, every statement is tried.
     The contrast is Cohen's h between the two shares, which counts 10% against 0% for more than 60% against 50%.
     """
-    sets, texts = (target, reference), sorted({fact for picture in (*target, *reference) for fact in picture.facts})
-    fits = [np.array([[text in picture.facts for text in texts] for picture in pictures], float) for pictures in sets]
+    sets = target, reference
+    claims = given or {fact: frozenset([fact]) for fact in sorted({f for p in (*target, *reference) for f in p.facts})}
+    fits = [np.array([[claim <= p.facts for claim in claims.values()] for p in pictures], float) for pictures in sets]
     contrast = 2 * (np.arcsin(np.sqrt(fits[0].mean(axis=0))) - np.arcsin(np.sqrt(fits[1].mean(axis=0))))
     rng = np.random.default_rng(search.seed)
     first, second = (_independent(fit, items, rng.permutation(len(fit))) for fit, items in zip(fits, sets, strict=True))
@@ -87,7 +89,10 @@ def compare_facts(
     both = truth.T @ truth
     same = both >= 0.9 * (np.diag(both)[:, None] + np.diag(both) - both)  # true of nearly the same scenes
     scores = auroc(*fits) if search.ranker == "auroc" else contrast
-    return [found for found in _best(texts, scores, p_values, fits, same, search.top) if found.auroc > 0.5], len(texts)
+    found = _best(list(claims), scores, p_values, fits, np.eye(len(claims), dtype=bool) if given else same, search.top)
+    if given:
+        return [replace(each, paraphrases=tuple(sorted(given[each.text] - {each.text}))) for each in found], len(claims)
+    return [each for each in found if each.auroc > 0.5], len(claims)
 
 
 def _independent(fits: np.ndarray, pictures: Sequence[Picture], rows: np.ndarray) -> np.ndarray:

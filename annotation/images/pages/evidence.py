@@ -9,10 +9,10 @@ import numpy as np
 
 from hitl.annotation.images.models.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
-from hitl.annotation.images.pictures import Picture, Unreadable, to_bytes
+from hitl.annotation.images.pictures import Picture, Unreadable, shrunk, to_bytes
 from hitl.core.page import write_page
 
-SHOWN = 20
+FEWEST_SHOWN, MOST_SHOWN = 20, 100  # between these, the page shows as many images as are novel
 _MAP_POINTS = 2000
 _COLOURS = ("#4477aa", "#66ccee", "#228833", "#ccbb44", "#aa3377", "#ee8866", "#44aa99", "#8877cc")
 _UNLISTED = "#aab0b8"
@@ -28,16 +28,15 @@ def thumbnail(picture: Picture) -> str:
         image = picture.open()
     except Unreadable:
         return ""
-    image.thumbnail((448, 240))
-    return f"data:image/jpeg;base64,{base64.b64encode(to_bytes(image, 'JPEG')).decode()}"
+    return f"data:image/jpeg;base64,{base64.b64encode(to_bytes(shrunk(image, 720), 'JPEG')).decode()}"
 
 
 def novelty_evidence(
-    ranked: Embedded, reference: Embedded | None, clusters: np.ndarray, batch: Sequence[str]
+    ranked: Embedded, reference: Embedded | None, clusters: np.ndarray, batch: Sequence[str], novel: int
 ) -> dict[str, Any]:
     """What the novelty page shows of images that are in order, most novel first."""
     pool = ranked if reference is None else reference
-    matches = nearest(ranked.meaning[:SHOWN], pool.meaning, 4)
+    matches = nearest(ranked.meaning[: min(max(novel, FEWEST_SHOWN), MOST_SHOWN)], pool.meaning, 4)
     closest = [
         [pool.pictures[i] for i in rows if pool is reference or i != row][:3] for row, rows in enumerate(matches)
     ]
@@ -59,7 +58,9 @@ def _cluster(members: Embedded, colour: str) -> dict[str, Any]:
 
 def _points(meaning: np.ndarray, clusters: np.ndarray, colours: dict[int, str]) -> list[dict[str, Any]]:
     """Places from 0 to 1 on the two principal axes, least novel first so that the most novel are drawn on top."""
-    rows = np.union1d(np.arange(min(SHOWN, len(meaning))), np.linspace(0, len(meaning) - 1, _MAP_POINTS, dtype=int))
+    rows = np.union1d(
+        np.arange(min(MOST_SHOWN, len(meaning))), np.linspace(0, len(meaning) - 1, _MAP_POINTS, dtype=int)
+    )
     places = meaning[rows] @ principal_axes(meaning, 2)
     places = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     return [

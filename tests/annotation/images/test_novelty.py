@@ -31,6 +31,15 @@ def test_a_reference_decides_what_is_usual(encoder, paint):
     assert [image.novel for image in result.images] == [True] * 5 + [False]
 
 
+@pytest.mark.parametrize(("novel", "words"), [(30, "include every novel one"), (110, "100 of the 110 novel")])
+def test_the_page_shows_every_novel_image_or_says_that_it_does_not(tmp_path, encoder, paint, novel, words):
+    result = hitl.find_novel(paint("green", novel), reference=paint("red", 30), model=encoder)
+    result.write_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert page.count('id="rank-') == min(novel, 100)
+    assert words in page
+
+
 def test_a_batch_covers_every_kind(encoder, paint):
     result = hitl.find_novel(paint("red", 10) + paint("green", 10) + paint("blue", 10), batch=3, model=encoder)
     assert {int(path.split()[1]) // 10 for path in result.batch} == {0, 1, 2}

@@ -14,6 +14,19 @@ def test_bad_scenes_are_told_from_good_ones_in_words(quick_run, cli, tmp_path):
     assert "data:image/jpeg" in (tmp_path / "diff.html").read_text()
 
 
+def test_a_hypothesis_about_scenes_is_tested_on_what_is_known_of_them(quick_run):
+    sets = hitl.run_scenes(quick_run, "bad"), hitl.run_scenes(quick_run, "good")
+    best = hitl.describe_differences(*sets).hypotheses[0]
+    given = [f"The car is {best.text.upper()}.", "inside the junction", "braking and in the leftmost lane"]
+    found = {h.text: h for h in hitl.describe_differences(*sets, hypotheses=given, model="unused").hypotheses}
+    assert found[given[0]].significant
+    assert found[given[0]].auroc == best.auroc
+    assert found[given[1]].p_value == 1
+    assert found[given[2]].paraphrases == ("in the leftmost lane", "slows down")
+    with pytest.raises(hitl.HitlError, match="closest are: at high speed"):
+        hitl.describe_differences(*sets, hypotheses=["at hihg speed"])
+
+
 def test_a_run_does_not_differ_from_itself(quick_run):
     assert not hitl.describe_differences(quick_run, quick_run).hypotheses
 
