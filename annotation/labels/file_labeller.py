@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from hitl.annotation.labels.readers import FILE
-from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
-from hitl.annotation.labels.store import LabelStore
+from hitl.annotation.labels.records import CATEGORIES, SHOWN, Annotation, Task
+from hitl.annotation.labels.store import FILE, LabelStore
 from hitl.annotation.studio.form import label_config, task_data
 from hitl.core.errors import HitlError
 from hitl.core.files import write_text
 from hitl.core.tables import write_csv
 from hitl.envs.render.svg import svg
-
-_SHOWN = ("action", "summary", "why_flagged", "clip_file")
 
 
 class FileLabeller:
@@ -38,8 +35,8 @@ class FileLabeller:
         # Each batch has a sheet of its own, because someone may be filling in an earlier one.
         sheet = self.folder / (f"to-label-from-{len(offered) + 1}.csv" if offered else "to-label.csv")
         if new and not sheet.exists():
-            rows = [(data["sample_id"], "", "", "", *(data[name] for name in _SHOWN)) for data in new]
-            write_csv(sheet, ("sample_id", "verdict", "category", "explanation", *_SHOWN), rows)
+            rows = [(data["sample_id"], "", "", "", *(data[name] for name in SHOWN)) for data in new]
+            write_csv(sheet, ("sample_id", "verdict", "category", "explanation", *SHOWN), rows)
         write_text(self.folder / "label_config.xml", label_config(self.categories))
         write_text(path, json.dumps([{"data": data} for data in offered + new], indent=1, allow_nan=False))
 

@@ -1,4 +1,4 @@
-"""Reading labels from Label Studio's JSON, JSON_MIN, CSV and TSV exports, and from a plain table."""
+"""Reading labels from Label Studio's exports and target storage, and from a plain table."""
 
 import json
 import logging
@@ -8,35 +8,45 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hitl.annotation.labels.records import CATEGORIES, Annotation
-from hitl.annotation.labels.store import Changes, LabelStore
+from hitl.annotation.labels.records import CATEGORIES, SHOWN, Annotation
 from hitl.core.errors import HitlError, unknown
-from hitl.core.tables import keyword, read_table, read_text
+from hitl.core.tables import Row, Table, keyword, read_table, read_text
 
 log = logging.getLogger(__name__)
 
-FILE = "file:"  # how the source of an imported annotation begins
 MAX_EXPLANATION = 10_000  # characters
+MAX_FILES = 100_000  # in a folder of answers
+REPEAT = " #"  # joins an annotator's name to the number of their further answer about the same sample
 
-_ALIASES = {"sample": "sample_id", "sampleid": "sample_id", "categories": "category", "explanations": "explanation"}
-_ALIASES |= dict.fromkeys(["why", "reason", "comment"], "explanation")
-_REPEAT = " #"  # joins an annotator's name to the number of their further answer about the same sample
+_ALIASES = {"sample": "sample_id", "sampleid": "sample_id"}
+# A heading with one of these words holds that field, as "Category (if bad)" and "Your comments" do.
+_HEADING_WORDS = dict.fromkeys(["category", "categories"], "category") | dict.fromkeys(
+    ["explanation", "explanations", "explain", "why", "reason", "reasons", "comment", "comments", "note", "notes"],
+    "explanation",
+)
+_OTHER_COLUMNS = {"sample_id", "verdict", "annotator", "lead_time", "was_cancelled", *SHOWN}
 
 Answer = Mapping[str, Any]  # one annotation with the flat exports' field names
 
 
-def read_annotations(
+class Answers(NamedTuple):
+    annotations: list[Annotation]
+    blank: set[tuple[str, str]]  # the sample and annotator of each row that has no verdict
+
+
+def read_answers(
     path: Path, samples: Collection[str] | None = None, categories: Collection[str] = CATEGORIES
-) -> list[Annotation]:
+) -> Answers:
     """Every answer in a file, or an error that names the first row that cannot be read.
 
     A sample outside `samples` is an error. A category outside `categories` is kept, with a warning.
     """
     spellings = {sample.casefold(): sample for sample in samples or ()}
-    annotations, unfinished = [], []
+    annotations, unfinished, blank = [], [], set()
     for place, answer in _answers_in(path):
         try:
             annotation = to_annotation(answer)
@@ -48,41 +58,16 @@ def read_annotations(
             raise HitlError(f"{path}, {place}: {error} No label was taken from this file.") from None
         if annotation:
             annotations.append(annotation)
-        elif (answer.get("category") or answer.get("explanation")) and not _skipped(answer):
+            continue
+        sample_id = _text(answer.get("sample_id"))
+        blank.add((spellings.get(sample_id.casefold(), sample_id), _text(answer.get("annotator"))))
+        if (answer.get("category") or answer.get("explanation")) and not _skipped(answer):
             unfinished.append(place)
     if unfinished:
         log.warning("%s: left out %d with no verdict, the first at %s.", path, len(unfinished), unfinished[0])
     if new := {category for annotation in annotations for category in annotation.categories} - set(categories):
         log.warning("%s adds categories: %s. Correct the file if one is a misspelling.", path, ", ".join(sorted(new)))
-    return _told_apart(annotations)
-
-
-def import_file(
-    store: LabelStore,
-    path: Path,
-    samples: Collection[str],
-    categories: Collection[str] = CATEGORIES,
-    *,
-    annotator: str | None = None,
-    replace_earlier: bool = False,
-) -> Changes:
-    """Add a file's answers to a store, all or none.
-
-    A plain table corrects what was imported earlier under the same file name, or the same `annotator`. With
-    `replace_earlier`, everything imported earlier that this file lacks is withdrawn.
-    """
-    annotations = read_annotations(path, samples, categories)
-    if not annotations:
-        raise HitlError(f"{path} holds no verdicts. Fill in good or bad, or export again after labelling.")
-    source = FILE + (annotator or path.name)
-    answered = {(annotation.sample_id, annotation.annotator) for annotation in annotations}
-
-    def superseded(owner: str, old: Annotation) -> bool:
-        if replace_earlier:
-            return owner.startswith(FILE)
-        return owner == source and not old.key and (old.sample_id, old.annotator.partition(_REPEAT)[0]) in answered
-
-    return store.add(source, annotations, withdraw=superseded)
+    return Answers(_told_apart(annotations), blank)
 
 
 def answers_to(task: Mapping[str, Any]) -> Iterator[Answer]:
@@ -132,15 +117,48 @@ def to_annotation(answer: Answer) -> Annotation | None:
 
 def _answers_in(path: Path) -> list[tuple[str, Answer]]:
     """Each answer, with the words that tell a person where in the file it is."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise HitlError(f"{path} is a workbook. In the spreadsheet, save it as 'CSV UTF-8'.")
-    if path.suffix.lower() == ".json":
+    if path.is_dir():
+        return _folder_answers(path)
+    if path.suffix.lower() == ".json" or (not path.suffix and re.match(r'\s*(\[\s*)?\{\s*"', read_text(path))):
         return _json_answers(path)
     table = read_table(path, ["sample_id", "verdict"], _ALIASES)
     seconds = table.numbers("lead_time") if "lead_time" in table.columns else [None] * len(table.rows)
+    _warn_of_unread_columns(table)
+    fields = {column: field for column in table.columns if (field := _field_of(column))}
+
+    def joined(row: Row, field: str) -> list[str]:
+        return [text for column, its in fields.items() if its == field for text in _texts(row.cells[column])]
+
     return [
-        (f"row {row.number}", {**row.cells, "lead_time": time}) for row, time in zip(table.rows, seconds, strict=True)
+        (f"row {row.number}", {**row.cells, "lead_time": time} | {name: joined(row, name) for name in fields.values()})
+        for row, time in zip(table.rows, seconds, strict=True)
     ]
+
+
+def _field_of(column: str) -> str | None:
+    if column in _OTHER_COLUMNS or column.endswith(("comment_count", "comment_authors")):
+        return None
+    return next((_HEADING_WORDS[word] for word in column.split("_") if word in _HEADING_WORDS), None)
+
+
+def _warn_of_unread_columns(table: Table) -> None:
+    if "annotation_id" in table.columns:  # an export, which has a column for each of a task's data
+        return
+    others = [column for column in table.columns if column not in _OTHER_COLUMNS and not _field_of(column)]
+    if filled := [column for column in others if any(row.cells[column] for row in table.rows)]:
+        log.warning("%s: these columns are not read: %s.", table.path, ", ".join(filled))
+
+
+def _folder_answers(folder: Path) -> list[tuple[str, Answer]]:
+    """Label Studio's target storage names each file by a number, with or without '.json'."""
+    found = (path for path in folder.rglob("[0-9]*") if re.fullmatch(r"\d+(\.json)?", path.name) and path.is_file())
+    files = sorted(islice(found, MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise HitlError(f"{folder} holds more than {MAX_FILES:,} answers. Import its subfolders one by one.")
+    files = sorted({*files, *folder.glob("[!.]*.json")})
+    if not files:
+        raise HitlError(f"{folder} is a folder with none of Label Studio's JSON files. Name a table by its own path.")
+    return [(f"{file.relative_to(folder)}, {place}", answer) for file in files for place, answer in _json_answers(file)]
 
 
 def _json_answers(path: Path) -> list[tuple[str, Answer]]:
@@ -154,7 +172,10 @@ def _json_answers(path: Path) -> list[tuple[str, Answer]]:
     answers: list[tuple[str, Answer]] = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
         try:
+            if "result" in entry and "task" in entry:  # target storage puts the task inside its annotation
+                entry = {"data": entry["task"]["data"], "annotations": [entry]}
             flat = {_ALIASES.get(keyword(name), keyword(name)): value for name, value in entry.items()}
+            flat = {_field_of(name) or name: value for name, value in flat.items()} | flat
             found = [flat] if "sample_id" in flat else list(answers_to(entry))
             sample_id = flat["sample_id"] if "sample_id" in flat else entry["data"]["sample_id"]
         except (AttributeError, KeyError, TypeError):
@@ -173,7 +194,7 @@ def _told_apart(annotations: list[Annotation]) -> list[Annotation]:
     for annotation in dict.fromkeys(annotations):
         identity = annotation.sample_id, annotation.key or annotation.annotator
         counts[identity] += 1
-        suffix = f"{_REPEAT}{counts[identity]}" if counts[identity] > 1 else ""
+        suffix = f"{REPEAT}{counts[identity]}" if counts[identity] > 1 else ""
         key = annotation.key and annotation.key + suffix
         distinct.append(replace(annotation, annotator=annotation.annotator + suffix, key=key))
     return distinct

@@ -8,6 +8,7 @@ from hitl.envs.render.clips import Clip
 
 Verdict = Literal["good", "bad"]
 CATEGORIES = ("collision_risk", "out_of_lane", "environmental_anomaly", "other")
+SHOWN = ("action", "summary", "why_flagged", "clip_file")  # the columns that a blank sheet comes with filled in
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,21 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from hitl.annotation.labels import votes
+from hitl.annotation.labels.history import Change, Event, identity_of, lost_versions
 from hitl.annotation.labels.records import Annotation, Label
 from hitl.core.errors import HitlError
 
 SIMULATED = "simulated"  # the one source that is not a person
 COCKPIT = "cockpit"  # marks made in passing, on samples of their own
+FILE, STUDIO = "file:", "studio:"  # how the source begins for an imported answer, and for a synced one
+RESTORED = "restored"  # answers brought back after Label Studio deleted them, which no sync may delete again
 
-Change = Literal["added", "edited", "deleted"]
-Selector = Callable[[str, Annotation], bool]  # given a standing annotation's source, and the annotation
+Selector = Callable[[str, Annotation], bool]  # given an annotation's source, and the annotation
+_Row = tuple[Change, str, Annotation]  # a change to make, and the source that holds the annotation
 
 _TYPES = TypeAdapter(Annotation)
 _SCHEMA = """
@@ -28,7 +30,9 @@ CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT 
 CREATE TABLE IF NOT EXISTS history (
     id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
 );
+CREATE TABLE IF NOT EXISTS files (fingerprint TEXT PRIMARY KEY, source TEXT NOT NULL);
 """
+_HISTORY = "SELECT id, at, change, source, annotation FROM history ORDER BY id"
 _FIXES = {
     sqlite3.SQLITE_FULL: "Free some space and run the same command again.",
     sqlite3.SQLITE_BUSY: "Close the program that holds it open, and run the same command again.",
@@ -48,14 +52,6 @@ class Changes:
 
     def __bool__(self) -> bool:
         return bool(self.added or self.edited or self.deleted)
-
-
-@dataclass(frozen=True)
-class Event:
-    at: str  # ISO time
-    change: Change
-    source: str
-    annotation: Annotation
 
 
 class LabelStore:
@@ -79,6 +75,47 @@ class LabelStore:
         """Make these the only standing annotations of `source`. Those that went remain in the history."""
         return self._write(source, annotations, lambda owner, _: owner == source, complete=True)
 
+    def withdraw(self, selected: Selector) -> Changes:
+        """End people's selected annotations. They remain in the history."""
+        return self._write("", (), lambda source, old: source != SIMULATED and selected(source, old), complete=False)
+
+    def restore(self, selected: Selector = lambda source, annotation: True, before: int | None = None) -> Changes:
+        """Bring back people's selected annotations as they stood before the history's change number `before`.
+
+        By default it undoes the last write that edited or withdrew any. Annotations added since then stay.
+        """
+        with self._transaction() as database:
+            standing = _standing_in(database)
+            lost = [
+                version
+                for version in lost_versions(_events(database.execute(_HISTORY)))
+                if version.source != SIMULATED and selected(version.source, version.annotation)
+            ]
+            current = {identity: annotation for identity, (_, annotation) in standing.items()}
+            if before is None:
+                missing = [version for version in lost if current.get(version.identity) != version.annotation]
+                wanted = [version for version in missing if version.lost_at == missing[-1].lost_at]
+            else:
+                wanted = [version for version in lost if version.lost_in >= before > version.written_in]
+            rows: list[_Row] = [
+                (
+                    "edited" if version.identity in current else "added",
+                    RESTORED if version.source.startswith(STUDIO) else version.source,
+                    version.annotation,
+                )
+                for version in wanted
+                if current.get(version.identity) != version.annotation
+            ]
+            return _apply(database, rows)
+
+    def file_sources(self) -> dict[str, str]:
+        """The source that each file was imported under, by a fingerprint of where the file lies."""
+        return dict(self._read("SELECT fingerprint, source FROM files"))
+
+    def remember_file(self, fingerprint: str, source: str) -> None:
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", (fingerprint, source))
+
     def annotations(self, source: str | None = None) -> list[Annotation]:
         """The annotations that count, or all that stand from one source."""
         if source is None:
@@ -88,6 +125,11 @@ class LabelStore:
     def labels(self) -> list[Label]:
         """One label a sample, sorted by id. A tie is bad, and a good label has no categories."""
         return votes.merge(self.annotations())
+
+    def deciding_labels(self) -> list[Label]:
+        """The labels that say what is bad: people's alone, as soon as there is one."""
+        by_people = [annotation for source, annotation in self._standing() if source != SIMULATED]
+        return votes.merge(by_people) or self.labels()
 
     def conflicts(self) -> list[str]:
         return votes.conflicts(self.annotations())
@@ -110,8 +152,7 @@ class LabelStore:
 
     def history(self) -> list[Event]:
         """Every change, oldest first."""
-        rows = self._read("SELECT at, change, source, annotation FROM history ORDER BY id")
-        return [Event(at, change, source, _decode(text)) for at, change, source, text in rows]
+        return _events(self._read(_HISTORY))
 
     def _standing(self) -> list[tuple[str, Annotation]]:
         rows = self._read("SELECT source, annotation FROM standing ORDER BY identity")
@@ -125,36 +166,34 @@ class LabelStore:
     def _write(
         self, source: str, annotations: Iterable[Annotation], withdraw: Selector | None, complete: bool
     ) -> Changes:
-        incoming = {_identity(source, annotation): annotation for annotation in map(_checked, annotations)}
-        events: list[tuple[Change, Annotation]] = []
-        with self._connection() as database, database:
-            database.execute("BEGIN IMMEDIATE")
-            known = {row[0]: (row[1], _decode(row[2])) for row in database.execute("SELECT * FROM standing")}
+        incoming = {identity_of(source, annotation): annotation for annotation in map(_checked, annotations)}
+        rows: list[_Row] = []
+        with self._transaction() as database:
+            known = _standing_in(database)
             for identity, new in incoming.items():
                 owner, old = known.get(identity, (source, None))
                 # A mirrored source owns what it holds, so that its later deletion also ends an imported copy.
-                claimed = complete and owner != source
-                changed = old is None or (new != old and (complete or new.updated >= old.updated))
-                if changed:
-                    events.append(("edited" if old else "added", new))
-                if changed or claimed:
-                    row = (identity, source if claimed else owner, _encode(new))
-                    database.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", row)
+                if complete and owner != source:
+                    owner = source
+                    database.execute("UPDATE standing SET source = ? WHERE identity = ?", (owner, identity))
+                if old is None or (new != old and (complete or new.updated >= old.updated)):
+                    rows.append(("edited" if old else "added", owner, new))
             for identity, (owner, old) in known.items():
                 if withdraw and identity not in incoming and withdraw(owner, old):
-                    database.execute("DELETE FROM standing WHERE identity = ?", (identity,))
-                    events.append(("deleted", old))
-            now = datetime.now(UTC).isoformat()
-            rows = [(now, change, source, _encode(annotation)) for change, annotation in events]
-            database.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
-        counts = Counter(change for change, _ in events)
-        return Changes(counts["added"], counts["edited"], counts["deleted"])
+                    rows.append(("deleted", owner, old))
+            return _apply(database, rows)
 
     def _read(self, query: str) -> list[tuple]:
         if not self.path.exists():
             return []
         with self._connection() as database:
             return database.execute(query).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connection() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            yield database
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -170,9 +209,25 @@ class LabelStore:
             ) from None
 
 
-def _identity(source: str, annotation: Annotation) -> str:
-    origin = [annotation.key] if annotation.key else [source, annotation.annotator]
-    return json.dumps([annotation.sample_id, *origin])
+def _standing_in(database: sqlite3.Connection) -> dict[str, tuple[str, Annotation]]:
+    return {identity: (source, _decode(text)) for identity, source, text in database.execute("SELECT * FROM standing")}
+
+
+def _apply(database: sqlite3.Connection, rows: list[_Row]) -> Changes:
+    now = datetime.now(UTC).isoformat()
+    for change, source, annotation in rows:
+        identity, text = identity_of(source, annotation), _encode(annotation)
+        if change == "deleted":
+            database.execute("DELETE FROM standing WHERE identity = ?", (identity,))
+        else:
+            database.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", (identity, source, text))
+        database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", (now, change, source, text))
+    counts = Counter(change for change, _, _ in rows)
+    return Changes(counts["added"], counts["edited"], counts["deleted"])
+
+
+def _events(rows: Iterable[tuple]) -> list[Event]:
+    return [Event(number, at, change, source, _decode(text)) for number, at, change, source, text in rows]
 
 
 def _checked(annotation: Annotation) -> Annotation:

@@ -18,6 +18,11 @@ log = logging.getLogger(__name__)
 
 TOKEN_VARIABLE, URL_VARIABLE = "LABEL_STUDIO_API_KEY", "LABEL_STUDIO_URL"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# Label Studio's own pages. Whatever comes before them is where the server is mounted, and must be kept.
+_PAGE = re.compile(
+    r"/(projects(/\d+(/data(/import|/export)?|/settings(/[a-z-]+)?)?)?"
+    r"|user/(login|signup|account(/[a-z-]+)?)|organization)$"
+)
 
 
 class Unreachable(HitlError):
@@ -26,6 +31,10 @@ class Unreachable(HitlError):
 
 class NotFound(HitlError):
     """The server has no such thing."""
+
+
+class TooLarge(HitlError):
+    """The server, or a proxy before it, takes no request of this size."""
 
 
 def server_address(url: str) -> str:
@@ -41,7 +50,7 @@ def server_address(url: str) -> str:
         raise HitlError(f"Leave the login out of the Label Studio address, and put a token in {TOKEN_VARIABLE}.")
     if parts.scheme == "http" and parts.hostname not in _LOOPBACK:
         log.warning("%s is not https, so the token crosses the network unencrypted.", parts.netloc)
-    path = re.sub(r"/(projects|user)(/.*)?$", "", parts.path).rstrip("/")
+    path = _PAGE.sub("", parts.path.rstrip("/"))
     return f"{parts.scheme}://{parts.netloc.lower()}{path}"
 
 
@@ -115,6 +124,11 @@ class Connection:
             )
         if status == 403:
             return HitlError(f"The token's account at {self.url} may not manage this project. Ask for that right.")
+        if status == 413:
+            return TooLarge(
+                f"The server at {self.url} refused a request as too large (HTTP 413). Ask for the limit of the proxy "
+                "before Label Studio to be raised; in nginx it is client_max_body_size."
+            )
         if status == 400:
             return HitlError(f"Label Studio at {self.url} rejected the request. Was the project's form changed?")
         if status and (status >= 500 or status == 429):

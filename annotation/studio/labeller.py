@@ -1,50 +1,38 @@
 """Labelling in Label Studio, on a private server or a team's."""
 
 import itertools
-import json
 import logging
 import os
-import secrets
 import select
 import sys
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock
 
 from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
-from hitl.annotation.labels.store import LabelStore
+from hitl.annotation.labels.store import STUDIO, LabelStore
 from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, Connection, NotFound, Unreachable, server_address
+from hitl.annotation.studio.link import PRIVATE, ProjectLink
 from hitl.annotation.studio.project import Project
 from hitl.annotation.studio.server import PrivateServer
 from hitl.core.errors import HitlError
-from hitl.core.files import write_text
 
 log = logging.getLogger(__name__)
 
-PRIVATE = "private"
 POLL = 2.0  # s between syncs
-
-
-@dataclass(frozen=True)
-class Link:
-    """Which project holds a run's tasks. It is kept in the run folder, so it has no credentials."""
-
-    server: str  # an address, or PRIVATE
-    title: str
-    project: int | None = None
-    created: str | None = None  # tells the project from another that a rebuilt server gave the same number
 
 
 class StudioLabeller:
     """Sends tasks to the project of the run in `folder`, and mirrors its answers into `store`.
 
     Without `url` or LABEL_STUDIO_URL it uses the private server, which runs until `close`. `annotators` is how many
-    people see each task. `new_project` leaves the run's project as it is and starts another.
+    people see each task. `new_project` leaves the run's project as it is and starts another, as a copied run
+    does by itself. `moved` says that the run is no copy.
     """
 
     def __init__(
@@ -57,6 +45,7 @@ class StudioLabeller:
         port: int | None = None,
         annotators: int | None = None,
         new_project: bool = False,
+        moved: bool = False,
     ) -> None:
         if annotators is not None and annotators < 1:
             raise HitlError("--annotators must be at least 1.")
@@ -66,7 +55,7 @@ class StudioLabeller:
         self.folder, self.store, self.categories = folder, store, categories
         self.url = server_address(url) if url else None
         self.server = None if url else PrivateServer(port=port)
-        self._annotators, self._new_project = annotators, new_project
+        self._annotators, self._new_project, self._moved = annotators, new_project, moved
         self._project: Project | None = None
         self._source = ""
         self._lock = FileLock(folder / ".studio.lock")  # one sync at a time, so a stale one never undoes a fresh one
@@ -178,20 +167,20 @@ class StudioLabeller:
                     connection = Connection(link.server, os.environ.get(TOKEN_VARIABLE, "").strip())
                 project = self._open(connection, link)
                 self._annotators = project.configure(self.categories, self._annotators)
-                self._project, self._source, self._new_project = project, f"studio:{link.title}", False
+                self._project, self._source, self._new_project = project, STUDIO + link.title, False
         return self._project
 
-    def _link(self) -> Link:
+    def _link(self) -> ProjectLink:
         """The run's link. The token never goes to an address that only the run folder names: folders get shared."""
-        server, path = self.url or PRIVATE, self.folder / "studio.json"
-        link = None
-        if path.exists() and not self._new_project:
-            try:
-                link = Link(**json.loads(path.read_text(encoding="utf-8")))
-            except (ValueError, TypeError):
-                raise HitlError(f"{path} is damaged. Add --new-project to `hitl label studio` to go on.") from None
+        server = self.url or PRIVATE
+        link = None if self._new_project else ProjectLink.load(self.folder)
+        if link and not self._moved and link.is_copy(self.folder):
+            log.info(
+                "This run is a copy, so it gets a project of its own. It keeps the labels that it was copied with."
+            )
+            link = None
         if link is None or (link.project is None and link.server != server):
-            return Link(server, f"{self.folder.resolve().name[:36]} ({secrets.token_hex(4)})")
+            return ProjectLink.new(server, self.folder)
         if link.server == server or self.url:
             return replace(link, server=server)  # a server may have moved; the project is checked when it is opened
         raise HitlError(
@@ -199,22 +188,19 @@ class StudioLabeller:
             "or add --new-project to `hitl label studio` to go on with the private server."
         )
 
-    def _open(self, connection: Connection, link: Link) -> Project:
+    def _open(self, connection: Connection, link: ProjectLink) -> Project:
         connection.check()
         if link.project is None:
-            self._save(link)  # first, so that a kill during creation finds the project again by its title
+            link.save(self.folder)  # first, so that a kill during creation finds the project again by its title
             project = Project.titled(connection, link.title, self.categories)
-            self._save(replace(link, project=project.number, created=str(project.details().created_at)))
+            replace(link, project=project.number, created=str(project.details().created_at)).save(self.folder)
             return project
         project = Project(connection, link.project)
         with suppress(NotFound):
             if str(project.details().created_at) == link.created:
-                self._save(link)
+                link.save(self.folder)
                 return project
         raise self._deleted()
-
-    def _save(self, link: Link) -> None:
-        write_text(self.folder / "studio.json", json.dumps(asdict(link), indent=2))
 
     def _deleted(self) -> HitlError:
         return HitlError(

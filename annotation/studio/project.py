@@ -1,15 +1,18 @@
 """One Label Studio project: sending it tasks, and keeping a copy of what people have answered."""
 
+import json
 import logging
+from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from hitl.annotation.labels.readers import answers_to, to_annotation
 from hitl.annotation.labels.records import Annotation, Task
-from hitl.annotation.studio.api import Connection
+from hitl.annotation.studio.api import Connection, TooLarge
 from hitl.annotation.studio.form import label_config, task_data, with_categories
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
@@ -18,6 +21,7 @@ from hitl.envs.render.svg import svg
 log = logging.getLogger(__name__)
 
 BATCH = 500  # tasks a request
+REQUEST_BYTES = 900_000  # a proxy may hang up on more: nginx allows 1 MB by default
 # One list names the fields of both a task and its annotations.
 _FIELDS = "id,data,total_annotations,annotations,result,completed_by,was_cancelled,lead_time,created_at,updated_at"
 INSTRUCTIONS = (
@@ -28,7 +32,7 @@ INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
-class Answered:
+class TaskState:
     """What has become of one task on the server."""
 
     sample_id: str
@@ -40,8 +44,9 @@ class Answered:
 class Project:
     def __init__(self, connection: Connection, number: int) -> None:
         self.connection, self.number = connection, number
-        self._tasks: dict[int, Answered] = {}
+        self._tasks: dict[int, TaskState] = {}
         self._newest: str | None = None  # the server's time of the last change that `_tasks` holds
+        self._request_bytes = REQUEST_BYTES
 
     @classmethod
     def titled(cls, connection: Connection, title: str, categories: Sequence[str]) -> "Project":
@@ -87,15 +92,11 @@ class Project:
         present = {task.sample_id for task in self._tasks.values()}
         new = list({task.sample_id: task for task in tasks if task.sample_id not in present}.values())
         if new:
-            with (
-                progress("Sending tasks", len(new)) as advance,
-                self.connection.sdk() as sdk,
-                ThreadPoolExecutor(1) as sender,
-            ):
+            with progress("Sending tasks", len(new)) as advance, ThreadPoolExecutor(1) as sender:
                 # The next batch is drawn while the server stores this one. One at a time keeps them in order.
                 batch = _drawn(new[:BATCH])
                 for start in range(BATCH, len(new) + BATCH, BATCH):
-                    storing = sender.submit(sdk.projects.import_tasks, self.number, request=batch)
+                    storing = sender.submit(self._store, batch)
                     advance(len(batch))
                     batch = _drawn(new[start : start + BATCH])
                     storing.result()
@@ -121,13 +122,28 @@ class Project:
             counts[task.sample_id] += task.handled
         return counts
 
-    def _fetch(self, above: Sequence[tuple[str, str, Any]]) -> dict[int, Answered]:
+    def _store(self, tasks: list[dict[str, Any]]) -> None:
+        """Import tasks in order, in smaller requests each time that one is refused for its size."""
+        sizes = [len(json.dumps(task)) for task in tasks]
+        while tasks:
+            count = max(1, bisect(list(accumulate(sizes)), self._request_bytes))
+            try:
+                with self.connection.sdk() as sdk:
+                    sdk.projects.import_tasks(self.number, request=tasks[:count])
+            except TooLarge:
+                if count == 1:
+                    raise
+                self._request_bytes = sum(sizes[:count]) // 2
+            else:
+                tasks, sizes = tasks[count:], sizes[count:]
+
+    def _fetch(self, above: Sequence[tuple[str, str, Any]]) -> dict[int, TaskState]:
         """Pages start after the last id seen, so a deletion in between cannot make a task slip through."""
-        tasks: dict[int, Answered] = {}
+        tasks: dict[int, TaskState] = {}
         while True:
             after = [*above, ("id", "Number", max(tasks, default=0))]
             page = self.connection.tasks(self.number, _FIELDS, BATCH, "tasks:id", after)
-            tasks |= {task["id"]: _answered(task) for task in page["tasks"]}
+            tasks |= {task["id"]: _state_of(task) for task in page["tasks"]}
             if len(page["tasks"]) >= page["total"] or not page["tasks"]:
                 return tasks
 
@@ -147,7 +163,7 @@ def _drawn(tasks: Sequence[Task]) -> list[dict[str, Any]]:
     return [{"data": task_data(task, svg(task.clip()))} for task in tasks]
 
 
-def _answered(task: Mapping[str, Any]) -> Answered:
+def _state_of(task: Mapping[str, Any]) -> TaskState:
     if "annotations" not in task or any("result" not in annotation for annotation in task["annotations"]):
         raise HitlError("This Label Studio server does not list answers. Export them and use `hitl label import`.")
     annotations = []
@@ -158,4 +174,4 @@ def _answered(task: Mapping[str, Any]) -> Answered:
         except HitlError as error:  # the API accepts any choice, and one stray answer must not hold up the rest
             log.warning("Left out an answer to task %s. %s Correct it in Label Studio.", task["id"], error)
     sample_id = str(task["data"].get("sample_id", ""))
-    return Answered(sample_id, tuple(filter(None, annotations)), task["total_annotations"], len(answers))
+    return TaskState(sample_id, tuple(filter(None, annotations)), task["total_annotations"], len(answers))

@@ -1,5 +1,7 @@
-"""`hitl label`: label in Label Studio, and read files of labels."""
+"""`hitl label`: label in Label Studio, read files of labels, and withdraw or restore answers."""
 
+import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -9,10 +11,13 @@ from cyclopts import App, Parameter
 
 from hitl.cli.output import Json, plain, print_json, print_table
 from hitl.cli.run import RunFolder, Trust
+from hitl.core.errors import HitlError, unknown
 
 if TYPE_CHECKING:
-    from hitl.annotation.labels.store import LabelStore
+    from hitl.annotation.labels.store import Changes, LabelStore, Selector
     from hitl.annotation.labels.votes import Agreement
+
+log = logging.getLogger(__name__)
 
 app = App(name="label", help="Label a run's flagged samples in Label Studio, or from a file.")
 
@@ -31,6 +36,7 @@ def studio(
     category: Annotated[list[str] | None, Parameter(negative="")] = None,
     once: Switch = False,
     new_project: Switch = False,
+    moved: Switch = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
@@ -50,6 +56,8 @@ def studio(
         Send the tasks, pull the answers and exit.
     new_project
         Start a new project for the tasks that have no label, as after the run's project was deleted.
+    moved
+        Keep the project of a run that came here from another folder or machine, and is not in use there.
     """
     from hitl.annotation.studio.labeller import StudioLabeller
     from hitl.run import load
@@ -58,7 +66,14 @@ def studio(
     run = load(folder, trust=trust)
     tasks, categories = flagged_tasks(run), categories_of(run, *category or ())
     with StudioLabeller(
-        run.path, run.labels, categories, url=url, port=port, annotators=annotators, new_project=new_project
+        run.path,
+        run.labels,
+        categories,
+        url=url,
+        port=port,
+        annotators=annotators,
+        new_project=new_project,
+        moved=moved,
     ) as labeller:
         labeller.submit(tasks)
         if not once:
@@ -83,22 +98,82 @@ def import_(
     Parameters
     ----------
     file
-        A Label Studio export (JSON, JSON_MIN, CSV or TSV), or a table of sample_id, verdict, category, explanation.
+        A Label Studio export or target storage, or a table (CSV or .xlsx) of sample_id, verdict, category, explanation.
     annotator
-        Whose answers these are; by default the file's name. A later table under the same name corrects them.
+        Whose answers these are; by default the file's own. A later table under the same name corrects them.
     replace
-        Withdraw the answers from earlier imports that this file lacks. They stay in the history.
+        Withdraw the imported answers that this file lacks: the annotator's or, with none named, everyone's.
     """
-    from hitl.annotation.labels.readers import import_file
+    from hitl.annotation.labels.importing import import_file
     from hitl.run import load
     from hitl.training.labellers import categories_of, flagged_tasks
 
     run = load(folder, trust=trust)
     samples = {task.sample_id for task in flagged_tasks(run)}
     changes = import_file(run.labels, file, samples, categories_of(run), annotator=annotator, replace_earlier=replace)
-    if not json:
-        print(f"Answers: {changes.added} added, {changes.edited} edited, {changes.deleted} withdrawn.")
-    _report(run.path, run.labels, json, **asdict(changes))
+    _report_changes(run.path, run.labels, changes, json)
+
+
+@app.command
+def withdraw(
+    folder: RunFolder, /, *samples: str, source: str | None = None, annotator: str | None = None, json: Json = False
+) -> None:
+    """Withdraw people's answers. They stay in the history, and `restore` brings them back.
+
+    Parameters
+    ----------
+    samples
+        The samples whose answers go; by default all of the source's or annotator's.
+    source
+        Only from this source, as `status` names it, such as cockpit.
+    annotator
+        Only this person's.
+    """
+    from hitl.annotation.labels.store import STUDIO
+    from hitl.storage.folder import Folder
+
+    if not (samples or source or annotator):
+        raise HitlError("Say which answers to withdraw: name samples, a --source or an --annotator.")
+    store = Folder(folder).labels
+    selected = _selector(store, samples, source, annotator)
+    synced = [name for name in store.sources() if name.startswith(STUDIO)]
+    returning = any(selected(name, answer) for name in synced for answer in store.annotations(name))
+    if not (changes := store.withdraw(selected)):
+        raise HitlError(f"No answer by a person matches. See them with: hitl label status {folder} --history")
+    if returning:
+        log.warning("Delete them in Label Studio too, or the next sync brings them back.")
+    _report_changes(folder, store, changes, json)
+
+
+@app.command
+def restore(
+    folder: RunFolder,
+    /,
+    *samples: str,
+    source: str | None = None,
+    annotator: str | None = None,
+    before: int | None = None,
+    json: Json = False,
+) -> None:
+    """Bring back the answers that were last edited or withdrawn.
+
+    Parameters
+    ----------
+    samples
+        Only the answers about these samples.
+    source
+        Only from this source, as `status --history` names it.
+    annotator
+        Only this person's.
+    before
+        Go further back: to before the change with this number in `status --history`. Answers added since stay.
+    """
+    from hitl.storage.folder import Folder
+
+    store = Folder(folder).labels
+    if not (changes := store.restore(_selector(store, samples, source, annotator), before)):
+        raise HitlError(f"No edited or withdrawn answer matches. See them with: hitl label status {folder} --history")
+    _report_changes(folder, store, changes, json)
 
 
 @app.command
@@ -117,6 +192,7 @@ def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False)
     if events and not json:
         rows = [
             (
+                str(e.number),
                 e.at[:19],
                 e.change,
                 e.source,
@@ -126,7 +202,7 @@ def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False)
             )
             for e in events
         ]
-        print_table("History", ["UTC", "Change", "Source", "Sample", "Verdict", "Explanation"], rows)
+        print_table("History", ["No.", "UTC", "Change", "Source", "Sample", "Verdict", "Explanation"], rows)
     _report(folder, store, json, **{"history": [asdict(event) for event in events]} if history else {})
 
 
@@ -137,12 +213,12 @@ def check(file: Path, *, json: Json = False) -> None:
     Parameters
     ----------
     file
-        A Label Studio export (JSON, JSON_MIN, CSV or TSV), or a table of sample_id, verdict, category, explanation.
+        A Label Studio export or target storage, or a table (CSV or .xlsx) of sample_id, verdict, category, explanation.
     """
     from hitl.annotation.labels import votes
-    from hitl.annotation.labels.readers import read_annotations
+    from hitl.annotation.labels.readers import read_answers
 
-    annotations = read_annotations(file)
+    annotations = read_answers(file).annotations
     labels, conflicts, agreement = votes.merge(annotations), votes.conflicts(annotations), votes.agreement(annotations)
     if json:
         print_json(
@@ -158,19 +234,48 @@ def check(file: Path, *, json: Json = False) -> None:
     _print_disagreements(agreement, conflicts)
 
 
+def _selector(store: "LabelStore", samples: Sequence[str], source: str | None, annotator: str | None) -> "Selector":
+    from hitl.annotation.labels.store import FILE
+
+    events = store.history()
+    answered = {event.annotation.sample_id for event in events}
+    sources = {event.source for event in events} | set(store.sources())
+    if strays := [sample for sample in samples if sample not in answered]:
+        raise HitlError(f"There has never been an answer about '{strays[0][:80]}'. Nothing was changed.")
+    if source and sources.isdisjoint((source, FILE + source)):
+        raise unknown("source", source, sorted(sources))
+    return lambda owner, answer: (
+        (not samples or answer.sample_id in samples)
+        and (not source or owner in (source, FILE + source))
+        and (not annotator or answer.annotator == annotator or owner == FILE + annotator)
+    )
+
+
+def _report_changes(folder: Path, store: "LabelStore", changes: "Changes", json: bool) -> None:
+    if not json:
+        print(f"Answers: {changes.added} added, {changes.edited} edited, {changes.deleted} withdrawn.")
+        if changes.edited or changes.deleted:
+            print(f"To bring back the earlier answers: hitl label restore {folder}")
+    _report(folder, store, json, **asdict(changes))
+
+
 def _report(folder: Path, store: "LabelStore", json: bool, **more: object) -> None:
     labels, agreement, conflicts = store.labels(), store.agreement(), store.conflicts()
     bad, sources, seconds = sum(label.verdict == "bad" for label in labels), store.sources(), store.seconds_spent()
+    deciding = store.deciding_labels()
+    set_aside, verdicts = len(labels) - len(deciding), {label.verdict for label in deciding}
     if json:
-        counts = {"labels": len(labels), "bad": bad, "sources": sources, "seconds": seconds}
+        counts = {"labels": len(labels), "bad": bad, "set_aside": set_aside, "sources": sources, "seconds": seconds}
         print_json(counts | {"agreement": agreement and asdict(agreement), "conflicts": conflicts} | more)
         return
     print(f"Labels: {len(labels)}, of which {bad} bad. Labelling time on record: {seconds / 60:.1f} min.")
     for source, count in sources.items():
         print(f"  {count} from {plain(source)}")
+    if set_aside:
+        print(f"People's labels decide what is bad. The {set_aside} simulated ones are set aside.")
     _print_disagreements(agreement, conflicts)
-    if labels and bad in (0, len(labels)):
-        print(f"Every label is {labels[0].verdict}. Learning what to avoid takes some of each kind.")
+    if len(verdicts) == 1:
+        print(f"Every label that decides is {deciding[0].verdict}. Learning what to avoid takes some of each kind.")
     if labels:
         print(f"To learn from the labels: hitl run {folder}")
 

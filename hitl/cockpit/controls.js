@@ -4,7 +4,7 @@ const DRIVING_KEYS = {
   arrowleft: "LANE_LEFT", arrowright: "LANE_RIGHT", arrowup: "FASTER", arrowdown: "SLOWER", " ": "IDLE",
   a: "LANE_LEFT", d: "LANE_RIGHT", w: "FASTER", s: "SLOWER",
 };
-const BUTTON_KEYS = { p: "pause", "-": "slower", "+": "faster", "=": "faster", h: "hand-back", b: "mark", e: "explain", m: "mute" };
+const BUTTON_KEYS = { p: "pause", "-": "slower", "+": "faster", "=": "faster", h: "hand-back", b: "mark", e: "explain", u: "unmark", m: "mute" };
 const REPLAY_KEYS = { arrowleft: "previous", arrowright: "next", " ": "pause" };
 // The W3C standard gamepad: A, B, Y, the triggers, Start and the D-pad.
 const PAD_KEYS = { 0: " ", 1: "b", 3: "h", 6: "s", 7: "w", 9: "p", 12: "w", 13: "s", 14: "arrowleft", 15: "arrowright" };
@@ -54,6 +54,11 @@ function mark() {
   send("mark", moment);
   notify("Marking…");
   marked = { moment, at: performance.now() };
+}
+
+function unmark() {
+  send("unmark", presentMoment() ?? {});
+  marked = null;
 }
 
 function explain() {
@@ -110,6 +115,7 @@ const CLICKS = {
   claim: () => send("claim"),
   mark,
   explain,
+  unmark,
 };
 Object.entries(CLICKS).forEach(([id, act]) => ($(id).onclick = act));
 document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => chooseView(button.dataset.view)));

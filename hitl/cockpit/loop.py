@@ -173,6 +173,9 @@ class Cockpit:
                 self._new_session(name)
             case messages.Mark():
                 self._say(f"Marked as bad: {self.recordings.mark(message, self._session.participant)}")
+            case messages.Unmark():
+                withdrawn = self.recordings.unmark(message, self._session.participant)
+                self._say("The mark is withdrawn." if withdrawn else "You have no mark to withdraw here.")
             case messages.Answers(scores=scores) if self._surveying:
                 self._session.answer(scores)
                 self._new_session(self._session.participant)

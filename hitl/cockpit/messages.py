@@ -59,6 +59,14 @@ class Mark(_Message):
     explanation: Annotated[str, Field(max_length=MAX_EXPLANATION)] | None = None
 
 
+class Unmark(_Message):
+    """Withdraw the participant's mark on this decision or, if it has none, their latest since the cockpit started."""
+
+    type: Literal["unmark"]
+    file: str | None = None
+    row: Annotated[int, Field(ge=0)] = 0
+
+
 class Answers(_Message):
     """One score for each question, None where it was skipped."""
 
@@ -69,5 +77,5 @@ class Answers(_Message):
     ]
 
 
-Message = Press | Hold | Button | SetSpeed | SetMode | SetParticipant | Mark | Answers
+Message = Press | Hold | Button | SetSpeed | SetMode | SetParticipant | Mark | Unmark | Answers
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

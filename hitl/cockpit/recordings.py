@@ -11,7 +11,7 @@ from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.annotation.labels.records import Annotation
 from hitl.annotation.labels.store import COCKPIT
 from hitl.cockpit import drawing
-from hitl.cockpit.messages import Mark
+from hitl.cockpit.messages import Mark, Unmark
 from hitl.core.errors import HitlError, unknown
 from hitl.envs.steps import ACTORS, GATE, ORACLE, Steps
 from hitl.storage.journal import Journal
@@ -30,6 +30,7 @@ class Recordings:
     def __init__(self, run: StoredRun) -> None:
         self._run = run
         self.categories = categories_of(run)
+        self._marked: list[str] = []  # sample ids, the latest last
         self._read = lru_cache(maxsize=2)(lambda path, _changed: run.steps([path]))
 
     def groups(self) -> dict[str, list[str]]:
@@ -84,7 +85,7 @@ class Recordings:
         if mark.category not in (None, *self.categories):
             raise unknown("category", str(mark.category), self.categories)
         steps, row = self._open(mark.file, mark.row), mark.row
-        prefix = "-".join((COCKPIT, *Path(mark.file).with_suffix("").parts))
+        prefix = _sample_prefix(mark.file)
         why, taken = "Marked as bad in the cockpit.", [steps.table["executed"][row]]
         sample = samples_of_decision(steps, row, taken, self._run.physics, why, prefix)
         sample.save(self._run.path / "samples" / f"{sample.ids[0]}.parquet")
@@ -94,7 +95,20 @@ class Recordings:
         categories = (mark.category,) if mark.category else label.categories
         explanation = (mark.explanation or "").strip() or label.explanation
         self._run.labels.add(COCKPIT, [replace(label, categories=categories, explanation=explanation)])
+        self._marked.append(label.sample_id)
         return describe(sample.facts[0])
+
+    def unmark(self, unmark: Unmark, participant: str) -> bool:
+        """Whether there was a mark to withdraw. Its sample stays, so that it can be restored."""
+        own = [mark.sample_id for mark in self._run.labels.annotations(COCKPIT) if mark.annotator == participant]
+        here = f"{_sample_prefix(unmark.file)}-{unmark.row}-" if unmark.file else None
+        chosen = [sample for sample in own if here and sample.startswith(here)]
+        chosen = chosen or [sample for sample in self._marked if sample in own][-1:]
+        return bool(
+            self._run.labels.withdraw(
+                lambda source, mark: source == COCKPIT and mark.annotator == participant and mark.sample_id in chosen
+            )
+        )
 
     def _open(self, file: str, row: int) -> Steps:
         if not any(file in files for files in self.groups().values()):
@@ -109,6 +123,10 @@ class Recordings:
         steps = self._read(path, (status.st_mtime_ns, status.st_size))
         assert steps is not None
         return steps
+
+
+def _sample_prefix(file: str) -> str:
+    return "-".join((COCKPIT, *file.removesuffix(".parquet").split("/")))
 
 
 def events(table: np.ndarray) -> dict[str, np.ndarray]:

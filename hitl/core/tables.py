@@ -257,7 +257,8 @@ def _no_header(
 
 def _row(path: Path, number: int, columns: Sequence[str], record: Record, needed: Sequence[str]) -> Row:
     for line in (line for cell in record if "\n" in cell for line in cell.splitlines()[1:]):
-        if _is_row(line, [columns.index(name) for name in needed]):
+        # With two columns, of which one may hold anything, a row cannot be told from a line of prose.
+        if (len(needed) > 1 or len(columns) > 2) and _is_row(line, [columns.index(name) for name in needed]):
             raise HitlError(
                 f"{path}, row {number}: a stray quote has drawn later rows into one cell, from '{line[:60]}'. "
                 "Remove the quote."
@@ -276,6 +277,6 @@ def _is_row(line: str, needed: Sequence[int]) -> bool:
     """Whether a line inside a cell is no prose: it has an id or a number, and single words, where a row needs them."""
     for separator in _SEPARATORS:
         cells = [cell.strip(' "') for cell in line.split(separator)]
-        if len(cells) > max(1, *needed) and cells[0] and _IDENTIFIER.fullmatch(cells[needed[0]]):
+        if len(cells) > max(1, *needed) and _IDENTIFIER.fullmatch(cells[needed[0]]):
             return not any(" " in cells[index] for index in needed[:2])
     return False

@@ -84,7 +84,8 @@ def bad_against_good(run: StoredRun) -> Contrast | None:
     """Labelled samples, as they are just after the judged action. Each was judged by itself, so each is a unit."""
     if (samples := run.samples()) is None:
         return None
-    verdicts, true = {label.sample_id: label.verdict for label in run.labels.labels()}, true_clauses(samples.facts)
+    verdicts = {label.sample_id: label.verdict for label in run.labels.deciding_labels()}
+    true = true_clauses(samples.facts)
     given = np.array([verdicts.get(sample_id, "") for sample_id in samples.ids])
     bad, good = (Scenes(kind, true[given == kind], np.flatnonzero(given == kind)) for kind in ("bad", "good"))
     return contrast(bad, good)

@@ -57,6 +57,8 @@ def _people(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> lis
     driver = f"plug-in {plugins.demonstrator}" if plugins.demonstrator else "simulated driver"
     shown = [driver if p.source.startswith(SIMULATED) else p.source for p in of_kind(phases, "demonstration")]
     labellers = {SIMULATED: "simulated labeller", "plugin": "plug-in labeller"}
+    if run.labels.labelled_by_people():
+        labellers[SIMULATED] += ", set aside for people's"
     labelled = [f"{labellers.get(key, f'people, by {key}')} ({n:,})" for key, n in summary["label_sources"].items()]
     parts = [("Demonstrations", who) for who in shown] + [("Labels", who) for who in labelled]
     parts.append(("Oracle", f"plug-in {plugins.oracle}" if plugins.oracle else "simulated expert"))

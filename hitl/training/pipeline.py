@@ -81,7 +81,7 @@ def _next_round(run: StoredRun) -> Round | None:
     if len(finished) >= run.config.exploration.rounds:
         last = read_json(finished[-1].file("round.json"))
         shown = [file.name for file in run.folder.demonstration_files()]
-        same = last["label_digest"] == digest(run.labels.labels()) and last["demonstrations"] == shown
+        same = last["label_digest"] == digest(run.labels.deciding_labels()) and last["demonstrations"] == shown
         if same and not untaught(run, finished[-1].file(TAUGHT)):
             return None
     return Round(run.path, len(finished) + 1)

@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -56,6 +58,43 @@ def test_a_person_outranks_the_simulated_labeller(store):
     assert (store.conflicts(), store.seconds_spent()) == ([], 2)
     assert store.sources() == {SIMULATED: 1, "studio": 1}
     assert store.labelled_by_people() == {"s1"}
+
+
+def test_the_simulated_labels_decide_only_while_no_person_has_labelled(store):
+    store.add(SIMULATED, [Annotation("s2", "bad")])
+    store.add("mine", [Annotation("s1", "good")])
+    assert store.deciding_labels() == [Label("s1", "good")]
+    assert store.withdraw(lambda source, annotation: True) == Changes(deleted=1)
+    assert store.deciding_labels() == [Label("s2", "bad")]
+
+
+def test_restoring_undoes_the_last_loss_or_goes_back_to_a_change(store):
+    store.add("mine", [Annotation("s1", "bad"), Annotation("s2", "bad")])
+    store.add("mine", [Annotation("s1", "good"), Annotation("s3", "good")])
+    store.withdraw(lambda source, annotation: annotation.sample_id != "s3")
+    assert store.restore() == Changes(added=2)
+    assert [label.verdict for label in store.labels()] == ["good", "bad", "good"]
+    assert store.restore(before=3) == Changes(edited=1)
+    assert [label.verdict for label in store.labels()] == ["bad", "bad", "good"]
+    assert store.sources() == {"mine": 3}
+
+
+def test_an_answer_restored_after_label_studio_deleted_it_outlasts_the_next_sync(store):
+    store.add("file:export.json", [FIRST])
+    store.mirror("studio:mine", [FIRST])
+    store.mirror("studio:mine", [])
+    store.restore()
+    store.mirror("studio:mine", [])
+    assert store.annotations() == [FIRST]
+
+
+def test_a_withdrawal_recorded_under_another_import_is_restored_to_its_owner(store):
+    store.add("file:ann", [Annotation("s1", "bad")])
+    store.add("file:bob", [Annotation("s1", "bad")], withdraw=lambda source, annotation: True)
+    with closing(sqlite3.connect(store.path)) as database, database:
+        database.execute("UPDATE history SET source = 'file:bob' WHERE change = 'deleted'")
+    store.restore()
+    assert store.sources() == {"file:ann": 1, "file:bob": 1}
 
 
 def test_a_bad_batch_adds_nothing(store):

@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import numpy as np
@@ -17,13 +18,14 @@ from playwright.sync_api import sync_playwright
 import hitl
 from hitl import HitlError
 from hitl.annotation.labels.file_labeller import FileLabeller
-from hitl.annotation.labels.readers import import_file
+from hitl.annotation.labels.importing import import_file
 from hitl.annotation.labels.records import CATEGORIES, Label, Task
 from hitl.annotation.labels.store import Changes, LabelStore
 from hitl.annotation.studio import labeller as studio
 from hitl.annotation.studio import launch
 from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, server_address
 from hitl.annotation.studio.labeller import StudioLabeller
+from hitl.annotation.studio.link import ProjectLink
 from hitl.annotation.studio.server import PrivateServer
 from hitl.cli import app
 from hitl.core.tables import read_table
@@ -52,6 +54,12 @@ def server(tmp_path_factory):
         server.start()
         yield server
         server.stop()
+
+
+@pytest.fixture(scope="module")
+def personal_token(server):
+    """An account may have only one."""
+    return LabelStudio(base_url=server.start(), api_key=server.login.token).tokens.create().token
 
 
 @pytest.fixture
@@ -172,9 +180,10 @@ def test_sending_again_or_after_a_kill_duplicates_nothing(labeller, sdk, store, 
     assert "cut_in" in sdk.projects.get(project).label_config
 
 
-def test_two_annotators_on_a_team_server_with_a_personal_token(server, sdk, store, tmp_path, monkeypatch):
-    token = sdk.tokens.create().token
-    monkeypatch.setenv(TOKEN_VARIABLE, token)
+def test_two_annotators_on_a_team_server_with_a_personal_token(
+    server, personal_token, sdk, store, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(TOKEN_VARIABLE, personal_token)
     with StudioLabeller(tmp_path, store, url=f"{server.start()}/projects/", annotators=2) as team:
         team.submit(tasks(1))
         (task,) = task_ids(sdk, tmp_path)
@@ -186,7 +195,7 @@ def test_two_annotators_on_a_team_server_with_a_personal_token(server, sdk, stor
         team.follow()
     assert (store.labels(), store.conflicts(), store.agreement().observed) == ([Label("s0", "bad")], ["s0"], 0)
     kept = b"".join(path.read_bytes() for path in tmp_path.iterdir())
-    assert not any(secret.encode() in kept for secret in (token, server.login.token, server.login.password))
+    assert not any(secret.encode() in kept for secret in (personal_token, server.login.token, server.login.password))
     with pytest.raises(HitlError, match="being labelled at http"):
         StudioLabeller(tmp_path, store).collect()
 
@@ -214,6 +223,85 @@ def test_an_unusable_address_is_refused(url):
     with pytest.raises(HitlError, match="address") as error:
         server_address(url)
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("mount", ["", "/user/name/proxy/8080", "/projects/12/studio", "/user/account/proxy/80"])
+@pytest.mark.parametrize("page", ["", "/", "/projects/", "/projects/3/data?tab=1", "/user/account", "/user/login/"])
+def test_an_address_keeps_where_the_server_is_mounted(mount, page):
+    assert server_address(f"https://example.com{mount}{page}") == f"https://example.com{mount}"
+
+
+@pytest.fixture
+def proxy(server):
+    """Serves Label Studio under a path, with a limit on the size of a request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            front.paths.append(self.path)
+            reply = httpx.Response(413, html="<h1>Request Entity Too Large</h1>")
+            if len(body) <= front.limit:
+                headers = {
+                    name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers
+                }
+                behind = server.start() + self.path.removeprefix(front.mount)
+                reply = httpx.request(self.command, behind, content=body, headers=headers, trust_env=False, timeout=60)
+            self.send_response(reply.status_code)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_GET = do_POST = do_PATCH = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
+        front.mount, front.limit, front.paths = "/user/name/proxy/8080", 20_000, []
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        yield front
+        front.shutdown()
+
+
+def test_a_proxy_with_a_path_and_a_size_limit(proxy, personal_token, sdk, store, tmp_path, monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, personal_token)
+    with StudioLabeller(tmp_path, store, url=f"http://127.0.0.1:{proxy.server_port}{proxy.mount}/projects/") as team:
+        team.submit(tasks(30))
+        sent = [task.data["sample_id"] for task in sdk.tasks.list(project=project_of(tmp_path), page_size=50).items]
+        assert sent == [task.sample_id for task in tasks(30)]
+        assert sum("/import" in path for path in proxy.paths) > 2
+        proxy.limit = 1000
+        with pytest.raises(HitlError, match="too large"):
+            team.submit(tasks(31))
+    assert all(path.startswith(f"{proxy.mount}/api/") for path in proxy.paths)
+
+
+def test_a_copy_gets_its_own_project_and_a_moved_run_keeps_its_own(sdk, tmp_path):
+    def synced(folder, **options):
+        store = LabelStore(folder / "labels.sqlite")
+        with StudioLabeller(folder, store, **options) as labeller:
+            labeller.submit(tasks(3))
+        return store.labels()
+
+    original = tmp_path / "original"
+    original.mkdir()
+    synced(original)
+    ids = task_ids(sdk, original)
+    first = sdk.annotations.create(ids[0], result=result("good"))
+    assert synced(original) == [Label("s2", "good")]
+    copy, orphan = (shutil.copytree(original, tmp_path / name) for name in ("copy", "orphan"))
+    sdk.annotations.update(first.id, result=result("bad"))
+    assert synced(copy) == [Label("s2", "good")]
+    assert project_of(copy) != project_of(original)
+    assert synced(original.rename(tmp_path / "moved")) == [Label("s2", "bad")]
+    with pytest.raises(HitlError, match="may be a copy"):
+        synced(orphan)
+    assert synced(orphan, moved=True) == [Label("s2", "bad")]
+
+
+def test_a_link_that_records_no_folder_is_placed_by_its_title(tmp_path):
+    for name in ("mine", "copy"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "studio.json").write_text('{"server": "private", "title": "mine (0a1b2c3d)", "project": 1}')
+    link = ProjectLink.load(tmp_path / "copy")
+    assert link.is_copy(tmp_path / "copy") and not link.is_copy(tmp_path / "mine")
+    assert not link.is_copy((tmp_path / "mine").rename(tmp_path / "moved"))
 
 
 def test_a_deleted_project_loses_no_label(labeller, sdk, store, tmp_path):

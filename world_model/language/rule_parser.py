@@ -6,6 +6,7 @@ is cut into runs of terms that each mean one condition, and it is refused unless
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
@@ -14,14 +15,19 @@ from hitl.core.errors import HitlError
 from hitl.world_model.language.descriptions import CLAUSES, NAMES, SUBJECTS
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import MAX_CHARACTERS, clause_similarity
+from hitl.world_model.language.rule_polarity import (
+    as_avoided,
+    opposite,
+    require_no_instruction,
+    with_denied_limits,
+    without_prohibition,
+)
 from hitl.world_model.language.rule_terms import FILLER, JOINT, LIMIT, NOT, PLAIN_WORDS, WORDING, Token, tokens
 from hitl.world_model.predictor.rules import Condition, Rule, in_words
 
 SAME_WORD = 0.8  # the least cosine at which an unknown word is taken for a known one
 MAX_TERMS = 16
 
-_PROHIBITION = re.compile(r"^\W*(?:please |avoid |never |no |do not |don.t |(?:stay|keep) (?:out of|off|away from) )+")
-_INSTRUCTION = re.compile(r"\W*(?:please )?(?:always|only|keep|stay|remain|maintain|leave|use)\b")
 _ALTERNATIVES = {"or", "unless", "but"}
 
 
@@ -52,7 +58,7 @@ class Pattern:
 
 @cache
 def _patterns() -> list[Pattern]:
-    """The first that fits is meant: wording.toml's, then those made from the vocabulary's sayings."""
+    """The first that fits is meant: rule_terms.toml's, then those made from the vocabulary's sayings."""
     meanings = {clause.text: Condition(NAMES[clause.fact], clause.low, clause.high) for clause in CLAUSES}
     written = [(text, meanings[clause]) for clause, texts in WORDING["readings"].items() for text in texts]
     written += [(text, Condition(fact)) for fact, texts in WORDING["measures"].items() for text in texts]
@@ -67,21 +73,29 @@ def _patterns() -> list[Pattern]:
 
 def read_rule(words: str, encoder: Encoder) -> Rule:
     """The conditions that together make the situation to avoid."""
-    text = _PROHIBITION.sub("", words[: MAX_CHARACTERS + 1].lower())
+    text, prohibited = without_prohibition(words[: MAX_CHARACTERS + 1])
     meant = (token for token in _recognised(tokens(text), encoder) if token.term != FILLER)
-    terms = [next(same) for _, same in groupby(meant, lambda token: (token.term, token.limit))]
+    terms = with_denied_limits([next(same) for _, same in groupby(meant, lambda token: (token.term, token.limit))])
     if not 0 < sum(token.term != JOINT for token in terms) <= MAX_TERMS or len(words) > MAX_CHARACTERS:
         raise HitlError(f'Say what to avoid in a few words, such as "tailgating"; got "{words[:60]}".')
     if _ALTERNATIVES & {token.term for token in terms}:
         raise HitlError(f'"{words}" is not one situation to avoid. Name each situation in a rule of its own.')
-    if text == words.lower() and _INSTRUCTION.match(text):
-        raise HitlError(f'"{words}" could be what to do or what to avoid. Name what to avoid, or begin with "never".')
+    require_no_instruction(words)
     readings = sorted(dict.fromkeys(_readings(terms)), key=len)
     if not readings:
         raise _not_understood(words, terms, encoder)
     if rivals := [rule for rule in readings[1:] if len(rule) == len(readings[0]) and set(rule) != set(readings[0])]:
         raise HitlError(f'"{words}" could mean "{in_words(readings[0])}" or "{in_words(rivals[0])}". Reword it.')
-    return readings[0]
+    return as_avoided(readings[0], terms, words, prohibited)
+
+
+def read_again(words: str, earlier: Rule, encoder: Encoder) -> Rule:
+    """A rule keeps the reading that its run began with, unless that was the opposite of what the words mean."""
+    with suppress(HitlError):
+        fresh = read_rule(words, encoder)
+        if len(fresh) == len(earlier) and any(opposite(condition) in fresh for condition in earlier):
+            return fresh
+    return earlier
 
 
 def _recognised(found: list[Token], encoder: Encoder) -> Iterator[Token]:
@@ -113,8 +127,8 @@ def _readings(terms: Sequence[Token]) -> Iterator[Rule]:
 def _condition(run: Sequence[Token]) -> Condition | None:
     plain = next(filter(None, (pattern.reading(run) for pattern in _patterns())), None)
     if plain is None and run and run[0].term == NOT:
-        opposite = _condition(run[2:] if run[1:] and run[1].term == JOINT else run[1:])
-        return opposite and opposite._replace(negated=not opposite.negated)
+        denied = _condition(run[2:] if run[1:] and run[1].term == JOINT else run[1:])
+        return denied and denied._replace(negated=not denied.negated)
     return plain
 
 

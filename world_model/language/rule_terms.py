@@ -33,6 +33,7 @@ class Limit:
     low: float
     high: float
     unit: str  # "" where none was written
+    inclusive: bool = False  # worded as requirements often are: "at least", "or less", "<="
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Token:
     term: str  # a word that is in no term stands for itself
     words: str
     limit: Limit | None = None
+    denied: bool = False  # the limit came after a "not" that forbids it
 
 
 def tokens(text: str) -> list[Token]:
@@ -73,4 +75,6 @@ def _limit(match: re.Match[str]) -> Limit:
     unit = named[0].unit or _IMPLIED_UNITS.get(word, "")
     if match["range"]:
         return Limit(min(values), max(values), unit)
-    return Limit(-math.inf, values[0], unit) if re.fullmatch(_BELOW, word) else Limit(values[0], math.inf, unit)
+    inclusive = bool(match["after"] or re.fullmatch(r"[<>]=|[≤≥]|at \w+", word))
+    low, high = (-math.inf, values[0]) if re.fullmatch(_BELOW, word) else (values[0], math.inf)
+    return Limit(low, high, unit, inclusive)

@@ -14,6 +14,7 @@ from hitl.storage.config import Config
 from hitl.storage.folder import Round, write_json
 from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
+from hitl.training.training_labels import training_labels
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.predictor.rules import in_words
@@ -67,11 +68,11 @@ def fit(run: StoredRun, this: Round) -> None:
     """Fit the anomaly predictor on every label so far, and the learned world model on all recorded driving."""
     if this.file("fit.json").exists():
         return
-    labels, seed = run.labels.labels(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
+    labels, seed = run.labels.deciding_labels(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     log.info("Round %d: fitting on %d labels", this.number, len(labels))
     driven = Steps.concatenate([steps for steps in (run.demonstrations(), run.exploration()) if steps is not None])
     if not run.part("predictor"):
-        predictor = _fit_predictor(run, labels, driven, seed)
+        predictor = _fit_predictor(run, driven, seed)
         for warning in predictor.quality["warnings"]:
             log.warning(warning)
         for words, rule in predictor.avoided.items():
@@ -94,13 +95,14 @@ def fit(run: StoredRun, this: Round) -> None:
     write_json(this.file("fit.json"), record)
 
 
-def _fit_predictor(run: StoredRun, labels: list[Label], driven: Steps, seed: int) -> LabelledPredictor:
+def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredictor:
     crashes = np.flatnonzero(driven.table["crashed"])
     free = observed_facts(driven.scene[crashes], driven.scene[crashes + 1], driven.table["executed"][crashes])
     samples = run.samples()
-    places = {} if samples is None else {sample_id: row for row, sample_id in enumerate(samples.ids)}
-    labels = [label for label in labels if label.sample_id in places]
-    rows, by, frames = [places[label.sample_id] for label in labels], run.config.embeddings.predictor, None
+    labels, rows, crash_rows = training_labels(run.labels, samples)
+    if samples is not None:
+        free = np.concatenate([free, samples.facts[crash_rows]], dtype=free.dtype)
+    by, frames = run.config.embeddings.predictor, None
     facts = free[:0] if samples is None else samples.facts[rows]
     if by != "text" and samples is not None and rows:
         log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))

@@ -9,7 +9,7 @@ import hitl
 from hitl.agents.drivers import ConstantDriver
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.episode import Episode
-from hitl.cockpit.messages import Mark
+from hitl.cockpit.messages import Mark, Unmark
 from hitl.cockpit.recordings import Recordings
 from hitl.cockpit.session import COUNTDOWN, Session
 from hitl.cockpit.wheel import Wheel
@@ -132,6 +132,10 @@ def test_a_mark_is_a_label_on_its_own_sample_and_is_no_answer_to_the_flagged_one
     (label,), (task,) = run.labels.labels(), run.tasks()
     assert (label.verdict, label.categories, label.explanation) == ("bad", ("other",), "too fast")
     assert (task.sample_id, task.action, len(task.clip().poses)) == (label.sample_id, "FASTER", 2)
+    assert not recordings.unmark(Unmark(type="unmark", file=episode.file), "P02")
+    for unmarker, moment in ((recordings, {}), (Recordings(run), {"file": episode.file, "row": 0})):
+        assert unmarker.unmark(Unmark(type="unmark", **moment), "P01") and run.labels.labels() == []
+        assert run.labels.restore() and run.labels.labels() == [label]
     flagged = run.samples()
     flagged.ids[0] = "r1-0-faster"
     flagged.save(run.path / "samples" / "001.parquet")

@@ -1,12 +1,15 @@
 """A rule that only the labels know, from tasks.json to stock highway-env."""
 
 import json
+import shutil
 
 import gymnasium as gym
 import highway_env  # noqa: F401
 import numpy as np
+import pytest
 
 import hitl
+from hitl.cli import app
 
 
 def breaks_the_rule(lane, speed):
@@ -41,6 +44,26 @@ def test_imported_labels_change_how_any_agent_drives(cli, tmp_path):
     after, reasons = drive(hitl.load(run.path).guard(gym.make("highway-fast-v0")))
     assert after < before / 4
     assert any("Too quick for the slow lane" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize("verdicts", [("good", "bad"), ("bad",)])
+def test_fifty_labels_overrule_the_simulated_labeller(quick_run, tmp_path, verdicts):
+    run = hitl.load(shutil.copytree(quick_run, tmp_path / "run"))
+    given = {task.sample_id: "bad" if task.facts["lane"] == 0 else "good" for task in run.tasks()[:50]}
+    rows = [f"{sample},{verdict},Not in the left lane" for sample, verdict in given.items() if verdict in verdicts]
+    (tmp_path / "mine.csv").write_text("\n".join(["sample_id,verdict,explanation", *rows]))
+    app(["label", "import", str(run.path), str(tmp_path / "mine.csv")])
+    predictor, facts = hitl.train(run.path, until="fit").predictor(), run.samples().facts
+    objects = predictor.disapproval(facts) >= 0.5
+    assert objects[facts["lane"] == 0].mean() > 0.95
+    assert objects[facts["crashed"] > 0].all()
+    assert objects[(facts["lane"] > 0) & (facts["crashed"] == 0)].mean() < 0.1
+    assert {example.explanation for example in predictor.examples} == {"Not in the left lane", None}
+
+    app(["label", "withdraw", str(run.path), "--source", "mine.csv"])
+    assert run.labels.labelled_by_people() == set()
+    app(["label", "restore", str(run.path)])
+    assert len(run.labels.labelled_by_people()) == len(rows)
 
 
 def test_a_rule_in_words_is_shown_and_then_kept(cli, tmp_path):
