@@ -31,7 +31,7 @@ from hitl.storage.plugins import built, require_parts
 from hitl.storage.scenarios import make_scenario
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
-from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.physics.imagination import Imagination
 from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.planning.lookahead import Lookahead
@@ -203,10 +203,13 @@ class StoredRun:
             return LabelledPredictor.load(path, camera)
 
     def avoided_rules(self) -> dict[str, Rule]:
-        """Each keeps the reading that the run was fitted with, whatever this version would make of its words."""
+        """Each keeps the reading that the run was fitted with, unless that was backwards."""
         fitted = self.fitted_predictor()
         known = fitted.avoided if fitted else {}
-        return {words: known.get(words) or read_rule(words, self.encoder) for words in self.config.labels.avoid}
+        return {
+            words: read_again(words, known[words], self.encoder) if words in known else read_rule(words, self.encoder)
+            for words in self.config.labels.avoid
+        }
 
     def camera(self) -> Camera:
         """What embeds predicted frames, for the settings that ask for them."""

@@ -1,7 +1,5 @@
 """Which labels the anomaly predictor learns from. People decide, and the simulated labeller only fills a void."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hitl.annotation.flagging.samples import Samples
@@ -11,28 +9,20 @@ from hitl.world_model.language.descriptions import said_clauses
 from hitl.world_model.predictor.quality import FEW_OF_A_KIND
 
 
-class TrainingLabels(NamedTuple):
-    labels: list[Label]
-    rows: list[int]  # each label's, in the samples
-    crash_rows: list[int]  # samples that end in a crash or off the road, and whose simulated label is set aside
-
-
-def training_labels(store: LabelStore, samples: Samples | None) -> TrainingLabels:
-    """Once a person has labelled, nothing is learned to be bad, and no word is quoted, from the simulated labeller."""
+def training_labels(store: LabelStore, samples: Samples | None) -> tuple[list[Label], list[int]]:
+    """The labels, and each one's row in `samples`. Once a person has labelled, no simulated label is bad or quoted."""
     if samples is None:
-        return TrainingLabels([], [], [])
+        return [], []
     row_of = {sample_id: row for row, sample_id in enumerate(samples.ids)}
     labels = [label for label in store.deciding_labels() if label.sample_id in row_of]
     decided = {label.sample_id for label in labels}
     aside = [label for label in store.labels() if label.sample_id in row_of and label.sample_id not in decided]
-    wrecked = (samples.facts["crashed"] > 0) | (samples.facts["off_road"] > 0)
-    crash_rows = [row_of[label.sample_id] for label in aside if wrecked[row_of[label.sample_id]]]
     bad = [row_of[label.sample_id] for label in labels if label.verdict == "bad"]
     # Marks in the cockpit are all bad, and a rule can only be learned from a contrast.
     if aside and len(labels) - len(bad) < FEW_OF_A_KIND:
         good = [row_of[label.sample_id] for label in aside if label.verdict == "good"]
         labels += [Label(samples.ids[row], "good") for row in _least_alike(samples.facts, good, bad)]
-    return TrainingLabels(labels, [row_of[label.sample_id] for label in labels], crash_rows)
+    return labels, [row_of[label.sample_id] for label in labels]
 
 
 def _least_alike(facts: np.ndarray, rows: list[int], bad: list[int]) -> list[int]:

@@ -99,9 +99,7 @@ def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredicto
     crashes = np.flatnonzero(driven.table["crashed"])
     free = observed_facts(driven.scene[crashes], driven.scene[crashes + 1], driven.table["executed"][crashes])
     samples = run.samples()
-    labels, rows, crash_rows = training_labels(run.labels, samples)
-    if samples is not None:
-        free = np.concatenate([free, samples.facts[crash_rows]], dtype=free.dtype)
+    labels, rows = training_labels(run.labels, samples)
     by, frames = run.config.embeddings.predictor, None
     facts = free[:0] if samples is None else samples.facts[rows]
     if by != "text" and samples is not None and rows:

@@ -72,6 +72,8 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
     key("e")
     page.keyboard.type("<b>too close</b>\n")
     expect(page.locator("#notice")).to_contain_text("Marked as bad")
+    key("u")
+    expect(page.locator("#notice")).to_contain_text("mark is withdrawn")
     key("4")
     page.locator("#episodes button").last.click()
     page.locator("#events .takeover").first.click()
@@ -85,6 +87,7 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
     (person,) = trust_by_participant(path)
     assert (person["participant"], person["scores"], person["unasked_takeovers"]) == ("P07", {QUESTIONS[0]: 4}, 1)
     assert person["mean_reaction_time"] > 0 and "P07" in (path / "reaction_times.csv").read_text()
+    assert not run.labels.annotations("cockpit") and run.labels.restore()
     assert [mark.explanation for mark in run.labels.annotations("cockpit")] == ["<b>too close</b>"]
 
     assert len(run.advance("explore")["rounds"]) == len(run.advance("explore")["rounds"]) == 2

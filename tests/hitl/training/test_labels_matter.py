@@ -56,9 +56,10 @@ def test_fifty_labels_overrule_the_simulated_labeller(quick_run, tmp_path, verdi
     predictor, facts = hitl.train(run.path, until="fit").predictor(), run.samples().facts
     objects = predictor.disapproval(facts) >= 0.5
     assert objects[facts["lane"] == 0].mean() > 0.95
-    assert objects[facts["crashed"] > 0].all()
-    assert objects[(facts["lane"] > 0) & (facts["crashed"] == 0)].mean() < 0.1
-    assert {example.explanation for example in predictor.examples} == {"Not in the left lane", None}
+    assert objects[facts["lane"] > 0].mean() < 0.1
+    crashes = sum(steps.table["crashed"].sum() for steps in (run.demonstrations(), run.exploration()))
+    assert sum(example.facts["crashed"] for example in predictor.examples) == crashes
+    assert {example.explanation for example in predictor.examples} - {None} == {"Not in the left lane"}
 
     app(["label", "withdraw", str(run.path), "--source", "mine.csv"])
     assert run.labels.labelled_by_people() == set()
