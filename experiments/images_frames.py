@@ -14,7 +14,7 @@ from labels import ENCODER, MODEL, NOISE, demonstrations, drive_randomly, row
 from PIL import Image
 
 from hitl.annotation.flagging.samples import Samples
-from hitl.annotation.flagging.selection import flag
+from hitl.annotation.flagging.selection import choose_samples
 from hitl.annotation.images.models.embedding import embed_frames
 from hitl.world_model.defaults import IMAGE_MODEL
 from hitl.world_model.futures import Futures
@@ -88,7 +88,7 @@ def flagging(seeds: int = 8, labels: int = 48) -> None:
     camera, test, found = Camera(CountingEncoder(), MODEL), unseen_futures(), []
     for seed in range(seeds):
         for encoder, eye in ((ENCODER, None), (None, camera), (ENCODER, camera)):
-            samples = flag(demonstrations(seed), MODEL, encoder, labels, prefix="x", seed=seed, camera=eye)
+            samples = choose_samples(demonstrations(seed), MODEL, encoder, labels, prefix="x", seed=seed, camera=eye)
             found += [np.mean([accuracy(fit(samples, r, None, seed), r, test) for r in rs]) for rs in RULES.values()]
     report(np.reshape(found, (seeds, len(CHOICES), -1)))
 
@@ -104,7 +104,7 @@ def predictor(seeds: int = 4, labels: int = 100) -> None:
     )
     found, actions = [], 0
     for seed in range(seeds):
-        samples = flag(demonstrations(seed), MODEL, ENCODER, labels, prefix="x", seed=seed)
+        samples = choose_samples(demonstrations(seed), MODEL, ENCODER, labels, prefix="x", seed=seed)
         frames = camera.see(samples.road, samples.judged_poses())
         for rules in RULES.values():
             fits = [(fit(samples, rule, frames, seed), rule) for rule in rules]

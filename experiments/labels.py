@@ -13,9 +13,9 @@ from cyclopts import App
 from label_rules import DEMANDING, HELD_OUT, TUNING, UNSENSED, WORDS, Notion
 
 from hitl.agents.drivers import LapsingDriver, RandomDriver, SimulatedExpert
-from hitl.annotation.flagging.candidates import gather
+from hitl.annotation.flagging.candidates import gather_candidates
 from hitl.annotation.flagging.samples import Samples
-from hitl.annotation.flagging.selection import choose, flag, reasons
+from hitl.annotation.flagging.selection import choose_samples, reasons, take_turns
 from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
@@ -48,7 +48,7 @@ def demonstrations(seed: int, decisions: int = 3000) -> Steps:
 
 
 def flagged(seed: int) -> Samples:
-    return flag(demonstrations(seed), MODEL, ENCODER, 300, prefix="demo", seed=seed)
+    return choose_samples(demonstrations(seed), MODEL, ENCODER, 300, prefix="demo", seed=seed)
 
 
 def outcomes(steps: Steps) -> np.ndarray:
@@ -104,7 +104,7 @@ def efficiency(seeds: int = 8, tuning: bool = False, only: Sequence[str] = ()) -
     notions = [notion for notion in (TUNING if tuning else HELD_OUT).values() if notion.sentences]
     test = outcomes(drive_randomly(CollisionsOnly(), 150))
     randoms = [np.random.default_rng(seed) for seed in range(seeds)]
-    pools = [gather(demonstrations(seed), MODEL, random, 300) for seed, random in enumerate(randoms)]
+    pools = [gather_candidates(demonstrations(seed), MODEL, random, 300) for seed, random in enumerate(randoms)]
     picked = [flagged(seed).facts for seed in range(seeds)]
     recorded = [random.permutation(outcomes(demonstrations(seed))) for seed, random in enumerate(randoms)]
     pooled = [random.permutation(pool.facts) for pool, random in zip(pools, randoms, strict=True)]
@@ -118,7 +118,7 @@ def efficiency(seeds: int = 8, tuning: bool = False, only: Sequence[str] = ()) -
         blank = fit_predictor(facts[:0], [], [], [], ENCODER)
         for size in SIZES[1:]:
             offers = reasons(pool, ENCODER, replace(blank, committee=committees[-1]), random)
-            more, _ = choose(pool.facts, offers, facts, ~np.isin(pool.facts, facts), size - len(facts))
+            more, _ = take_turns(pool.facts, offers, facts, ~np.isin(pool.facts, facts), size - len(facts))
             facts = np.concatenate([facts, pool.facts[more]], dtype=FACTS)
             committees.append(rules_only(facts, notion, False, seed))
         return committees
@@ -177,7 +177,7 @@ def cost() -> None:
     steps, facts, notion = demonstrations(0), flagged(0).facts, HELD_OUT["under a second behind"]
     long, predictor, many = Steps.concatenate([steps] * 9), fit(facts, notion, True, 0), np.tile(facts, 1000)
     for recording in (steps, long):
-        seconds = cpu_seconds(lambda: flag(recording, MODEL, ENCODER, 300, prefix="x", seed=0))  # noqa: B023
+        seconds = cpu_seconds(lambda: choose_samples(recording, MODEL, ENCODER, 300, prefix="x", seed=0))  # noqa: B023
         row(f"flag {len(recording.decisions)} decisions, s", seconds)
     row("fit 300 labels, s", cpu_seconds(lambda: fit(facts, notion, True, 0)))
     row("disapproval, µs a row", cpu_seconds(lambda: predictor.disapproval(many)) / len(many) * 1e6)

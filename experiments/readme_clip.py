@@ -9,8 +9,8 @@ from pathlib import Path
 
 import hitl
 from hitl.envs.render import raster
-from hitl.storage.history import read_phases
 from hitl.storage.overrides import explained_overrides
+from hitl.storage.phases import read_phases
 
 run = hitl.load(sys.argv[1])
 override = max(explained_overrides(run, read_phases(run), 6), key=lambda each: each.risk)

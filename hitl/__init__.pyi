@@ -23,10 +23,10 @@ from .gating.gates import Gate as Gate
 from .report.comparison import report_runs as report_runs
 from .run import Run as Run
 from .run import load as load
+from .run import run_sweep as run_sweep
 from .run import train as train
 from .storage.export.bundle import export_run as export_run
 from .storage.importing import import_demonstrations as import_demonstrations
-from .sweep.schedule import run_sweep as run_sweep
 from .takeover.rules.moment import Moment as Moment
 from .takeover.rules.moment import TakeoverRule as TakeoverRule
 from .training.rule_preview import preview_rule as preview_rule

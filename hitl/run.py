@@ -1,4 +1,4 @@
-"""`Run`, `load` and `train`: everything that a user does with one run."""
+"""`Run`, `load`, `train` and `run_sweep`: the public face, which joins packages that do not import each other."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from hitl.agents.drivers import Policy
+from hitl.cockpit.process import start_cockpit
 from hitl.envs.backends import Backend
 from hitl.gating.gates import Mode
 from hitl.gating.wrappers import Guard, Observe
@@ -57,7 +58,7 @@ class Run(StoredRun):
         """Do whatever is still to do, up to the next `until` stage, and return the summary."""
         from hitl.training.pipeline import advance
 
-        return advance(self, until, _write_report)
+        return advance(self, until, _write_report, start_cockpit)
 
 
 def _write_report(run: StoredRun, summary: dict[str, Any]) -> None:
@@ -87,3 +88,16 @@ def train(
     run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), tables), trust, parts)
     run.advance(until)
     return run
+
+
+def run_sweep(
+    path: Path | str, *, out: Path | str | None = None, workers: int | None = None, scheduler: Any = None
+) -> dict[str, Any]:
+    """As `hitl sweep`. Runs already in `out`, by default runs/<the file's name>, are kept; the others are made.
+
+    `scheduler` is an address, or a Dask cluster object, which brings its credentials along.
+    """
+    from hitl.report.comparison import compare_runs
+    from hitl.sweep.schedule import sweep
+
+    return sweep(path, out, workers, scheduler, train, compare_runs)

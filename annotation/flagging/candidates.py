@@ -121,7 +121,7 @@ def samples_of_decision(
     return pool.samples(np.arange(len(table)), [why] * len(table), prefix, world_model)
 
 
-def gather(steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int) -> Candidates:
+def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int) -> Candidates:
     """A pool of bounded size, however long the recording: its striking moments, a random share, and detours."""
     rows, surprise = _recorded(steps, world_model, random, max(RECORDED, wanted))
     scenes, origins, parents = [steps.scene[rows]], [rows], [np.arange(len(rows))]

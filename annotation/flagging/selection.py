@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.annotation.flagging.candidates import Candidates, gather
+from hitl.annotation.flagging.candidates import Candidates, gather_candidates
 from hitl.annotation.flagging.samples import Samples
 from hitl.core.errors import HitlError
 from hitl.envs.steps import Steps
@@ -28,7 +28,7 @@ class Reason(NamedTuple):
     spread: bool = True  # whether it prefers what is unlike earlier picks
 
 
-def flag(
+def choose_samples(
     steps: Steps,
     world_model: WorldModel,
     encoder: Encoder | None,
@@ -47,7 +47,7 @@ def flag(
     if len(steps.decisions) == 0:
         raise HitlError("There is no recorded driving to flag samples in. Record some demonstrations first.")
     random = np.random.default_rng(seed)
-    pool = gather(steps, world_model, random, budget)
+    pool = gather_candidates(steps, world_model, random, budget)
     free = np.ones(len(pool.facts), bool)
     if earlier is not None and any(name.startswith(f"{prefix}-") for name in earlier.ids):
         free = ~np.isin([pool.identify(candidate, prefix) for candidate in pool.table], earlier.ids.astype(str))
@@ -56,7 +56,7 @@ def flag(
     if camera is not None:
         unusual = frame_novelty(pool, camera, min(max(FRAMES_A_LABEL * budget, MIN_FRAMES), MAX_FRAMES), random)
         offers.append(Reason("Its frame is unlike those of the recorded driving.", 2, unusual))
-    chosen, why = choose(pool.facts, offers, known, free, budget)
+    chosen, why = take_turns(pool.facts, offers, known, free, budget)
     return pool.samples(chosen, why, prefix, world_model)
 
 
@@ -65,7 +65,7 @@ def reasons(
 ) -> list[Reason]:
     table = pool.table
     whole = pool.facts["crashed"] == 0  # everyone objects to a crash, so its label teaches little
-    surprise = np.sqrt(table["surprise"]) * (table["surprise"] > SURPRISING)
+    surprise = np.where(table["surprise"] > SURPRISING, np.sqrt(table["surprise"]), 0)
     danger = whole * table["collision"] * ~table["taken"]
     unusual = np.zeros(len(table)) if encoder is None else novelty(pool, encoder)
     unsupervised = [
@@ -107,7 +107,7 @@ def _isolation(vectors: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return np.partition(1 - vectors @ usual.T, rank, axis=1)[:, rank].clip(0)
 
 
-def choose(
+def take_turns(
     facts: np.ndarray, offers: list[Reason], known: np.ndarray, free: np.ndarray, budget: int
 ) -> tuple[np.ndarray, list[str]]:
     """Pick among the `free` rows of `facts`, given the FACTS `known` already. Returns the rows, and why each."""
@@ -145,5 +145,6 @@ def _places(facts: np.ndarray) -> np.ndarray:
             axes += [length / 3 * (level == k) for k in range(len(levels))]
         else:
             along = level if subject.alike_past is None else np.minimum(values, subject.alike_past)
-            axes += [length * along / np.ptp(along)] if np.ptp(along) else []
+            if np.ptp(along):
+                axes.append(length * along / np.ptp(along))
     return np.column_stack(axes).astype(np.float32)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from hitl.cli.output import Json, plain, print_json, print_table
+from hitl.cli.output import Json, print_json, print_table
 from hitl.cli.run import RunFolder, Trust
 from hitl.core.errors import HitlError, unknown
+from hitl.core.terminal import plain
 
 if TYPE_CHECKING:
     from hitl.annotation.labels.store import Changes, LabelStore, Selector

@@ -1,29 +1,17 @@
 """What commands print: results on stdout, as a table or one JSON document, and progress on stderr."""
 
 import json
-import logging
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from hitl.core.terminal import plain
+
 MAX_ROWS = 500  # of a table on the terminal
 
 Json = Annotated[bool, Parameter(negative="", help="Print one JSON document on stdout.")]
-
-
-def plain(value: object) -> str:
-    """Text with its control characters spelt out, so that a user's file cannot steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], str(value))
-
-
-class ProgressLog(logging.Handler):
-    """Writes to whatever `sys.stderr` is now, so that lines land above a live progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(plain(record.getMessage()), file=sys.stderr)
 
 
 def print_json(document: Any) -> None:

@@ -34,7 +34,7 @@ def sweep(
     scheduler
         The address of an existing Dask cluster to use instead.
     """
-    from hitl.sweep.schedule import run_sweep
+    from hitl.run import run_sweep
 
     result = run_sweep(file, out=out, workers=workers, scheduler=scheduler)
     if json:

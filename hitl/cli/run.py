@@ -143,7 +143,7 @@ def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
     cells = [
         (
             row["policy"],
-            row["gate"] + f", {row['backend']}" * (row["backend"] != rows[0]["backend"]),
+            row["gate"] if row["backend"] == rows[0]["backend"] else f"{row['gate']}, {row['backend']}",
             f"{row['crashes']}/{row['episodes']}",
             "{:.1%}-{:.1%}".format(*row["crash_interval"]),
             f"{row['success_rate']:.0%}",

@@ -49,8 +49,8 @@ class Training:
 
 def taught_agent(run: StoredRun) -> "Agent":
     """The run's latest agent, taught the corrections that no round has taken in yet."""
-    from hitl.training.stages.supervise import catch_up
+    from hitl.training.stages.supervise import corrected_agent
 
     if run.folder.latest_agent() is None:
         raise HitlError("There is no agent to supervise yet. Demonstrate for a while, then press Train.")
-    return catch_up(run)
+    return corrected_agent(run)

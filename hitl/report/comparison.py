@@ -13,12 +13,12 @@ from hitl.core.charts import COLOURS, Series, chart
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
 from hitl.core.statistics import bootstrap_interval, rate_interval
-from hitl.report.contrasts import Contrast, Scenes, contrast, moments
+from hitl.report.contrasts import Contrast, SceneSet, contrast, scene_set
 from hitl.report.figures import EXPLORED, count_axis
 from hitl.report.page import write_report
 from hitl.storage.config import flattened
 from hitl.storage.folder import Folder
-from hitl.storage.history import Curve, learning_curves, of_kind, read_phases
+from hitl.storage.phases import Curve, learning_curves, of_kind, read_phases
 from hitl.storage.run import StoredRun
 from hitl.storage.summary import summarise
 
@@ -27,14 +27,14 @@ GATED = ("crash_rate", "mean_return", "mean_speed", "success_rate", "completion_
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparedRun:
     """What a comparison keeps of one run, which is little, so that hundreds fit in memory."""
 
     path: Path
     settings: dict[str, Any]  # by dotted name
     summary: dict[str, Any]
     curves: dict[str, Curve]
-    scenes: Scenes  # of its last round
+    scenes: SceneSet  # of its last round
 
     def evaluated(self, gate: str) -> dict[str, Any]:
         """The agent's row with the gate 'off', or 'on' in the mode it explored in."""
@@ -59,7 +59,7 @@ def report_runs(*paths: Path | str, out: Path | str | None = None, trust: bool =
         summary = summarise(run)
         return {"page": str(write_report(run, summary, Path(out) if out else None)), **summary}
     usual = Path(paths[0] if len(paths) == 1 else ".") / "comparison.html"
-    return compare([StoredRun.at(folder, trust=trust) for folder in folders], Path(out or usual))
+    return compare_runs([StoredRun.at(folder, trust=trust) for folder in folders], Path(out or usual))
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -67,7 +67,7 @@ def _runs_in(path: Path) -> list[Path]:
     return inside or [path]
 
 
-def compare(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
+def compare_runs(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
     """Group finished runs whose settings differ only in the seed, write the page, and return its figures."""
     read = [_read(run) for run in runs]
     entries = [entry for entry in read if entry is not None]
@@ -85,21 +85,21 @@ def compare(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
     return {"page": str(page), "groups": figures, "differences": differences, "unfinished": unfinished}
 
 
-def _read(run: StoredRun) -> Entry | None:
+def _read(run: StoredRun) -> ComparedRun | None:
     summary = summarise(run)
     if summary["status"] != "finished":
         return None
     phases = read_phases(run)
     last = of_kind(phases, "exploration")[-1]
-    curves, scenes = learning_curves(phases), moments(last.steps, last.rows)
-    return Entry(run.path, flattened(run.config.settings()), summary, curves, scenes)
+    curves, scenes = learning_curves(phases), scene_set(last.steps, last.rows)
+    return ComparedRun(run.path, flattened(run.config.settings()), summary, curves, scenes)
 
 
-def _grouped(entries: list[Entry]) -> dict[str, list[Entry]]:
+def _grouped(entries: list[ComparedRun]) -> dict[str, list[ComparedRun]]:
     """By the settings that differ. A run that repeats a group's settings and one of its seeds stands alone."""
     names = dict.fromkeys(name for entry in entries for name in entry.settings if name != "seed")
     varied = [name for name in names if len({repr(entry.settings.get(name)) for entry in entries}) > 1]
-    groups: dict[str, list[Entry]] = {}
+    groups: dict[str, list[ComparedRun]] = {}
     for entry in entries:
         name = ", ".join(f"{key} = {entry.settings.get(key, 'default')}" for key in varied) or entry.summary["scenario"]
         if any(other.settings["seed"] == entry.settings["seed"] for other in groups.get(name, [])):
@@ -108,7 +108,7 @@ def _grouped(entries: list[Entry]) -> dict[str, list[Entry]]:
     return groups
 
 
-def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
+def _figures(name: str, members: list[ComparedRun]) -> dict[str, Any]:
     members = sorted(members, key=lambda entry: entry.settings["seed"])
     measured = [entry.measures() for entry in members]
     measures: dict[str, dict[str, Any]] = {}
@@ -133,15 +133,15 @@ def _figures(name: str, members: list[Entry]) -> dict[str, Any]:
     }
 
 
-def _contrasts(groups: dict[str, list[Entry]]) -> list[Contrast]:
+def _contrasts(groups: dict[str, list[ComparedRun]]) -> list[Contrast]:
     """Each group against the first or, with one group, each of its runs against the first."""
     if len(groups) == 1:
         groups = {f"seed {entry.settings['seed']}": [entry] for entry in next(iter(groups.values()))}
-    first, *others = (Scenes.joined(name, [entry.scenes for entry in each]) for name, each in groups.items())
+    first, *others = (SceneSet.joined(name, [entry.scenes for entry in each]) for name, each in groups.items())
     return [found for other in others[:CONTRASTS] if (found := contrast(other, first, len(others[:CONTRASTS])))]
 
 
-def _curves(groups: dict[str, list[Entry]], name: str) -> Markup:
+def _curves(groups: dict[str, list[ComparedRun]], name: str) -> Markup:
     counted, series = name in ("crashes", "oracle_queries"), []
     for at, (title, members) in enumerate(groups.items()):
         if curves := [entry.curves[name] for entry in members if len(entry.curves[name][0])]:
@@ -153,7 +153,9 @@ def _curves(groups: dict[str, list[Entry]], name: str) -> Markup:
             series.append(Series(title, x, y.mean(axis=0), style, None if band is None else band.T, colour))
     titles = {"return": "Return", "override_rate": "Share of decisions"}
     highest = max((np.max(each.y if each.interval is None else each.interval) for each in series), default=0)
-    options: dict[str, Any] = {"yaxis": count_axis(highest) if counted else {}, "percent": "y" * ("rate" in name)}
+    options: dict[str, Any] = {"yaxis": count_axis(highest) if counted else {}}
+    if "rate" in name:
+        options["percent"] = "y"
     return chart(series, EXPLORED, titles.get(name, "Total so far"), showlegend=False, **options)
 
 

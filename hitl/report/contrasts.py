@@ -7,7 +7,7 @@ import numpy as np
 
 from hitl.annotation.images.differences.rankers import LEVEL, adjusted_p_values
 from hitl.envs.steps import AGENT, GATE, ORACLE, PERSON, Steps
-from hitl.storage.history import Phase
+from hitl.storage.phases import Phase
 from hitl.storage.run import StoredRun
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.descriptions import CLAUSES, NAMES, STATEMENTS, SUBJECTS, true_clauses
@@ -17,15 +17,15 @@ MAX_TESTED = 1000  # scenes of a group
 
 
 @dataclass(frozen=True)
-class Scenes:
+class SceneSet:
     name: str
     true: np.ndarray  # (scenes, CLAUSES)
     units: np.ndarray  # (scenes,): those with the same number, such as one episode's, depend on each other
 
     @staticmethod
-    def joined(name: str, parts: Sequence["Scenes"]) -> "Scenes":
+    def joined(name: str, parts: Sequence["SceneSet"]) -> "SceneSet":
         units = [part.units * len(parts) + at for at, part in enumerate(parts)]
-        return Scenes(name, np.concatenate([part.true for part in parts]), np.concatenate(units))
+        return SceneSet(name, np.concatenate([part.true for part in parts]), np.concatenate(units))
 
     def independent(self, rng: np.random.Generator) -> np.ndarray:
         """One scene from each unit, at random. Testing them all would count one long event many times."""
@@ -57,11 +57,12 @@ class Contrast:
             texts = [
                 each.text for each in self.findings if each.significant and sign * (each.target - each.reference) > 0
             ]
-            sentences += [f"{opening}: {'; '.join(texts[:3])}."] * bool(texts)
+            if texts:
+                sentences.append(f"{opening}: {'; '.join(texts[:3])}.")
         return " ".join(sentences) or "No difference is significant."
 
 
-def contrast(target: Scenes, reference: Scenes, comparisons: int = 1) -> Contrast | None:
+def contrast(target: SceneSet, reference: SceneSet, comparisons: int = 1) -> Contrast | None:
     """Test every clause in both directions, allowing for `comparisons` such contrasts. None if a group is empty."""
     if not len(target.true) or not len(reference.true):
         return None
@@ -87,7 +88,7 @@ def bad_against_good(run: StoredRun) -> Contrast | None:
     verdicts = {label.sample_id: label.verdict for label in run.labels.deciding_labels()}
     true = true_clauses(samples.facts)
     given = np.array([verdicts.get(sample_id, "") for sample_id in samples.ids])
-    bad, good = (Scenes(kind, true[given == kind], np.flatnonzero(given == kind)) for kind in ("bad", "good"))
+    bad, good = (SceneSet(kind, true[given == kind], np.flatnonzero(given == kind)) for kind in ("bad", "good"))
     return contrast(bad, good)
 
 
@@ -97,18 +98,18 @@ def interventions_against_the_rest(phases: list[Phase]) -> list[Contrast]:
     if not gated:
         return []
 
-    def decided_by(name: str, first: int, last: int) -> Scenes:
+    def decided_by(name: str, first: int, last: int) -> SceneSet:
         actors = [steps.table["actor"][steps.decisions] for steps in gated]
         chosen = [(first <= actor) & (actor <= last) for actor in actors]
-        return Scenes.joined(name, [moments(s, s.decisions[mask]) for s, mask in zip(gated, chosen, strict=True)])
+        return SceneSet.joined(name, [scene_set(s, s.decisions[mask]) for s, mask in zip(gated, chosen, strict=True)])
 
     rest = decided_by("the rest", AGENT, AGENT)
     groups = decided_by("overrides", GATE, GATE), decided_by("takeovers", ORACLE, PERSON)
     return [found for group in groups if (found := contrast(group, rest))]
 
 
-def moments(steps: Steps, rows: np.ndarray) -> Scenes:
+def scene_set(steps: Steps, rows: np.ndarray) -> SceneSet:
     """The scenes in which the decisions in `rows` were made, each with the action proposed."""
     scene = steps.scene[rows]
     true = true_clauses(observed_facts(scene, scene, steps.table["proposed"][rows]))
-    return Scenes("", true, np.searchsorted(steps.bounds[:, 1], rows))
+    return SceneSet("", true, np.searchsorted(steps.bounds[:, 1], rows))

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from hitl.core.charts import COLOURS, GREY, Series, chart
 from hitl.core.statistics import rate_interval
-from hitl.storage.history import Curve, Phase, running_total
+from hitl.storage.phases import Curve, Phase, running_total
 from hitl.world_model.forecast_error import BASELINE
 
 EXPLORED = "Real exploration decisions"
@@ -34,7 +34,8 @@ def speed(curves: Mapping[str, Curve]) -> Markup:
 
 def overrides(curves: Mapping[str, Curve]) -> Markup:
     series = [Series("Overridden", *curves["override_rate"], "marked")]
-    series += [Series("Oracle asked", *curves["query_rate"], "marked")] * bool(curves["oracle_queries"][1][-1])
+    if curves["oracle_queries"][1][-1]:
+        series.append(Series("Oracle asked", *curves["query_rate"], "marked"))
     return chart(series, EXPLORED, "Share of decisions", percent="y", xaxis=FROM_ZERO, yaxis=FROM_ZERO)
 
 
@@ -63,7 +64,9 @@ def count_axis(highest: float) -> dict[str, Any]:
 def safety_against_speed(evaluation: Sequence[Mapping[str, Any]]) -> Markup:
     drivers: dict[str, list[Mapping[str, Any]]] = {}
     for row in (row for row in evaluation if row["backend"] == evaluation[0]["backend"]):
-        name = DRIVERS.get(row["policy"], row["policy"]) + ", gated" * (row["gate"] != "off")
+        name = DRIVERS.get(row["policy"], row["policy"])
+        if row["gate"] != "off":
+            name += ", gated"
         drivers.setdefault(name, []).append(row)
     series = []
     for name, rows in drivers.items():

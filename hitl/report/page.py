@@ -12,10 +12,10 @@ from hitl.core.page import write_page
 from hitl.envs.compiled.simulator import why_not_compiled
 from hitl.envs.render.svg import svg
 from hitl.report import figures
-from hitl.report.board import write_board
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
-from hitl.storage.history import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
+from hitl.report.tensorboard import write_tensorboard
 from hitl.storage.overrides import explained_overrides
+from hitl.storage.phases import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
 from hitl.storage.run import StoredRun
 from hitl.storage.trust_survey import trust_by_participant
 
@@ -25,7 +25,7 @@ CLIPS = 6
 def write_report(run: StoredRun, summary: dict[str, Any], path: Path | None = None) -> Path:
     """Write the page, by default to RUN/report.html, and the TensorBoard logs."""
     phases = read_phases(run)
-    write_board(run, phases)
+    write_tensorboard(run, phases)
     return write_page(
         path or run.path / "report.html",
         "report/run.html",
@@ -62,7 +62,8 @@ def _people(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> lis
     labelled = [f"{labellers.get(key, f'people, by {key}')} ({n:,})" for key, n in summary["label_sources"].items()]
     parts = [("Demonstrations", who) for who in shown] + [("Labels", who) for who in labelled]
     parts.append(("Oracle", f"plug-in {plugins.oracle}" if plugins.oracle else "simulated expert"))
-    parts += [("Supervision", "people")] * bool(of_kind(phases, "supervision"))
+    if of_kind(phases, "supervision"):
+        parts.append(("Supervision", "people"))
     return [(f"{part}: {who}", who.startswith(SIMULATED)) for part, who in parts]
 
 

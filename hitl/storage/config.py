@@ -204,7 +204,9 @@ def parse_as(kind: type[AnySection], settings: Mapping[str, Any]) -> AnySection:
         if elsewhere:
             raise HitlError(f"Unknown setting '{name}'. Did you mean {' or '.join(elsewhere)}?") from None
         advice = f"{unknown('setting', name, [*known, *kind.model_fields])}"
-        raise HitlError(advice + " highway-env's own settings go under [scenario.config]." * (kind is Config)) from None
+        if kind is Config:
+            advice += " highway-env's own settings go under [scenario.config]."
+        raise HitlError(advice) from None
 
 
 def described(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, Any]:

@@ -47,8 +47,10 @@ class Journal:
     def add_reaction_time(self, seconds: float, participant: str, speed: float) -> None:
         """Append to the table that `hitl takeover` reads."""
         with self.path.with_name("reaction_times.csv").open("a", newline="", encoding="utf-8") as file:
-            header = [("seconds", "participant", "playback_speed", "at")] * (file.tell() == 0)
-            csv.writer(file).writerows([*header, (f"{seconds:.3f}", participant, speed, _now())])
+            writer = csv.writer(file)
+            if file.tell() == 0:
+                writer.writerow(("seconds", "participant", "playback_speed", "at"))
+            writer.writerow((f"{seconds:.3f}", participant, speed, _now()))
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

@@ -9,7 +9,7 @@ from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.envs.render.clips import Clip
 from hitl.envs.steps import ACTORS
 from hitl.gating.gates import Assessment
-from hitl.storage.history import Phase, of_kind
+from hitl.storage.phases import Phase, of_kind
 from hitl.storage.run import StoredRun
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly

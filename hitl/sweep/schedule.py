@@ -1,10 +1,11 @@
-"""`run_sweep`: hand a grid's runs to Dask workers, keep each as it comes back, and compare them."""
+"""Hand a grid's runs to Dask workers, keep each as it comes back, and compare them."""
 
 import io
 import logging
+import pickle
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,13 +17,12 @@ from hitl.core.errors import HitlError
 from hitl.core.files import write_text
 from hitl.core.progress import progress
 from hitl.core.user_code import is_plugin
-from hitl.report.comparison import compare
 from hitl.storage.config import Config
 from hitl.storage.folder import Folder, exclusive, write_json
 from hitl.storage.run import StoredRun, code_named_by
 from hitl.storage.scenarios import make_scenario
 from hitl.sweep.grid import Cell, read_grid
-from hitl.sweep.work import Job, Result, play
+from hitl.sweep.worker import Job, JobResult, Trainer, run_job
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +31,15 @@ MAX_WORKERS = 256
 MAX_CODE = 10**7  # bytes of plug-in files sent with a run
 
 
-def run_sweep(
-    path: Path | str, *, out: Path | str | None = None, workers: int | None = None, scheduler: Any = None
+def sweep(
+    path: Path | str,
+    out: Path | str | None,
+    workers: int | None,
+    scheduler: Any,
+    train: Trainer,
+    compare: Callable[[Sequence[StoredRun], Path], dict[str, Any]],
 ) -> dict[str, Any]:
-    """As `hitl sweep`. Runs already in `out`, by default runs/<the file's name>, are kept; the others are made.
-
-    `scheduler` is an address, or a Dask cluster object, which brings its credentials along.
-    """
+    """See `hitl.run_sweep`. Workers call `train` for each run that is missing, and `compare` writes the page."""
     if workers is not None and scheduler is not None:
         raise HitlError("--workers starts local processes and --scheduler uses a cluster's. Give one of them.")
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
@@ -48,10 +50,10 @@ def run_sweep(
     for scenario in {cell.config.scenario.model_dump_json(): cell.config.scenario for cell in cells}.values():
         make_scenario(scenario)
     with exclusive(folder):
-        jobs = [_job(cell) for cell in cells if not _is_kept(cell, folder)]
+        jobs = [_job(cell, train) for cell in cells if not _is_kept(cell, folder)]
         log.info("%d runs, of which %d are already in %s", len(cells), len(cells) - len(jobs), folder)
         started = time.perf_counter()
-        errors = dict(_play_all(jobs, folder, workers, scheduler)) if jobs else {}
+        errors = dict(_run_jobs(jobs, folder, workers, scheduler)) if jobs else {}
         result = {"folder": str(folder), "made": len(jobs) - len(errors), "seconds": time.perf_counter() - started}
         result |= {"runs": [_outcome(cell, folder, errors.get(cell.name)) for cell in cells], "failed": len(errors)}
         # The sweep file named the same code as these runs do, or `_is_kept` would have refused them.
@@ -72,11 +74,11 @@ def _is_kept(cell: Cell, folder: Path) -> bool:
     return True
 
 
-def _job(cell: Cell) -> Job:
+def _job(cell: Cell, train: Trainer) -> Job:
     encoder = Path(cell.config.labels.encoder)
     if encoder.is_dir() and not encoder.is_absolute():
         raise HitlError(f"Workers cannot see the encoder in {encoder}. Give the absolute path at which they have it.")
-    return Job(cell.name, tomli_w.dumps(cell.config.settings()), _plugin_files(cell.config))
+    return Job(cell.name, tomli_w.dumps(cell.config.settings()), _plugin_files(cell.config), pickle.dumps(train))
 
 
 def _plugin_files(config: Config) -> dict[str, bytes]:
@@ -93,7 +95,7 @@ def _plugin_files(config: Config) -> dict[str, bytes]:
     return {file.as_posix(): file.read_bytes() for file in files}
 
 
-def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any) -> Iterator[tuple[str, str]]:
+def _run_jobs(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any) -> Iterator[tuple[str, str]]:
     """Store each finished run, and yield the name and the error of each that failed."""
     with (
         dask_client(scheduler, min(workers or room_for(RUN_MEMORY), len(jobs))) as client,
@@ -103,7 +105,7 @@ def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any
 
         if not client.nthreads():
             log.warning("The cluster has no workers yet. Waiting for them.")
-        names = {client.submit(play, job, pure=False): job.name for job in jobs}
+        names = {client.submit(run_job, job, pure=False): job.name for job in jobs}
         for future in as_completed(list(names), loop=client.loop):
             name, result = names.pop(future), _fetched(future)
             record = folder / "failures" / f"{name}.log"
@@ -119,11 +121,11 @@ def _play_all(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any
                 yield name, error
 
 
-def _fetched(future: Any) -> Result:
+def _fetched(future: Any) -> JobResult:
     try:
         return future.result()
     except Exception as error:  # the run killed every worker that tried it, or the cluster went away
-        return Result(None, f"The cluster did not return it: {error!r}")
+        return JobResult(None, f"The cluster did not return it: {error!r}")
     finally:
         future.release()
 

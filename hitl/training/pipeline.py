@@ -12,29 +12,32 @@ from hitl.storage.summary import summarise
 from hitl.training.calibration import recalibrate
 from hitl.training.labellers import gather_labels
 from hitl.training.stages import Stage
-from hitl.training.stages.assess import assess
 from hitl.training.stages.demonstrate import demonstrate
+from hitl.training.stages.evaluate import evaluate_last_round
 from hitl.training.stages.label import digest, fit, flag
 from hitl.training.stages.supervise import TAUGHT, supervise, untaught
-from hitl.training.supervision_request import SupervisionDesk
+from hitl.training.supervision_request import StartCockpit, SupervisionDesk
 
 
 def advance(
-    run: StoredRun, until: Stage, write_report: Callable[[StoredRun, dict[str, Any]], object]
+    run: StoredRun,
+    until: Stage,
+    write_report: Callable[[StoredRun, dict[str, Any]], object],
+    start_cockpit: StartCockpit,
 ) -> dict[str, Any]:
     """Do whatever is still to do, up to the next `until` stage, and return the summary."""
     if until not in get_args(Stage):
         raise unknown("stage", until, get_args(Stage))
     if run.gates_on_learned_model and not run.part("world_model"):
         logging.getLogger(__name__).warning("The gate uses the learned world model, fitted to this run's driving.")
-    with run.folder.exclusive(), closing(SupervisionDesk(run.path)) as desk:
+    with run.folder.exclusive(), closing(SupervisionDesk(run.path, start_cockpit)) as desk:
         run.folder.check_weights()
         _require_labels(run)
         run.upgrade()
         run.inventory.rewind()
         demonstrate(run)
         if until != "demonstrate" and _play_rounds(run, until, desk) and until == "report":
-            assess(run)
+            evaluate_last_round(run)
             summary = summarise(run)
             write_report(run, summary)
             return summary

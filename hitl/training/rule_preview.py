@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hitl.agents.drivers import LapsingDriver, SimulatedExpert
-from hitl.annotation.flagging.selection import flag
+from hitl.annotation.flagging.selection import choose_samples
 from hitl.annotation.labels.records import Task
 from hitl.core.errors import HitlError
 from hitl.envs import seeds
@@ -42,7 +42,7 @@ def preview_rule(words: str, run: StoredRun | Path | str | None = None) -> RuleP
     steps = run.demonstrations() if run else _short_drive()
     if steps is None:
         raise HitlError("The run has no demonstrations to try the rule on yet. Leave the run out, or record some.")
-    samples = flag(steps, UNGATED.model, encoder, SCENES, prefix="scene", seed=0)
+    samples = choose_samples(steps, UNGATED.model, encoder, SCENES, prefix="scene", seed=0)
     hits = broken(rule, samples.facts)
     return RulePreview(words, in_words(rule), share_broken(rule, steps), samples[hits].tasks(), samples[~hits].tasks())
 

@@ -2,8 +2,8 @@
 
 import logging
 import subprocess
-import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 NOTE = ".call.json"
 POLL = 0.2  # s
+
+StartCockpit = Callable[[Path], subprocess.Popen[bytes]]  # given the run folder
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ def cockpit_lock(run_path: Path) -> FileLock:
 class SupervisionDesk:
     """Waits for a person in the run's cockpit, and serves one until `close` if none is open."""
 
-    def __init__(self, run_path: Path) -> None:
-        self._run_path = run_path
+    def __init__(self, run_path: Path, start_cockpit: StartCockpit) -> None:
+        self._run_path, self._start_cockpit = run_path, start_cockpit
         self._own: subprocess.Popen[bytes] | None = None
 
     def wait_for(self, call: SupervisionRequest) -> None:
@@ -69,6 +71,4 @@ class SupervisionDesk:
                 pass
         except Timeout:
             return
-        # A process of its own keeps the drive smooth while this one trains.
-        command = [sys.executable, "-P", "-m", "hitl.cockpit", str(self._run_path.resolve())]
-        self._own = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        self._own = self._start_cockpit(self._run_path)

@@ -7,7 +7,7 @@ import pytest
 from hitl.agents.drivers import ConstantDriver
 from hitl.annotation.flagging.candidates import measure_surprise
 from hitl.annotation.flagging.samples import Samples
-from hitl.annotation.flagging.selection import SPOT_CHECK, flag
+from hitl.annotation.flagging.selection import SPOT_CHECK, choose_samples
 from hitl.annotation.labels.simulated import SimulatedLabeller
 from hitl.envs.backends import make_simulator
 from hitl.envs.render.svg import svg
@@ -33,7 +33,7 @@ def steps():
 
 @pytest.fixture(scope="module")
 def samples(steps):
-    return flag(steps, MODEL, ENCODER, 300, prefix="demo", seed=0)
+    return choose_samples(steps, MODEL, ENCODER, 300, prefix="demo", seed=0)
 
 
 def test_samples_cover_what_the_driver_never_does(samples):
@@ -55,7 +55,7 @@ def test_a_clip_shows_the_outcome_that_is_described(samples):
 
 
 def test_samples_repeat_and_survive_saving(steps, samples, tmp_path):
-    flag(steps, MODEL, ENCODER, 300, prefix="demo", seed=0).save(tmp_path / "samples.parquet")
+    choose_samples(steps, MODEL, ENCODER, 300, prefix="demo", seed=0).save(tmp_path / "samples.parquet")
     again = Samples.load(tmp_path / "samples.parquet", samples.road)
     assert again.tasks() == samples.tasks()
     assert svg(again.clip(7)) == svg(samples.clip(7))
@@ -71,7 +71,7 @@ def test_a_jump_is_the_greatest_surprise(steps):
 def test_a_later_round_asks_near_the_boundary(steps, samples):
     first = samples[:20]
     predictor = fit_predictor(first.facts, first.facts["gap_ahead"] < 33, [()] * 20, [None] * 20, ENCODER)
-    later = flag(steps, MODEL, ENCODER, 40, prefix="demo", seed=0, predictor=predictor, earlier=first)
+    later = choose_samples(steps, MODEL, ENCODER, 40, prefix="demo", seed=0, predictor=predictor, earlier=first)
     assert len(set(Samples.concatenate([first, later]).ids)) == 60
     near = [np.mean(np.abs(part.facts["gap_ahead"] - 33) < 8) for part in (later, samples)]
     assert near[0] > 1.5 * near[1]
@@ -79,7 +79,7 @@ def test_a_later_round_asks_near_the_boundary(steps, samples):
 
 @pytest.mark.parametrize("scenario", ["highway-fast-v0", "intersection-v2"])
 def test_a_budget_larger_than_the_recording(scenario):
-    few = flag(record(1, scenario), MODEL, ENCODER, 50, prefix="x", seed=0)
+    few = choose_samples(record(1, scenario), MODEL, ENCODER, 50, prefix="x", seed=0)
     assert 0 < len(few) == len(set(few.ids)) <= 50
 
 

@@ -18,8 +18,8 @@ from hitl.envs.render.clips import Clip
 from hitl.envs.steps import Steps
 from hitl.storage.export.tables import Labelled, write_rows, write_tables
 from hitl.storage.export.verdicts import labels_by_decision
-from hitl.storage.history import Phase, of_kind, read_phases
 from hitl.storage.overrides import explained_overrides
+from hitl.storage.phases import Phase, of_kind, read_phases
 from hitl.storage.run import StoredRun
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ MARK = ".hitl-export"
 
 
 @dataclass(frozen=True)
-class _Shot:
+class _Video:
     name: str
     clips: list[Clip]  # played in turn
     description: str
@@ -101,30 +101,33 @@ def _write_datasets(run: StoredRun, phases: list[Phase], labelled: Labelled, fol
 
 
 def _write_clips(run: StoredRun, phases: list[Phase], count: int, suffix: str, folder: Path) -> list[Path]:
-    shots = list(_shots(run, phases, count))
-    paths = [folder / f"{shot.name}.{suffix}" for shot in shots]
-    with progress("Drawing clips", len(shots)) as advance:
-        for shot, path in zip(shots, paths, strict=True):
-            raster.save(shot.clips, path)
+    videos = list(_videos(run, phases, count))
+    paths = [folder / f"{video.name}.{suffix}" for video in videos]
+    with progress("Drawing clips", len(videos)) as advance:
+        for video, path in zip(videos, paths, strict=True):
+            raster.save(video.clips, path)
             advance(1)
-    index = [{"file": path.name, "description": shot.description} for shot, path in zip(shots, paths, strict=True)]
+    index = [{"file": path.name, "description": video.description} for video, path in zip(videos, paths, strict=True)]
     write_rows(folder / "clips.csv", index)
     return paths
 
 
-def _shots(run: StoredRun, phases: list[Phase], count: int) -> Iterator[_Shot]:
+def _videos(run: StoredRun, phases: list[Phase], count: int) -> Iterator[_Video]:
     """Up to `count` overrides, as many of the latest crashes, and the last episode (that ran to its end, if any)."""
     for number, override in enumerate(explained_overrides(run, phases, count), 1):
         words = f"Round {override.round}: {override.proposed} became {override.executed}. {override.reason}"
-        yield _Shot(f"override-{number}", [override.predicted, override.happened], words)
+        yield _Video(f"override-{number}", [override.predicted, override.happened], words)
     crashes = [(phase, row) for phase in phases for row in phase.rows[phase.table["crashed"]].tolist()]
     for number, (phase, row) in enumerate(crashes[::-1][:count], 1):
-        yield _Shot(f"crash-{number}", [phase.steps.clip(row, before=4, caption=phase.name)], f"{phase.name}: a crash.")
+        yield _Video(
+            f"crash-{number}", [phase.steps.clip(row, before=4, caption=phase.name)], f"{phase.name}: a crash."
+        )
     endings = [(phase, row) for phase in phases for row in phase.rows[phase.table["ended"]][-1:].tolist()]
     if count:
         phase, row = endings[-1] if endings else (phases[-1], int(phases[-1].rows[-1]))
         whole = replace(phase.steps.clip(row, before=120, caption=phase.name), action="")
-        yield _Shot("episode", [whole], f"{phase.name}: the last episode{' that ran to its end' * bool(endings)}.")
+        which = "the last episode that ran to its end" if endings else "the last episode"
+        yield _Video("episode", [whole], f"{phase.name}: {which}.")
 
 
 def _write_agent(run: StoredRun, folder: Path) -> list[Path]:

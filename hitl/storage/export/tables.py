@@ -9,12 +9,12 @@ from hitl.annotation.labels.records import Label
 from hitl.core.tables import write_csv
 from hitl.envs.steps import ACTORS, Steps
 from hitl.storage.config import flattened
-from hitl.storage.history import Phase
+from hitl.storage.phases import Phase
 from hitl.storage.run import StoredRun
 from hitl.storage.summary import summarise
 from hitl.storage.trust_survey import trust_by_participant
 
-FACTS = ("lane", "speed", "gap_ahead", "time_to_collision")  # just after the decision
+EXPORTED_FACTS = ("lane", "speed", "gap_ahead", "time_to_collision")  # just after the decision
 
 Row = dict[str, Any]
 Labelled = Callable[[Steps], dict[tuple[int, int], Label]]
@@ -58,7 +58,7 @@ def _decisions(phase: Phase, labelled: dict[tuple[int, int], Label]) -> Iterator
             "executed": names[step["executed"]],
             "actor": "demonstrator" if phase.kind == "demonstration" else ACTORS[step["actor"]],
             **{name: step[name].item() for name in ("asked", "risk", "executed_risk", "reward", "crashed")},
-            **{name: phase.facts[name][at].item() for name in FACTS},
+            **{name: phase.facts[name][at].item() for name in EXPORTED_FACTS},
             **{f"{key}_label": label and label.verdict for key, label in verdicts.items()},
         }
 
@@ -88,7 +88,7 @@ def _labels(run: StoredRun) -> Iterator[Row]:
         answer: Row = row | {"explanation": label.explanation, "simulated": label.sample_id not in by_people}
         if task := tasks.get(label.sample_id):
             answer |= {"action": task.action, "predicted": task.predicted, "summary": task.summary}
-            answer |= {name: task.facts[name] for name in FACTS}
+            answer |= {name: task.facts[name] for name in EXPORTED_FACTS}
         yield answer
 
 

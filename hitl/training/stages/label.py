@@ -5,7 +5,7 @@ import logging
 
 import numpy as np
 
-from hitl.annotation.flagging.selection import flag as choose_samples
+from hitl.annotation.flagging.selection import choose_samples
 from hitl.annotation.labels.records import Label
 from hitl.envs import seeds
 from hitl.envs.seeds import Purpose

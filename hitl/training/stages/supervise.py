@@ -28,7 +28,7 @@ def supervise(run: StoredRun, this: Round, desk: SupervisionDesk) -> None:
             desk.wait_for(SupervisionRequest(this.number, mode, left, last=this.number == rounds))
     if files := run.folder.supervision_files():
         if not path.exists():
-            catch_up(run).save(path)
+            corrected_agent(run).save(path)
         write_json(this.file(TAUGHT), [file.name for file in files])
 
 
@@ -38,7 +38,7 @@ def untaught(run: StoredRun, record: Path | None) -> list[Path]:
     return [file for file in run.folder.supervision_files() if file.name not in known]
 
 
-def catch_up(run: StoredRun) -> "Agent":
+def corrected_agent(run: StoredRun) -> "Agent":
     """The latest agent, taught what the gate and people have corrected in the cockpit since."""
     from hitl.training.stages.learn import teach_corrections  # Stable-Baselines3 takes seconds to import
 

@@ -20,7 +20,7 @@ from hitl.storage.journal import Journal
 from hitl.storage.summary import summarise
 from hitl.storage.trust_survey import QUESTIONS, trust_by_participant
 from hitl.training.labellers import gather_labels
-from hitl.training.stages.supervise import catch_up
+from hitl.training.stages.supervise import corrected_agent
 
 
 def play(episode, *keys):
@@ -119,7 +119,7 @@ def test_the_agent_learns_from_takeovers(own_run):
         seen = agent.network.obs_to_tensor(observe(episode.steps.scene[episode.steps.decisions]))[0]
         return agent.preferences(seen).log_softmax(dim=1)[:, run.scenario.road.actions.index("SLOWER")].mean()
 
-    assert liking(catch_up(run)) > liking(run.agent)
+    assert liking(corrected_agent(run)) > liking(run.agent)
 
 
 def test_a_mark_is_a_label_on_its_own_sample_and_is_no_answer_to_the_flagged_ones(new_run):

@@ -9,10 +9,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import hitl
 from hitl.annotation.labels.records import Annotation
 from hitl.core.page import percent
-from hitl.report.contrasts import Scenes, contrast
-from hitl.storage.history import read_phases
+from hitl.report.contrasts import SceneSet, contrast
 from hitl.storage.journal import Journal
 from hitl.storage.overrides import explained_overrides
+from hitl.storage.phases import read_phases
 from hitl.world_model.language.descriptions import CLAUSES
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>bold</b>"
@@ -121,10 +121,10 @@ def test_a_page_never_replaces_another_kind_of_file(own_run):
 
 
 def episodes(rng, count, shift=0.0):
-    """Scenes that hardly change within an episode, which fools a test that takes them as independent."""
+    """SceneSet that hardly change within an episode, which fools a test that takes them as independent."""
     chance = np.full(len(CLAUSES), 0.3)
     chance[0] += shift
-    return Scenes("", np.repeat(rng.random((count, len(CLAUSES))) < chance, 20, axis=0), np.repeat(range(count), 20))
+    return SceneSet("", np.repeat(rng.random((count, len(CLAUSES))) < chance, 20, axis=0), np.repeat(range(count), 20))
 
 
 def test_a_real_difference_is_named_and_chance_ones_are_not():

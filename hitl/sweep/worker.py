@@ -6,16 +6,23 @@ the worker. It has one thread wherever it runs, so results do not depend on the 
 
 import io
 import os
+import pickle
 import subprocess
 import sys
 import threading
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hitl.core.terminal import as_command
+
 ONE_THREAD = dict.fromkeys(("HITL_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 LOG_TAIL = 20_000  # bytes
+SETTINGS, TRAINER = ".settings.toml", ".trainer.pickle"  # in the folder that the process works in
+
+Trainer = Callable[..., object]  # called as `hitl.train` is
 
 
 @dataclass(frozen=True)
@@ -23,21 +30,22 @@ class Job:
     name: str
     settings: str  # TOML
     files: dict[str, bytes]  # plug-ins, by relative path
+    trainer: bytes  # a pickled `Trainer`, so that only the run's own process loads what it imports
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
     archive: bytes | None  # the finished run folder, zipped
     log: str  # the end of what the run printed
 
 
-def play(job: Job) -> Result:
+def run_job(job: Job) -> JobResult:
     from distributed import get_worker
 
     # Dask clears a dead worker's folder, and with it whatever a killed run left behind.
     with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
         home, run, log = Path(scratch, "home"), Path(scratch, "runs", job.name), Path(scratch, "log")
-        for name, content in (job.files | {".settings.toml": job.settings.encode()}).items():
+        for name, content in (job.files | {SETTINGS: job.settings.encode(), TRAINER: job.trainer}).items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(content)
         status = _run(run, home, log)
@@ -46,11 +54,11 @@ def play(job: Job) -> Result:
         printed = log.read_bytes()[-LOG_TAIL:].decode(errors="replace")
         if status < 0:
             printed += f"\nThe run was ended twice by a signal ({-status}). It may need more memory."
-        return Result(_zipped(run) if status == 0 and (run / "report.html").exists() else None, printed)
+        return JobResult(_zipped(run) if status == 0 and (run / "report.html").exists() else None, printed)
 
 
 def _run(run: Path, home: Path, log: Path) -> int:
-    command = [sys.executable, "-P", "-m", __name__, "run", str(run), "--config", ".settings.toml", "--json"]
+    command = [sys.executable, "-P", "-m", __name__, str(run)]
     with (
         log.open("ab") as errors,
         subprocess.Popen(
@@ -81,6 +89,6 @@ def _end_with_the_worker() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
-    from hitl.cli import main
-
-    main()
+    with as_command():
+        train: Trainer = pickle.loads(Path(TRAINER).read_bytes())
+        train(sys.argv[1], config=SETTINGS)

@@ -10,14 +10,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from hitl.core.files import replacing
 from hitl.storage.folder import read_json
-from hitl.storage.history import Phase, learning_curves, of_kind
+from hitl.storage.phases import Phase, learning_curves, of_kind
 from hitl.storage.run import StoredRun
 
 PER_ROUND = ("labels", "crashes", "overrides", "oracle_queries", "imagined_steps")
 EVALUATED = ("crash_rate", "success_rate", "mean_return", "mean_speed", "override_rate")
 
 
-def write_board(run: StoredRun, phases: list[Phase]) -> None:
+def write_tensorboard(run: StoredRun, phases: list[Phase]) -> None:
     """Write every scalar against real exploration decisions. No clock time is stored."""
     with replacing(run.path / "tensorboard" / "events.out.tfevents.hitl") as partial, partial.open("wb") as file:
         records = RecordWriter(file)

@@ -14,7 +14,7 @@ ROWS: list[tuple[str, Any]] = [("agent", mode) for mode in ("self", "interventio
 ROWS += [("cloned", "off"), ("random", "self"), ("random", "off"), ("slower", "off")]
 
 
-def assess(run: StoredRun) -> None:
+def evaluate_last_round(run: StoredRun) -> None:
     """Evaluate the last round's agent on the first evaluation seeds."""
     last, settings = run.folder.rounds()[-1], run.config.evaluation
     if last.file("evaluation.json").exists():
