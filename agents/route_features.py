@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,15 @@ EXTRA = STRANGER + STRANGERS * PER_STRANGER
 ASIDE = 1_000.0  # m; where strangers are put, out of the way of the straightened lanes
 
 
+class _Scratch(NamedTuple):
+    """Working space, as kernels do not allocate."""
+
+    car: np.ndarray  # (1,) VEHICLE
+    ego_path: np.ndarray  # STRETCH
+    other_path: np.ndarray
+    ego_places: np.ndarray  # (PACES, SECONDS * LOOKS, 2)
+
+
 @part
 def _describe_way(lanes: Records, path: Records, ego: Record, mine: float, out: Records) -> None:
     distance = SIGHT * 2
@@ -35,8 +45,7 @@ def _describe_way(lanes: Records, path: Records, ego: Record, mine: float, out: 
 
 
 @part
-def _foresee_ego(road: Records, path: Records, ego: Record, mine: float, places: Records) -> None:
-    lanes, rules = road
+def _project_ego(lanes: Records, rules: Record, path: Records, ego: Record, mine: float, places: Records) -> None:
     for pace in range(PACES):
         wanted = (rules.target_speeds[0], ego.speed, rules.target_speeds[rules.speeds - 1])[pace]
         for look in range(SECONDS * LOOKS):
@@ -46,9 +55,9 @@ def _foresee_ego(road: Records, path: Records, ego: Record, mine: float, places:
 
 
 @part
-def _note_conflicts(lanes: Records, seen: Record, room: Records, out: Records) -> None:
+def _note_conflicts(lanes: Records, seen: Record, scratch: _Scratch, out: Records) -> None:
     """How near `seen` comes to the ego in each second, over every turn that it could take."""
-    car, path, places = room[0][0], room[2], room[3]
+    car, path, places = scratch.car[0], scratch.other_path, scratch.ego_places
     car.x, car.y, car.heading, car.lane = seen.x, seen.y, seen.heading, 0
     locate(lanes, car)
     car.target_lane, turn, turns = car.lane, 0, 1
@@ -72,15 +81,17 @@ def _describe_stranger(ego: Record, seen: Record, out: Records) -> None:
 
 
 @kernel
-def _straighten(road: Records, scene: Records, room: Records, out: Records) -> None:
-    lanes, rules = road[0], road[1][0]
+def _straighten(
+    lanes: Records, all_rules: Records, egos: Records, objects: Records, scratch: _Scratch, out: Records
+) -> None:
+    rules = all_rules[0]
     for row in range(len(out)):
-        ego, strangers = scene[0][row], 0
-        path = room[1][: lay_path(lanes, ego, NONE, room[1])[0]]
+        ego, strangers = egos[row], 0
+        path = scratch.ego_path[: lay_path(lanes, ego, NONE, scratch.ego_path)[0]]
         mine, offset, direction = project(lanes, path[:1], ego.x, ego.y)
         _describe_way(lanes, path, ego, mine, out[row])
-        _foresee_ego((lanes, rules), path, ego, mine, room[3])
-        for seen in scene[1][row, : ego.objects]:
+        _project_ego(lanes, rules, path, ego, mine, scratch.ego_places)
+        for seen in objects[row, : ego.objects]:
             along, across, heading = project(lanes, path, seen.x * 1.0, seen.y * 1.0)
             lane = lanes[ego.target_lane]
             beside = -(lane.number + 0.7) < across / lane.width < lane.count - lane.number - 0.3
@@ -88,7 +99,7 @@ def _straighten(road: Records, scene: Records, room: Records, out: Records) -> N
             dx, dy = seen.x - ego.x, seen.y - ego.y
             gone = dx * math.cos(seen.heading) + dy * math.sin(seen.heading) > 0.8 * math.hypot(dx, dy) > 16
             if math.hypot(dx, dy) < SECONDS * (abs(seen.speed) + max(ego.speed, 10.0)) and not (stranger and gone):
-                _note_conflicts(lanes, seen, room, out[row])
+                _note_conflicts(lanes, seen, scratch, out[row])
             if stranger and not gone and strangers < STRANGERS:
                 _describe_stranger(ego, seen, out[row, STRANGER + strangers * PER_STRANGER :])
                 strangers += 1
@@ -99,8 +110,9 @@ def _straighten(road: Records, scene: Records, room: Records, out: Records) -> N
 def straighten(scene: Scene) -> tuple[Scene, np.ndarray]:
     """The scene as if each ego's path ran along x, and (batch, EXTRA) features for what that leaves out."""
     road, copy, extra = scene.road, Scene.concatenate([scene]), np.zeros((len(scene), EXTRA), np.float32)
-    room = np.zeros(1, VEHICLE), *np.zeros((2, PATH_LANES), STRETCH), np.zeros((PACES, SECONDS * LOOKS, 2))
-    _straighten((road.lanes, road.rules), (copy.ego, copy.objects), room, extra)
+    ego_path, other_path = np.zeros((2, PATH_LANES), STRETCH)
+    scratch = _Scratch(np.zeros(1, VEHICLE), ego_path, other_path, np.zeros((PACES, SECONDS * LOOKS, 2)))
+    _straighten(road.lanes, road.rules, copy.ego, copy.objects, scratch, extra)
     extra[:, DETOUR] = np.nan_to_num(road.lanes_from_goal[scene.ego["target_lane"]], nan=-3) / 2
     lanes = road.lanes.copy()
     lanes["shape"], lanes["cos"] = STRAIGHT, 1.0

@@ -1,13 +1,14 @@
 """Choosing between the two back ends."""
 
 import logging
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
-from hitl.envs.compiled.simulator import CompiledSimulator, why_not_compiled
+from hitl.envs.compiled.coverage import why_not_batched, why_not_compiled
+from hitl.envs.compiled.dynamics import with_compiled_dynamics
+from hitl.envs.compiled.simulator import CompiledSimulator, why_not_observed
 from hitl.envs.highway.simulator import StockSimulator
 from hitl.envs.scenario import Scenario
-from hitl.envs.simulator import Simulator
 
 Backend = Literal["compiled", "stock"]
 BATCH = {"compiled": 512, "stock": 8}  # episodes side by side
@@ -27,6 +28,13 @@ def resolve_backend(scenario: Scenario, wanted: Backend) -> Backend:
     return wanted
 
 
-def make_simulator(scenario: Scenario, count: int, backend: Backend = "compiled") -> Simulator:
-    compiled = resolve_backend(scenario, backend) == "compiled"
-    return (CompiledSimulator if compiled else StockSimulator)(scenario, count)
+def make_simulator(
+    scenario: Scenario, count: int, backend: Backend = "compiled", observing: bool = False
+) -> CompiledSimulator | StockSimulator:
+    """If `observing`, the simulator's `observations` holds highway-env's own observation for each row."""
+    scenario.require_an_end()
+    if resolve_backend(scenario, backend) == "stock":
+        return StockSimulator(scenario, count, observing)
+    if why_not_batched(scenario) or (observing and why_not_observed(scenario)):
+        return StockSimulator(scenario, count, observing, partial(with_compiled_dynamics, scenario, observing))
+    return CompiledSimulator(scenario, count, observing)

@@ -81,4 +81,6 @@ def has_arrived(lanes: np.ndarray, egos: np.ndarray) -> np.ndarray:
 def has_succeeded(road: "Road", egos: np.ndarray, terminated: np.ndarray) -> np.ndarray:
     """At the goal with the car whole. On a road with no goal, the task is to last, and to stay on it."""
     done = has_arrived(road.lanes, egos) & ~egos["crashed"] if road.has_goal else ~terminated
+    if road.rules["parallel"][0] and not road.has_goal:  # highway-env lets a car drive on past the end
+        done &= egos["x"] <= (road.lanes["x"] + road.lanes["length"]).max()
     return done if road.controls is None else done & is_on_road(road.lanes, egos)

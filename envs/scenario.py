@@ -12,16 +12,20 @@ from numbers import Real
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from highway_env.envs.common import action as stock_actions
 from highway_env.envs.common import observation as stock_observations
 
 from hitl.core.errors import HitlError, unknown
+from hitl.core.user_code import is_plugin, load_class
+from hitl.envs.highway.changes import changes
 from hitl.envs.highway.constants import OwnConstants
-from hitl.envs.road import Driver, Road, read_road
+from hitl.envs.road import Driver, Road, read_road, ticks_per_decision
 from hitl.envs.sensor import Noise
 
 MAX_VEHICLES = 5_000
 TIME_LIMIT = 40.0  # s, over twice what the merge takes at the lowest default speed
+START_ROOM = 300.0  # m of a highway that may lie behind the ego at the start
 _BOUNDS = {
     "lanes_count": (1, 100),
     "vehicles_count": (0, MAX_VEHICLES),
@@ -49,7 +53,9 @@ class Scenario:
         """An unwrapped stock environment, to read the road and the resolved settings from."""
         _check(self.env_id, self.config)
         try:
-            return self.make_stock().unwrapped
+            env = self.make_stock().unwrapped
+            _check_rewards(self.env_id, self.config, env)
+            return env
         except (ValueError, TypeError, LookupError, AttributeError, ImportError, ArithmeticError) as error:
             settings = json.dumps(dict(self.config), default=str)
             raise HitlError(f"{self.env_id} cannot start with the settings {settings}: {error!r}") from error
@@ -64,11 +70,41 @@ class Scenario:
         limited = "duration" in self.template.config or gym.spec(self.env_id).max_episode_steps
         return math.inf if limited else TIME_LIMIT
 
+    def require_an_end(self) -> None:
+        """Refuse episodes that would never end, or would outlast their road, for those who play them to the end."""
+        env, road = self.template, self.road
+        decisions = gym.spec(self.env_id).max_episode_steps or math.inf
+        duration = min(env.config.get("duration", self.time_limit), decisions / env.config["policy_frequency"])
+        if {"_is_terminated", "_is_truncated"} & changes(type(env)).keys():
+            return
+        if duration == math.inf:
+            raise HitlError("With duration = inf, an episode without a crash may never end. Give a number of seconds.")
+        if road.rules["parallel"][0] and not road.has_goal and not changes(type(env)):
+            length = road.lanes["length"].min()
+            metres_a_second = road.target_speeds[-1] * road.period * env.config["policy_frequency"]
+            if duration * metres_a_second > length - START_ROOM:
+                raise HitlError(
+                    f"The road is {length:,.0f} m long, and at {road.target_speeds[-1]:g} m/s the car would drive off "
+                    f"its end within duration = {duration:g}. "
+                    f"Set duration to at most {int((length - START_ROOM) / metres_a_second)}."
+                )
+
     def make_stock(self) -> gym.Env:
         config = copy.deepcopy({**(gym.spec(self.env_id).kwargs.get("config") or {}), **self.config})
         make = partial(gym.make, self.env_id, config=config, disable_env_checker=True)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return OwnConstants(make, self.driver or Driver())
+            return OwnConstants(make, self.driver)
+
+
+def registered(name: str) -> str:
+    """The Gymnasium id for `name`, which is one already or is a class as `file.py:Class`."""
+    if not is_plugin(name):
+        return name
+    kind = load_class(name)
+    env_id = f"{kind.__module__}/{kind.__name__}-v0"
+    if env_id not in gym.registry:
+        gym.register(env_id, entry_point=kind)
+    return env_id
 
 
 def _check(env_id: str, config: Mapping[str, Any]) -> None:
@@ -82,29 +118,55 @@ def _check(env_id: str, config: Mapping[str, Any]) -> None:
         raise HitlError(f"{env_id} is not a highway-env environment. Try highway-fast-v0.")
     defaults = creator.default_config()
     for name, value in config.items():
-        if name not in defaults:
+        if name not in defaults and not str(name).endswith("_reward"):  # those are left to `_check_rewards`
             raise unknown(f"{env_id} setting", name, defaults)
-        _check_value(name, value, defaults[name])
-    settings = {**defaults, **config}
-    ticks = settings["simulation_frequency"] / settings["policy_frequency"]
-    if ticks < 1 or settings["simulation_frequency"] // settings["policy_frequency"] != ticks:
-        raise HitlError(
-            f"simulation_frequency ({settings['simulation_frequency']}) must be a multiple of policy_frequency "
-            f"({settings['policy_frequency']}), or simulated time runs short. Change one of them."
-        )
+        _check_value(name, value, defaults.get(name, 0.0))
+    ticks_per_decision({**defaults, **(gym.spec(env_id).kwargs.get("config") or {}), **config})
     for name, module in (("observation", stock_observations), ("action", stock_actions)):
         if name in config:
             _check_options(name, config[name], defaults[name], module)
 
 
+def _check_rewards(env_id: str, config: Mapping[str, Any], env: Any) -> None:
+    """highway-env pays each term of `_rewards` by the setting of its name, even one that has no default."""
+    action, defaults = env.action_space.sample(), env.default_config()
+    for name in config.keys() - defaults.keys():
+        terms = env._info(None, action).get("rewards", {})
+        if name not in terms:
+            raise unknown(f"{env_id} setting", name, {*defaults, *terms})
+    if "_reward" in changes(type(env)):
+        return
+    try:
+        with np.errstate(divide="raise", invalid="raise"):
+            env._reward(action)
+    except ArithmeticError:
+        raise HitlError(
+            f"{env_id} rescales its reward between the worst and the best that its *_reward settings give, and here "
+            "the two are equal. Change one of them, or set normalize_reward = false where the road has it."
+        ) from None
+
+
+def _is_finite(value: Any) -> bool:
+    """Whether every number in a setting is."""
+    if isinstance(value, Mapping):
+        return all(map(_is_finite, value.values()))
+    if isinstance(value, list | tuple | np.ndarray):
+        return all(map(_is_finite, value))
+    return not isinstance(value, Real) or math.isfinite(value)
+
+
 def _check_value(name: str, value: Any, default: Any) -> None:
-    if isinstance(default, bool):
+    if not _is_finite(value) and not (name == "duration" and value == math.inf):
+        valid, wanted = False, "finite throughout"
+    elif isinstance(default, bool):
         valid, wanted = isinstance(value, bool), "true or false"
     elif isinstance(default, Real):
         low, high = _BOUNDS.get(name, (-math.inf, math.inf))
         valid = isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high
         valid = valid and (name not in _WHOLE or hasattr(value, "__index__"))
-        wanted = ("a whole number" if name in _WHOLE else "a number") + f" from {low} to {high}" * (name in _BOUNDS)
+        wanted = "a whole number" if name in _WHOLE else "a number"
+        if name in _BOUNDS:
+            wanted += f" from {low} to {high}"
     elif isinstance(default, dict):
         valid, wanted = isinstance(value, Mapping), "a table of options"
     elif name == "reward_speed_range":

@@ -1,6 +1,6 @@
 """highway-env's Kinematics observation, compiled."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,28 @@ from hitl.envs.kernel.neighbours import lead
 from hitl.envs.kernel.random import shuffle_index
 from hitl.envs.kernel.state import CAR_LENGTH, OBSTACLE, record
 from hitl.envs.road import Road
-from hitl.envs.scene import SIGHT
 
 FEATURES = ("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h", "cos_d", "sin_d", "long_off", "lat_off",
             "ang_off")  # fmt: skip
 PRESENCE, X, Y, VX, VY, HEADING, COS_H, SIN_H, COS_D, SIN_D, LONG_OFF, LAT_OFF, ANG_OFF = range(len(FEATURES))
 COLUMN = record(feature="i4", low="f8", scale="f8", shift="f8", limit="f8")
 OPTIONS = record(own_x_from="f8", absolute="?", shuffled="?", sorted="?", see_behind="?", intentions="?", obstacles="?")
+
+
+class _Origin(NamedTuple):
+    """What positions and velocities are given relative to."""
+
+    x: float
+    y: float
+    vx: float
+    vy: float
+
+
+class _Setup(NamedTuple):
+    lanes: np.ndarray
+    rules: np.ndarray
+    columns: np.ndarray  # COLUMN
+    options: np.ndarray  # (1,) OPTIONS
 
 
 @part
@@ -40,13 +55,13 @@ def _rare_feature(lanes: Records, car: Record, feature: int, intentions: bool) -
 
 
 @inlined
-def _write(lanes: Records, columns: Records, car: Record, origin: Record, intentions: bool, out: Records) -> None:
+def _write(lanes: Records, columns: Records, car: Record, origin: _Origin, intentions: bool, out: Records) -> None:
     common = (
         1.0,
-        car.x - origin[0],
-        car.y - origin[1],
-        car.speed * car.cos - origin[2],
-        car.speed * car.sin - origin[3],
+        car.x - origin.x,
+        car.y - origin.y,
+        car.speed * car.cos - origin.vx,
+        car.speed * car.sin - origin.vy,
     )
     for k in range(len(columns)):
         column = columns[k]
@@ -57,12 +72,13 @@ def _write(lanes: Records, columns: Records, car: Record, origin: Record, intent
 
 
 @part
-def _choose(lanes: Records, rules: Record, options: Record, world: Record, cars: Records, chosen: Records) -> int:
+def _choose(setup: _Setup, world: Record, cars: Records, sight: float, chosen: Records) -> int:
     """Fill `chosen` with the (distance, index) of the objects to show, and return how many."""
+    lanes, rules, options = setup.lanes, setup.rules[0], setup.options[0]
     me, found = cars[world.ego], 0
     for index in range(world.count):
         car = cars[index]
-        if index == world.ego or (car.x - me.x) ** 2 + (car.y - me.y) ** 2 >= SIGHT**2:
+        if index == world.ego or (car.x - me.x) ** 2 + (car.y - me.y) ** 2 >= sight**2:
             continue
         ahead, obstacle = lead(lanes, rules, me, car), car.kind == OBSTACLE
         if (ahead <= -2 * CAR_LENGTH and (obstacle or not options.see_behind)) or (obstacle and not options.obstacles):
@@ -77,15 +93,15 @@ def _choose(lanes: Records, rules: Record, options: Record, world: Record, cars:
 
 
 @kernel
-def _observe(road: Records, setup: Records, worlds: Records, cars: Records, scratch: Records, out: Records) -> None:
-    lanes, rules, columns, options = road[0], road[1][0], setup[0], setup[1][0]
+def _observe(setup: _Setup, worlds: Records, cars: Records, sights: Records, scratch: Records, out: Records) -> None:
+    lanes, columns, options = setup.lanes, setup.columns, setup.options[0]
     for row in range(len(worlds)):
         world, own, table = worlds[row], cars[row], out[row]
-        me, origin = own[world.ego], (0.0, 0.0, 0.0, 0.0)
-        _write(lanes, columns, me, (options.own_x_from, 0.0, 0.0, 0.0), True, table[0])
+        me, origin = own[world.ego], _Origin(0.0, 0.0, 0.0, 0.0)
+        _write(lanes, columns, me, _Origin(options.own_x_from, 0.0, 0.0, 0.0), True, table[0])
         if not options.absolute:
-            origin = (me.x, me.y, me.speed * me.cos, me.speed * me.sin)
-        for slot in range(_choose(lanes, rules, options, world, own, scratch)):
+            origin = _Origin(me.x, me.y, me.speed * me.cos, me.speed * me.sin)
+        for slot in range(_choose(setup, world, own, sights[row], scratch)):
             _write(lanes, columns, own[int(scratch[slot, 1])], origin, options.intentions, table[slot + 1])
         for last in range(len(table) - 2 if options.shuffled else 0, 0, -1):
             other = shuffle_index(world, last)
@@ -105,11 +121,14 @@ class Kinematics:
                 columns[k] = FEATURES.index(name), low, 2 / (high - low), -1.0, 1.0 if stock.clip else np.inf
         order = stock.order == "shuffled", stock.order == "sorted"
         flags = 0.0, stock.absolute, *order, stock.see_behind, stock.observe_intentions, stock.include_obstacles
-        self._road, self._setup = (road.lanes, road.rules), (columns, np.array([flags], OPTIONS))
+        self._setup = _Setup(road.lanes, road.rules, columns, np.array([flags], OPTIONS))
+        self._vehicles = stock.vehicles_count
 
-    def __call__(self, worlds: np.ndarray, cars: np.ndarray, out: np.ndarray) -> None:
-        """Write each world's observation into the zeroed `out`, (worlds, vehicles, features)."""
-        _observe(self._road, self._setup, worlds, cars, np.empty((out.shape[1], 2)), out)
+    def __call__(self, worlds: np.ndarray, cars: np.ndarray, sights: np.ndarray) -> np.ndarray:
+        """(worlds, vehicles, features)"""
+        out = np.zeros((len(worlds), self._vehicles, len(self._setup.columns)), np.float32)
+        _observe(self._setup, worlds, cars, sights, np.empty((self._vehicles, 2)), out)
+        return out
 
 
 class ExitKinematics(Kinematics):
@@ -117,6 +136,6 @@ class ExitKinematics(Kinematics):
 
     def __init__(self, stock: Any, road: Road) -> None:
         super().__init__(stock, road)
-        options = self._setup[1]
+        options = self._setup.options
         options["own_x_from"] = road.lanes["x"][road.index["1", "2", 0]]
         options["sorted"], options["obstacles"] = True, False

@@ -7,9 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 from hitl.core.errors import HitlError
-from hitl.envs.compiled.tasks import TASKS as STOCK_TASKS
-from hitl.envs.compiled.tasks.task import TRAFFIC, CompiledTask
-from hitl.envs.hazards.task import HazardHighway
+from hitl.envs.compiled.coverage import task_class, why_not_batched, why_not_compiled
+from hitl.envs.compiled.observations import make_observer
+from hitl.envs.compiled.tasks.task import CompiledTask
+from hitl.envs.highway.constants import driver_of
+from hitl.envs.highway.shortcuts import shuffles
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world
 from hitl.envs.kernel.state import VEHICLE, WORLD
@@ -20,39 +22,25 @@ from hitl.envs.scene import Scene
 from hitl.envs.sensor import Sensor
 from hitl.envs.simulator import WAIT, Outcome
 
-TASKS = STOCK_TASKS | {"hitl.envs.hazards.stock.HazardEnv": HazardHighway}
 MAX_BATCH_VEHICLES = 20_000_000  # about 5 GB
 
 
-def _class_path(scenario: Scenario) -> str:
-    return f"{type(scenario.template).__module__}.{type(scenario.template).__name__}"
-
-
-def why_not_compiled(scenario: Scenario) -> str | None:
-    """What the compiled back end does not reproduce about a scenario, if anything."""
-    config = scenario.template.config
-    if _class_path(scenario) not in TASKS:
-        return f"the environment {scenario.env_id}"
-    if gym.spec(scenario.env_id).additional_wrappers:
-        return f"the wrapper around {scenario.env_id}"
-    if config["other_vehicles_type"] not in TRAFFIC:
-        return f"the traffic {config['other_vehicles_type']}"
-    action, controls = config["action"], TASKS[_class_path(scenario)].takes_controls
-    if action["type"] != "DiscreteMetaAction" and not (action["type"] == "ContinuousAction" and controls):
-        return f"the action type {action['type']}"
-    if action.get("dynamical") or action.get("speed_range"):
-        return "a dynamical model or a speed range"
-    if config.get("controlled_vehicles", 1) != 1 or config["manual_control"]:
-        return "manual control or several controlled vehicles"
-    return None
-
-
 def make_task(scenario: Scenario) -> CompiledTask:
-    config = scenario.template.config
-    driver = local_driver(scenario.template, scenario.driver or TRAFFIC[config["other_vehicles_type"]][1])
-    task = TASKS[_class_path(scenario)](config, scenario.road.with_driver(driver))
+    """For a subclass this is its parent's task: see `why_reward_not_compiled` and `why_not_batched`."""
+    if reason := why_not_compiled(scenario):
+        raise HitlError(f"{scenario.env_id} has no compiled task: {reason} is not compiled.")
+    config, kind = scenario.template.config, task_class(scenario)
+    driver = local_driver(scenario.template, scenario.driver or driver_of(kind.traffic_class(config)))
+    task = kind(config, scenario.road.with_driver(driver))
     task.step_limit = gym.spec(scenario.env_id).max_episode_steps or math.inf
     return task
+
+
+def why_not_observed(scenario: Scenario) -> str | None:
+    """The scenario's observation, if the kernel does not reproduce it."""
+    if make_observer(scenario.template, scenario.road) is None:
+        return f"the observation {scenario.template.config['observation']['type']}"
+    return None
 
 
 class Worlds:
@@ -74,10 +62,15 @@ class Worlds:
 
 
 class CompiledSimulator:
-    """A `Simulator` on the compiled kernel."""
+    """A `Simulator` on the compiled kernel. If `observing`, `observations` holds highway-env's own for each row."""
 
-    def __init__(self, scenario: Scenario, count: int) -> None:
-        task = make_task(scenario)
+    def __init__(self, scenario: Scenario, count: int, observing: bool = False) -> None:
+        if reason := why_not_batched(scenario):
+            raise HitlError(f"Whole episodes cannot be played in the kernel: {reason} is not compiled.")
+        task, stock = make_task(scenario), scenario.template
+        observing = observing or shuffles(stock)
+        self._observer = make_observer(stock, task.road) if observing else None
+        self.observations = np.zeros((count, *stock.observation_space.shape) if observing else 0, np.float32)
         self.state = Worlds(task, count, task.capacity)
         self.sensor = Sensor(Scene.empty(scenario.road, count), scenario.noise)
         self._time_limit = scenario.time_limit
@@ -93,6 +86,7 @@ class CompiledSimulator:
         for row, seed in seeds.items():
             seed_world(state.worlds, row, seed)
         state.task.spawn(state.worlds, state.cars, chosen)
+        self._observe(chosen)
         self._sense(chosen)
 
     def step(self, actions: np.ndarray) -> Outcome:
@@ -100,10 +94,19 @@ class CompiledSimulator:
         actions = state.task.road.checked(actions, len(state.worlds), WAIT)
         spread(lambda rows: state.play(actions, rows), len(actions), state.grain)
         state.task.stage(state.worlds, state.cars, actions != WAIT)
+        self._observe(actions != WAIT)
         outcome = state.task.judge(state.worlds, state.cars, actions)
         state.task.turn_over(state.worlds, state.cars, actions != WAIT)
         self._sense(actions != WAIT)
         return outcome.cut_off(state.worlds["time"] >= self._time_limit)
+
+    def _observe(self, moved: np.ndarray) -> None:
+        if self._observer is None:
+            return
+        state, rows = self.state, np.flatnonzero(moved)
+        worlds = state.worlds[rows]
+        self.observations[rows] = self._observer(worlds, state.cars[rows], state.task.sights(worlds)[0])
+        state.worlds[rows] = worlds  # shuffling draws from their generators
 
     def _sense(self, moved: np.ndarray) -> None:
         state = self.state

@@ -69,8 +69,10 @@ def _mark_vehicle(lanes: Records, rules: Record, me: Record, car: Record, period
 
 
 @kernel
-def _observe(road: Records, period: float, worlds: Records, cars: Records, queue: Records, out: Records) -> None:
-    lanes, rules = road[0], road[1][0]
+def _observe(
+    lanes: Records, all_rules: Records, period: float, worlds: Records, cars: Records, queue: Records, out: Records
+) -> None:
+    rules = all_rules[0]
     for row in range(len(worlds)):
         world, me = worlds[row], cars[row, worlds[row].ego]
         roads = _roads_ahead(lanes, me, queue)
@@ -89,9 +91,12 @@ class TimeToCollision:
     """Built from a stock TimeToCollisionObservation."""
 
     def __init__(self, stock: Any, road: Road) -> None:
-        self._road, self._period = (road.lanes, road.rules), 1 / stock.env.config["policy_frequency"]
+        self._road, self._period = road, 1 / stock.env.config["policy_frequency"]
         self._longest_queue = (int(road.lanes["exits"].max()) + 1) ** DEPTH
+        self._shape = stock.space().shape
 
-    def __call__(self, worlds: np.ndarray, cars: np.ndarray, out: np.ndarray) -> None:
-        """Write each world's observation into the zeroed `out`, (worlds, 3 speeds, 3 lanes, decisions ahead)."""
-        _observe(self._road, self._period, worlds, cars, np.empty((self._longest_queue, 3), np.int64), out)
+    def __call__(self, worlds: np.ndarray, cars: np.ndarray, sights: np.ndarray) -> np.ndarray:
+        """(worlds, 3 speeds, 3 lanes, decisions ahead). As in highway-env, sight does not limit it."""
+        out, queue = np.zeros((len(worlds), *self._shape), np.float32), np.empty((self._longest_queue, 3), np.int64)
+        _observe(self._road.lanes, self._road.rules, self._period, worlds, cars, queue, out)
+        return out

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -11,50 +12,46 @@ from gymnasium.vector.utils import batch_space
 
 from hitl.core.errors import HitlError
 from hitl.envs.backends import say_stock
-from hitl.envs.compiled.kinematics_observation import ExitKinematics, Kinematics
-from hitl.envs.compiled.simulator import Worlds, make_task, why_not_compiled
-from hitl.envs.compiled.ttc_observation import TimeToCollision
+from hitl.envs.compiled.coverage import why_not_batched, why_not_compiled
+from hitl.envs.compiled.dynamics import with_compiled_dynamics
+from hitl.envs.compiled.observations import make_observer
+from hitl.envs.compiled.simulator import Worlds, make_task, why_not_observed
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world
-from hitl.envs.scenario import Scenario
+from hitl.envs.scenario import Scenario, registered
 from hitl.envs.simulator import WAIT
-
-OBSERVATIONS: dict[str, Any] = {
-    "Kinematics": Kinematics,
-    "ExitObservation": ExitKinematics,
-    "TimeToCollision": TimeToCollision,
-}
 
 
 def make_vec(env_id: str, num_envs: int = 1, config: Mapping[str, Any] | None = None) -> VectorEnv:
     """Batch a highway-env task. `reset(seed=s)` plays the episodes that highway-env plays for seeds s, s + 1, ...
 
+    `env_id` is a Gymnasium id, or a subclass as `file.py:Class`.
     An episode that ended restarts on the next step, as is Gymnasium's default. Settings that the compiled kernel does
     not reproduce run on stock highway-env, with a message.
     """
-    scenario = Scenario(env_id, config or {})
-    if reason := why_not_compiled(scenario) or _uncompiled_space(scenario.template.config) or _in_fog(scenario):
+    if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+        raise HitlError(f"The number of environments must be a whole number from 1, not {num_envs!r}.")
+    scenario = Scenario(registered(env_id), config or {})
+    reason = why_not_compiled(scenario)
+    if not reason and why_not_batched(scenario):
+        return SyncVectorEnv([partial(with_compiled_dynamics, scenario)] * num_envs)
+    if reason := reason or _why_not_vectorised(scenario):
         say_stock(reason)
         return SyncVectorEnv([scenario.make_stock] * num_envs)
     return CompiledVectorEnv(scenario, num_envs)
 
 
-def _uncompiled_space(config: Mapping[str, Any]) -> str | None:
-    observation, action = config["observation"]["type"], config["action"]["type"]
-    if observation not in OBSERVATIONS:
-        return f"the observation {observation}"
-    return None if action == "DiscreteMetaAction" else f"the action type {action}"
-
-
-def _in_fog(scenario: Scenario) -> str | None:
-    return "highway-env's observation in fog" if make_task(scenario).dims_sight else None
+def _why_not_vectorised(scenario: Scenario) -> str | None:
+    if scenario.road.controls is not None:
+        return f"the action type {scenario.template.config['action']['type']}"
+    return why_not_observed(scenario)
 
 
 class CompiledVectorEnv(VectorEnv):
     def __init__(self, scenario: Scenario, num_envs: int) -> None:
         stock, task = scenario.template, make_task(scenario)
-        self._state = Worlds(task, num_envs, task.capacity)
-        self._observe = OBSERVATIONS[stock.config["observation"]["type"]](stock.observation_type, task.road)
+        self.scenario, self._state = scenario, Worlds(task, num_envs, task.capacity)
+        self._observe: Any = make_observer(stock, task.road)
         self._shape = (num_envs, *stock.observation_space.shape)
         self._ended: np.ndarray | None = None
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -67,6 +64,11 @@ class CompiledVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         if options:
             raise HitlError("reset() takes no options here. Pass settings to make_vec(config=...).")
+        if reason := why_not_batched(self.scenario):
+            raise HitlError(
+                f"Since make_vec was called, {reason} was made. Make it first, to run on stock highway-env."
+            )
+        self._state.task = make_task(self.scenario)  # with the drivers' constants as they are now
         seeds: Any = [seed] * self.num_envs if seed is None else seed
         seeds = range(seeds, seeds + self.num_envs) if isinstance(seeds, int | np.integer) else seeds
         if len(seeds) != self.num_envs:
@@ -89,13 +91,14 @@ class CompiledVectorEnv(VectorEnv):
         return observations, outcome.reward * playing, terminated, truncated, self._info()
 
     def _play(self, actions: np.ndarray, restarting: np.ndarray) -> np.ndarray:
-        state, observations = self._state, np.zeros(self._shape, np.float32)
+        state, observations = self._state, np.empty(self._shape, np.float32)
 
         def work(rows: slice) -> None:
             state.task.spawn(state.worlds[rows], state.cars[rows], restarting[rows])
             state.play(actions, rows)
             state.task.stage(state.worlds[rows], state.cars[rows], actions[rows] != WAIT)
-            self._observe(state.worlds[rows], state.cars[rows], observations[rows])
+            sights = state.task.sights(state.worlds[rows])[0]
+            observations[rows] = self._observe(state.worlds[rows], state.cars[rows], sights)
             state.task.turn_over(state.worlds[rows], state.cars[rows], actions[rows] != WAIT)
 
         spread(work, self.num_envs, state.grain)

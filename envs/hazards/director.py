@@ -47,9 +47,10 @@ def _onset(rules: Record, rates: Records, world: Record, kind: int, seconds: flo
 
 
 @part
-def _put(road: Records, world: Record, cars: Records, kind: int, place: tuple[int, float], speed: float) -> None:
-    """Add something at `place`, (lane, x), or at the first free spot past it. A negative speed is the wrong way."""
-    (lanes, rules), (lane, x) = road, place
+def _put(
+    lanes: Records, rules: Record, world: Record, cars: Records, kind: int, lane: int, x: float, speed: float
+) -> None:
+    """Add something at `x`, or at the first free spot past it. A negative speed is the wrong way."""
     if world.count == len(cars):
         return
     for rank in range(world.count):
@@ -70,25 +71,24 @@ def _put(road: Records, world: Record, cars: Records, kind: int, place: tuple[in
 
 
 @part
-def _place_things(road: Records, rates: Records, world: Record, cars: Records) -> None:
-    lanes, rules = road
+def _place_things(lanes: Records, rules: Record, rates: Records, world: Record, cars: Records) -> None:
     me = cars[world.ego]
     lane = me.target_lane + 0
     key = _onset(rules, rates, world, STALLED_CAR, 0.0)
     if key:
-        _put(road, world, cars, DIRECT, (lane, me.x + _draw(key, 1, 110.0, 170.0)), 0.0)
+        _put(lanes, rules, world, cars, DIRECT, lane, me.x + _draw(key, 1, 110.0, 170.0), 0.0)
     key = _onset(rules, rates, world, WRONG_WAY, 0.0)
     if key:
-        _put(road, world, cars, DIRECT, (lane, me.x + SIGHT + 20), -_draw(key, 1, 12.0, 22.0))
+        _put(lanes, rules, world, cars, DIRECT, lane, me.x + SIGHT + 20, -_draw(key, 1, 12.0, 22.0))
     key = _onset(rules, rates, world, DEBRIS, 0.0)
     if key:
-        _put(road, world, cars, OBSTACLE, (lane, me.x + 15 + me.speed * _draw(key, 1, 2.0, 3.5)), 0.0)
+        _put(lanes, rules, world, cars, OBSTACLE, lane, me.x + 15 + me.speed * _draw(key, 1, 2.0, 3.5), 0.0)
     key = _onset(rules, rates, world, LANE_CLOSURE, 0.0)
     if key:
         side = 0 if lane + _draw(key, 1, 0.0, 1.0) < len(lanes) / 2 else len(lanes) - 1  # the nearer edge
         start = me.x + _draw(key, 2, 140.0, 200.0)
         for barrier in range(BARRIERS):
-            _put(road, world, cars, OBSTACLE, (side, start + barrier * BARRIER_SPACING), 0.0)
+            _put(lanes, rules, world, cars, OBSTACLE, side, start + barrier * BARRIER_SPACING, 0.0)
 
 
 @part
@@ -128,11 +128,11 @@ def _give_orders(rules: Record, rates: Records, world: Record, cars: Records) ->
 
 
 @kernel
-def _stage(road: Records, rates: Records, worlds: Records, cars: Records, played: Records) -> None:
-    lanes, rules = road[0], road[1][0]
+def _stage(lanes: Records, all_rules: Records, rates: Records, worlds: Records, cars: Records, played: Records) -> None:
+    rules = all_rules[0]
     for row in range(len(worlds)):
         if played[row]:
-            _place_things((lanes, rules), rates, worlds[row], cars[row])
+            _place_things(lanes, rules, rates, worlds[row], cars[row])
             _give_orders(rules, rates, worlds[row], cars[row])
 
 
@@ -162,11 +162,13 @@ class Director:
         self.dims_sight = bool(self._rates[FOG:].any())
         # Places for what is added: far more than an episode is likely to need, within reason for an endless one.
         each_minute = self._rates[:LANE_CLOSURE].sum() + BARRIERS * self._rates[LANE_CLOSURE]
-        self.room = int(min(2 * BARRIERS + 2 + 3 * each_minute * self._duration / 60, 500))
+        expected = each_minute * self._duration / 60 if each_minute else 0
+        self.room = int(min(2 * BARRIERS + 2 + 3 * expected, 500))
+        self._policy_frequency = config["policy_frequency"]
 
     def stage(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:
         """Start and end hazards in the worlds that have just played a decision."""
-        _stage((self._road.lanes, self._road.rules), self._rates, worlds, cars, played)
+        _stage(self._road.lanes, self._road.rules, self._rates, worlds, cars, played)
 
     def sights(self, worlds: np.ndarray) -> np.ndarray:
         """(2, worlds): how far the car sees, and how far a person does, in m."""
@@ -177,6 +179,6 @@ class Director:
     def scheduled(self, worlds: np.ndarray) -> np.ndarray:
         """(worlds, KINDS): which kinds fall due at some time in each episode, however it is driven."""
         at_end, due = worlds.copy(), np.zeros((len(worlds), len(KINDS)), bool)
-        at_end["ticks"] = math.ceil(self._duration / self._road.rules["dt"][0] - 1e-6) - 1
+        at_end["ticks"] = math.ceil(self._duration * self._policy_frequency - 1e-6) * self._road.rules["ticks"][0] - 1
         _mark_due(self._road.rules, self._rates, at_end, self._duration, due)
         return due

@@ -1,13 +1,16 @@
 """The stock back end: highway-env itself, read through the same sensor as the compiled one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from hitl.core.errors import HitlError
 from hitl.envs.goals import has_succeeded
+from hitl.envs.highway.shortcuts import skip_observations, speed_up_lanes
 from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
-from hitl.envs.road import Road
+from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise, Sensor
@@ -58,11 +61,19 @@ def _read_own_plan(vehicle: Any, road: Road, car: np.void) -> None:
 
 
 class StockSimulator:
-    """A `Simulator` on highway-env."""
+    """A `Simulator` on highway-env. If `observing`, `observations` holds highway-env's own for each row."""
 
-    def __init__(self, scenario: Scenario, count: int) -> None:
-        self._scenario = scenario
-        self._envs = [scenario.make_stock() for _ in range(count)]
+    def __init__(
+        self, scenario: Scenario, count: int, observing: bool = False, make: Callable[[], gym.Env] | None = None
+    ) -> None:
+        self._scenario, self._observing = scenario, observing
+        self._envs = [(make or scenario.make_stock)() for _ in range(count)]
+        self.observations = np.zeros(
+            (count, *scenario.template.observation_space.shape) if observing else 0, np.float32
+        )
+        if not observing and not gym.spec(scenario.env_id).additional_wrappers:
+            for env in self._envs:
+                skip_observations(env.unwrapped)
         self._readers = [StockReader(scenario.road, scenario.noise, 0) for _ in range(count)]
 
     @property
@@ -71,18 +82,34 @@ class StockSimulator:
 
     def reset(self, seeds: Mapping[int, int]) -> None:
         for row, seed in seeds.items():
-            self._envs[row].reset(seed=seed)
+            observation, _ = self._envs[row].reset(seed=seed)
+            self._require_same_map(self._envs[row].unwrapped, seed)
+            speed_up_lanes(self._envs[row].get_wrapper_attr("road"))
             self._readers[row] = StockReader(self._scenario.road, self._scenario.noise, seed)
-            self._readers[row].read(self._envs[row].unwrapped)
+            self._read(row, observation)
 
     def step(self, actions: np.ndarray) -> Outcome:
         reward = np.zeros(len(actions))
         terminated, truncated, crashed = np.zeros((3, len(actions)), bool)
         for row in np.flatnonzero(actions != WAIT):
             action = self._scenario.road.to_stock(actions[row])
-            _, reward[row], terminated[row], truncated[row], info = self._envs[row].step(action)
+            observation, reward[row], terminated[row], truncated[row], info = self._envs[row].step(action)
             crashed[row] = info["crashed"]
-            self._readers[row].read(self._envs[row].unwrapped)
+            self._read(row, observation)
         ego = self.scene.ego
         outcome = Outcome(reward, terminated, truncated, crashed, has_succeeded(self._scenario.road, ego, terminated))
         return outcome.cut_off(ego["time"] >= self._scenario.time_limit)
+
+    def _read(self, row: int, observation: Any) -> None:
+        self._readers[row].read(self._envs[row].unwrapped)
+        if self._observing:
+            self.observations[row] = observation
+
+    def _require_same_map(self, env: Any, seed: int) -> None:
+        road, first = read_road(env), self._scenario.road
+        layout = ["x", "y", "heading", "length", "width", "radius", "amplitude"]
+        if road.names != first.names or road.lanes[layout].tolist() != first.lanes[layout].tolist():
+            raise HitlError(
+                f"{self._scenario.env_id} draws another road for the seed {seed}, and a run keeps to one map. "
+                "Fix the road in its settings."
+            )

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hitl.annotation.labels.store import SIMULATED
 from hitl.core.page import write_page
-from hitl.envs.compiled.simulator import why_not_compiled
+from hitl.envs.compiled.coverage import why_not_compiled
 from hitl.envs.render.svg import svg
 from hitl.report import figures
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest

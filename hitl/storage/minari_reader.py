@@ -25,7 +25,7 @@ class DatasetEpisode:
     seed: int | None
     actions: np.ndarray
     rewards: np.ndarray
-    start: np.ndarray | None  # the first observation, if it is an array
+    observations: np.ndarray | None  # one more than the actions; None unless they are arrays
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Dataset:
     observation_space: gym.Space
     action_space: gym.Space
     episodes: list[DatasetEpisode]
-    version: object  # of our agent's observation, in a dataset that we exported
+    exported: bool  # by hitl, so that `scenario` is all that it was recorded with
+    version: object  # of our agent's observation, in such a dataset
+    guarded: bool  # recorded outside `guard`
 
 
 def read_dataset(source: Path | str) -> Dataset:
@@ -51,8 +53,8 @@ def read_dataset(source: Path | str) -> Dataset:
             raise ValueError(f"it has more than the limit of {MAX_STEPS:,} steps")
         storage = MinariStorage.read(data)
         spaces, episodes = (storage.observation_space, storage.action_space), list(_episodes(storage))
-        version = metadata.get(VERSION_KEY, 1 if SCENARIO_KEY in metadata else None)
-        return Dataset(data.parent, _scenario(metadata), *spaces, episodes, version)
+        origin = SCENARIO_KEY in metadata, metadata.get(VERSION_KEY), "hitl.gating" in metadata.get("env_spec", "")
+        return Dataset(data.parent, _scenario(metadata), *spaces, episodes, *origin)
 
 
 def _find(source: Path | str) -> Path:
@@ -83,8 +85,8 @@ def _episodes(storage: MinariStorage) -> Iterator[DatasetEpisode]:
             raise ValueError(f"episode {stored['id']} does not have the length that it states")
         seed, seen = told.get("seed"), stored["observations"]
         usable = isinstance(seed, int) and 0 <= seed < 2**64
-        start = seen[0].astype(float) if isinstance(seen, np.ndarray) else None
-        yield DatasetEpisode(stored["id"], seed if usable else None, actions, rewards, start)
+        observations = seen.astype(np.float32) if isinstance(seen, np.ndarray) else None
+        yield DatasetEpisode(stored["id"], seed if usable else None, actions, rewards, observations)
 
 
 def _scenario(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def open_run(
 
 
 def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
-    make_scenario(config.scenario)
+    make_scenario(config.scenario).require_an_end()
     own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
     require_parts(own)
     if own.get("predictor") and config.labels.avoid:

@@ -15,7 +15,8 @@ from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin, load_class
 from hitl.envs.backends import make_simulator
 from hitl.envs.columns import read_table, write_table
-from hitl.envs.compiled.simulator import make_task, why_not_compiled
+from hitl.envs.compiled.coverage import why_not_compiled, why_reward_not_compiled
+from hitl.envs.compiled.simulator import make_task
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Simulator
@@ -141,7 +142,7 @@ class StoredRun:
     @property
     def can_imagine(self) -> bool:
         """Imagined episodes need a compiled reward."""
-        return why_not_compiled(self.scenario) is None and not self.part("simulator")
+        return why_reward_not_compiled(self.scenario) is None and not self.part("simulator")
 
     def imagination(self, count: int) -> Simulator:
         """Episodes inside the physics world model, which start from the run's recorded scenes."""

@@ -3,10 +3,9 @@
 import gymnasium as gym
 
 from hitl.core.errors import unknown
-from hitl.core.user_code import is_plugin, load_class
 from hitl.envs.hazards import catalogue
 from hitl.envs.road import Driver
-from hitl.envs.scenario import Scenario
+from hitl.envs.scenario import Scenario, registered
 from hitl.envs.sensor import Noise
 from hitl.storage.config import ScenarioSettings, built_in, merged
 
@@ -18,13 +17,8 @@ def make_scenario(settings: ScenarioSettings) -> Scenario:
         base = named[given["name"]]
         given = merged(base, given, {"name": base["name"]})
     settings = ScenarioSettings.model_validate(given)
-    env_id = catalogue.env_id(settings.name) if settings.name in catalogue.MIXES else settings.name
-    if is_plugin(env_id):
-        kind = load_class(env_id)
-        env_id = f"{kind.__module__}/{kind.__name__}-v0"
-        if env_id not in gym.registry:
-            gym.register(env_id, entry_point=kind)
-    elif env_id not in gym.registry:
+    env_id = catalogue.env_id(settings.name) if settings.name in catalogue.MIXES else registered(settings.name)
+    if env_id not in gym.registry:
         roads = [
             name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(("highway_env", "hitl"))
         ]

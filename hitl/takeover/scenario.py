@@ -3,7 +3,8 @@
 import numpy as np
 
 from hitl.core.errors import HitlError
-from hitl.envs.compiled.simulator import make_task, why_not_compiled
+from hitl.envs.compiled.coverage import why_not_batched
+from hitl.envs.compiled.simulator import make_task
 from hitl.envs.compiled.tasks.highway import FastHighway, Highway
 from hitl.envs.hazards.catalogue import env_id
 from hitl.envs.hazards.task import HazardHighway
@@ -20,7 +21,7 @@ def stages_hazards(run: StoredRun) -> bool:
 
 
 def _is_compiled(run: StoredRun) -> bool:
-    return not run.part("simulator") and not why_not_compiled(run.scenario)
+    return not run.part("simulator") and not why_not_batched(run.scenario)
 
 
 def settings_for(run: StoredRun, settings: TakeoverSettings) -> TakeoverSettings:

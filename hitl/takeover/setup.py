@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hitl.agents.drivers import Policy, SimulatedExpert
 from hitl.agents.speed_range import BelowTrainedSpeeds
-from hitl.envs.compiled.simulator import why_not_compiled
+from hitl.envs.compiled.coverage import why_not_batched
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.gating.driving import Shield
@@ -42,7 +42,7 @@ class Setup:
     def start(self, seeds: list[int]) -> Snapshot:
         if self.replayer is not None:
             return PluginSnapshot.start(self.replayer, self.scenario, seeds)
-        return (StockSnapshot if why_not_compiled(self.scenario) else CompiledSnapshot).start(self.scenario, seeds)
+        return (StockSnapshot if why_not_batched(self.scenario) else CompiledSnapshot).start(self.scenario, seeds)
 
 
 def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:

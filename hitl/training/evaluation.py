@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hitl.agents.drivers import ConstantDriver, Policy, RandomDriver
 from hitl.agents.speed_range import BelowTrainedSpeeds
@@ -46,8 +46,11 @@ def evaluate(
     where = run.scenario if scenario is None else make_scenario(ScenarioSettings(name=scenario))
     used, mode = resolve_backend(where, backend or run.config.scenario.backend), gate or run.config.gate.mode
     count = min(episodes, BATCH[used])
-    simulator = run.simulator(count) if scenario is None and backend is None else make_simulator(where, count, used)
     driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else built("policy", policy)
+    if scenario is None and backend is None and run.part("simulator"):
+        simulator = run.simulator(count)
+    else:
+        simulator = make_simulator(where, count, used, observing=getattr(driver, "wants_observations", False))
     name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
     setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
     return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance, run.imported_seeds())
@@ -64,6 +67,8 @@ def measure(
 ) -> dict[str, Any]:
     """The figures of `Tally`. `advance` is told of each finished episode."""
     drive = Drive(simulator, shield, seeds.evaluation_episodes(seed, episodes, seen), record=False)
+    if getattr(policy, "wants_observations", False) and hasattr(simulator, "observations"):
+        cast(Any, policy).observations = lambda: simulator.observations[drive.rows]
     tally = Tally(len(drive.episodes))
     drive.listeners += [tally, lambda turn: advance(turn.outcome.ended.sum())]
     drive.follow(policy)
@@ -92,9 +97,9 @@ def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int)
     path = next((path for path in (Path(name), Path(f"{name}.zip")) if path.is_file()), None)
     if path is None:
         raise unknown("policy or model file", str(name), ["agent", "cloned", *simple])
-    from hitl.agents.sb3_import import ForeignPolicy
+    from hitl.agents.sb3_import import ImportedPolicy
 
-    return ForeignPolicy(path, scenario)
+    return ImportedPolicy(path, scenario)
 
 
 def _size(scenario: Scenario) -> Any:

@@ -138,8 +138,7 @@ class ShortMerge(MergeEnv):
         return self.time >= 2
 
 
-def test_a_subclass_runs_on_stock_with_its_own_goal(caplog):
+def test_a_subclass_has_its_own_goal():
     gym.register("short-merge-v0", ShortMerge)
     _, success, _ = play("short-merge-v0", "IDLE")
     assert success.all()
-    assert "short-merge-v0 is not compiled" in caplog.text

@@ -1,7 +1,7 @@
 """intersection-v0 and intersection-v2: a crossroads whose traffic comes and goes."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,27 +23,48 @@ WARM_UP = 3  # s that traffic runs before the ego appears
 MOST_ARRIVALS = 160  # more cars than the approaches hold
 
 
+class _Junction(NamedTuple):
+    lanes: np.ndarray
+    rules: np.ndarray
+    traffic_kind: int
+    approaches: np.ndarray  # the lane from each corner
+    routes: np.ndarray
+
+
+class _Arrival(NamedTuple):
+    odds: float
+    along: float  # m
+    along_spread: float
+    speed_spread: float
+    straight_on: bool
+
+
+class _Opening(NamedTuple):
+    first_arrivals: np.ndarray  # m along an approach
+    warm_up_ticks: int
+    destination: int  # the ego's; NONE for any
+
+
 @part
-def _arrive(road: Records, setup: Record, world: Record, cars: Records, arrival: Record) -> None:
+def _arrive(junction: _Junction, world: Record, cars: Records, arrival: _Arrival) -> None:
     """Perhaps add a car on a random approach."""
-    lanes, rules, (kind, approaches, routes) = road[0], road[1][0], setup
-    odds, along, along_spread, speed_spread, straight_on = arrival
-    if uniform(world, 0.0, 1.0) > odds:
+    lanes, rules = junction.lanes, junction.rules[0]
+    if uniform(world, 0.0, 1.0) > arrival.odds:
         return
     # Two different corners as `Generator.choice` draws them: Floyd's sample, then a shuffle.
     origin, destination = integer(world, CORNERS - 1), integer(world, CORNERS)
     destination = CORNERS - 1 if destination == origin else destination
     if integer(world, 2) == 0:
         origin, destination = destination, origin
-    lane = lanes[approaches[origin]]
-    x, y = position(lane, along + 5.0 + normal(world) * along_spread, 0.0)
-    speed = 8.0 + normal(world) * speed_spread
+    lane = lanes[junction.approaches[origin]]
+    x, y = position(lane, arrival.along + 5.0 + normal(world) * arrival.along_spread, 0.0)
+    speed = 8.0 + normal(world) * arrival.speed_spread
     for index in range(world.count):
         if math.hypot(cars[index].x - x, cars[index].y - y) < 15:
             return
     if world.count < len(cars):
-        car = add(lanes, rules, world, cars, kind, (x, y, lane.heading, speed))
-        send(lanes, routes, car, (origin + 2) % CORNERS if straight_on else destination)
+        car = add(lanes, rules, world, cars, junction.traffic_kind, (x, y, lane.heading, speed))
+        send(lanes, junction.routes, car, (origin + 2) % CORNERS if arrival.straight_on else destination)
         randomise_behaviour(world, car)
         rerank(cars, world.count)
 
@@ -60,13 +81,13 @@ def _remove(world: Record, cars: Records, index: int) -> None:
 
 
 @part
-def _add_ego(road: Records, setup: Record, world: Record, cars: Records, destination: int) -> None:
-    lanes, rules, (_, approaches, routes) = road[0], road[1][0], setup
-    lane = lanes[approaches[0]]
+def _add_ego(junction: _Junction, world: Record, cars: Records, destination: int) -> None:
+    lanes, rules = junction.lanes, junction.rules[0]
+    lane = lanes[junction.approaches[0]]
     destination = 1 + integer(world, CORNERS - 1) if destination == NONE else destination
     x, y = position(lane, 60.0 + 5.0 * (1.0 + normal(world)), 0.0)
     ego = add(lanes, rules, world, cars, COMMANDED, (x, y, lane.heading, lane.speed_limit))
-    send(lanes, routes, ego, destination)
+    send(lanes, junction.routes, ego, destination)
     for index in range(world.count - 2, -1, -1):
         if math.hypot(cars[index].x - x, cars[index].y - y) < 20:
             _remove(world, cars, index)
@@ -74,36 +95,35 @@ def _add_ego(road: Records, setup: Record, world: Record, cars: Records, destina
 
 
 @kernel
-def _spawn(road: Records, setup: Record, opening: Record, worlds: Records, cars: Records, chosen: Records) -> None:
-    first_arrivals, warm_up_ticks, destination = opening
+def _spawn(junction: _Junction, opening: _Opening, worlds: Records, cars: Records, chosen: Records) -> None:
     for row in range(len(worlds)):
         if not chosen[row]:
             continue
         world, own = worlds[row], cars[row]
         clear(world)
-        for along in first_arrivals:
-            _arrive(road, setup, world, own, (0.6, along, 1.0, 1.0, False))
-        for _ in range(warm_up_ticks):
-            tick(road[0], road[1][0], world, own)
-        _arrive(road, setup, world, own, (1.0, 60.0, 0.1, 0.0, True))
-        _add_ego(road, setup, world, own, destination)
+        for along in opening.first_arrivals:
+            _arrive(junction, world, own, _Arrival(0.6, along, 1.0, 1.0, False))
+        for _ in range(opening.warm_up_ticks):
+            tick(junction.lanes, junction.rules[0], world, own)
+        _arrive(junction, world, own, _Arrival(1.0, 60.0, 0.1, 0.0, True))
+        _add_ego(junction, world, own, opening.destination)
         world.ticks, world.next_id = 0, world.count
         for index in range(world.count):
             own[index].id = index
 
 
 @kernel
-def _turn_over(road: Records, setup: Record, odds: float, worlds: Records, cars: Records, played: Records) -> None:
+def _turn_over(junction: _Junction, odds: float, worlds: Records, cars: Records, played: Records) -> None:
     for row in range(len(worlds)):
         if not played[row]:
             continue
         world, own = worlds[row], cars[row]
         for index in range(world.count - 1, -1, -1):
-            car, lane = own[index], road[0][own[index].lane]
+            car, lane = own[index], junction.lanes[own[index].lane]
             leaving = lane.goal < math.inf and coordinates(lane, car.x, car.y)[0] >= lane.length - 4 * CAR_LENGTH
             if leaving and index != world.ego:
                 _remove(world, own, index)
-        _arrive(road, setup, world, own, (odds, 0.0, 1.0, 1.0, False))
+        _arrive(junction, world, own, _Arrival(odds, 0.0, 1.0, 1.0, False))
 
 
 class Intersection(CompiledTask):
@@ -111,27 +131,29 @@ class Intersection(CompiledTask):
         super().__init__(config, road)
         approaches = np.array([road.index[f"o{corner}", f"ir{corner}", 0] for corner in range(CORNERS)])
         routes = plan_routes(road, [*(f"o{corner}" for corner in range(CORNERS)), config["destination"]])
-        self._road, self._setup = (road.lanes, road.rules), (self.traffic_kind, approaches, routes)
+        self._junction = _Junction(road.lanes, road.rules, self.traffic_kind, approaches, routes)
         first_arrivals = np.linspace(0, 80, max(config["initial_vehicle_count"], 0))[:-1]
         destination = CHOSEN_DESTINATION if config["destination"] else NONE
-        self._opening = first_arrivals, WARM_UP * int(config["simulation_frequency"]), destination
+        self._opening = _Opening(first_arrivals, WARM_UP * int(config["simulation_frequency"]), destination)
 
     @property
     def capacity(self) -> int:
         decisions = self.config["duration"] * self.config["policy_frequency"]
-        return int(min(len(self._opening[0]) + decisions, MOST_ARRIVALS)) + 4
+        return int(min(len(self._opening.first_arrivals) + decisions, MOST_ARRIVALS)) + 4
 
     def spawn(self, worlds: np.ndarray, cars: np.ndarray, chosen: np.ndarray) -> None:
-        _spawn(self._road, self._setup, self._opening, worlds, cars, chosen)
+        _spawn(self._junction, self._opening, worlds, cars, chosen)
 
     def turn_over(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:
-        _turn_over(self._road, self._setup, float(self.config["spawn_probability"]), worlds, cars, played)
+        _turn_over(self._junction, float(self.config["spawn_probability"]), worlds, cars, played)
 
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
         config, ego = self.config, self.status(worlds, cars)
         arrived = has_arrived(self.road.lanes, ego)
         pace = rescale(ego["speed"], *config["reward_speed_range"]).clip(0, 1)
-        driving = config["collision_reward"] * ego["crashed"] + config["high_speed_reward"] * pace
+        driving = (
+            config["collision_reward"] * ego["crashed"] + config["high_speed_reward"] * pace + self.on_road_pay(ego)
+        )
         reward = np.where(arrived, config["arrived_reward"], driving) * ego["on_road"]
         if config["normalize_reward"]:
             reward = rescale(reward, config["collision_reward"], config["arrived_reward"])

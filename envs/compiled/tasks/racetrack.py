@@ -1,8 +1,10 @@
 """racetrack-v0 and racetrack-v1: stay on a winding circuit and pass the slower traffic."""
 
 import math
+from typing import Any
 
 import numpy as np
+from highway_env.vehicle.behavior import IDMVehicle
 
 from hitl.envs.compiled.tasks.task import CompiledTask, ego_kind, rescale
 from hitl.envs.kernel.jit import Record, Records, kernel, part
@@ -39,9 +41,10 @@ def _spawn(lanes: Records, all_rules: Records, others: int, worlds: Records, car
         for _ in range(integer(world, others) if others > 0 else 0):
             lane = lanes[LANES * integer(world, len(lanes) // LANES) + integer(world, LANES)]
             pose = _pose(lane, uniform(world, 0.0, lane.length), 6.0 + uniform(world, 0.0, 3.0))
+            x, y, _, _ = pose
             nearest = math.inf
             for index in range(world.count):
-                nearest = min(nearest, math.hypot(own[index].x - pose[0], own[index].y - pose[1]))
+                nearest = min(nearest, math.hypot(own[index].x - x, own[index].y - y))
             if nearest >= 20:
                 add(lanes, rules, world, own, IDM, pose)
         rerank(own, world.count)
@@ -49,6 +52,10 @@ def _spawn(lanes: Records, all_rules: Records, others: int, worlds: Records, car
 
 class Racetrack(CompiledTask):
     takes_controls = True
+
+    @staticmethod
+    def traffic_class(config: dict[str, Any]) -> type:
+        return IDMVehicle  # whatever `other_vehicles_type` says
 
     @property
     def capacity(self) -> int:
@@ -64,6 +71,7 @@ class Racetrack(CompiledTask):
             config["lane_centering_reward"] / (1 + config["lane_centering_cost"] * ego["across"] ** 2)
             + config["action_reward"] * effort
             + config["collision_reward"] * ego["crashed"]
+            + self.on_road_pay(ego)
         )
         reward = rescale(reward, config["collision_reward"], 1) * ego["on_road"]
         return self.outcome(worlds, ego, reward, ego["crashed"] | (~ego["on_road"] & config["terminate_off_road"]))

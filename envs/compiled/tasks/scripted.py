@@ -48,8 +48,16 @@ def _jitter(world: Record, kind: int, spread: float) -> float:
 
 
 @kernel
-def _spawn(road: Records, starts: Records, routes: Records, worlds: Records, cars: Records, chosen: Records) -> None:
-    lanes, rules = road[0], road[1][0]
+def _spawn(
+    lanes: Records,
+    all_rules: Records,
+    starts: Records,
+    routes: Records,
+    worlds: Records,
+    cars: Records,
+    chosen: Records,
+) -> None:
+    rules = all_rules[0]
     for row in range(len(worlds)):
         if not chosen[row]:
             continue
@@ -97,7 +105,7 @@ class Scripted(CompiledTask):
         return len(self._starts)
 
     def spawn(self, worlds: np.ndarray, cars: np.ndarray, chosen: np.ndarray) -> None:
-        _spawn((self.road.lanes, self.road.rules), self._starts, self._routes, worlds, cars, chosen)
+        _spawn(self.road.lanes, self.road.rules, self._starts, self._routes, worlds, cars, chosen)
 
 
 def _is_lane_change(actions: np.ndarray) -> np.ndarray:
@@ -163,6 +171,7 @@ class Roundabout(Scripted):
             config["collision_reward"] * ego["crashed"]
             + config["high_speed_reward"] * np.searchsorted(self.road.target_speeds, ego["target_speed"]) / 2
             + config["lane_change_reward"] * _is_lane_change(actions)
+            + self.on_road_pay(ego)
         )
         if config["normalize_reward"]:
             reward = rescale(reward, config["collision_reward"], config["high_speed_reward"])
@@ -216,6 +225,7 @@ class UTurn(Scripted):
             config["collision_reward"] * ego["crashed"]
             + config["left_lane_reward"] * self.road.lanes["number"][ego["lane"]]
             + config["high_speed_reward"] * rescale(ego["speed"], *config["reward_speed_range"]).clip(0, 1)
+            + self.on_road_pay(ego)
         )
         if config["normalize_reward"]:
             best = config["high_speed_reward"] + config["left_lane_reward"]

@@ -12,17 +12,17 @@ from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.random import uniform
 from hitl.envs.kernel.state import COMMANDED, DIRECT, IDM, LINEAR, record
-from hitl.envs.road import Driver, Road
+from hitl.envs.road import Road
 from hitl.envs.scene import SIGHT
 from hitl.envs.simulator import Outcome
 
 _BEHAVIOUR = "highway_env.vehicle.behavior."
-# Each class of stock traffic that the kernel reproduces: its kind, and its constants.
+# The kind of each class of stock traffic that the kernel reproduces.
 TRAFFIC = {
-    _BEHAVIOUR + "IDMVehicle": (IDM, Driver()),
-    _BEHAVIOUR + "LinearVehicle": (LINEAR, Driver(time_gap=2.5)),
-    _BEHAVIOUR + "AggressiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
-    _BEHAVIOUR + "DefensiveVehicle": (LINEAR, Driver(time_gap=2.5, change_gain=1.0)),
+    _BEHAVIOUR + "IDMVehicle": IDM,
+    _BEHAVIOUR + "LinearVehicle": LINEAR,
+    _BEHAVIOUR + "AggressiveVehicle": LINEAR,
+    _BEHAVIOUR + "DefensiveVehicle": LINEAR,
 }
 STATUS = record(x="f8", y="f8", speed="f8", forward_speed="f8", target_speed="f8", across="f8", lane="i4",
                 target_lane="i4", crashed="?", on_road="?")  # fmt: skip
@@ -37,7 +37,11 @@ class CompiledTask(ABC):
 
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         self.config, self.road = config, road
-        self.traffic_kind = TRAFFIC[config["other_vehicles_type"]][0]
+        self.traffic_kind = TRAFFIC[config["other_vehicles_type"]]
+
+    @staticmethod
+    def traffic_class(config: dict[str, Any]) -> type:
+        return class_from_path(config["other_vehicles_type"])
 
     @property
     @abstractmethod
@@ -69,6 +73,10 @@ class CompiledTask(ABC):
         success = has_succeeded(self.road, ego, terminated)
         return Outcome(reward, terminated.copy(), truncated, ego["crashed"], success)
 
+    def on_road_pay(self, ego: np.ndarray) -> np.ndarray:
+        """highway-env has no default for `on_road_reward`, but pays it where it is set."""
+        return self.config.get("on_road_reward", 0) * ego["on_road"]
+
     def status(self, worlds: np.ndarray, cars: np.ndarray) -> np.ndarray:
         """(worlds,) STATUS of each ego."""
         status = np.empty(len(worlds), STATUS)
@@ -84,7 +92,7 @@ def rescale(value: Any, low: float, high: float) -> Any:
 def linear_gains(config: dict[str, Any]) -> np.ndarray:
     """(5,) the gains of linear traffic that is never randomised."""
     traffic = class_from_path(config["other_vehicles_type"])
-    linear = TRAFFIC[config["other_vehicles_type"]][0] == LINEAR
+    linear = TRAFFIC[config["other_vehicles_type"]] == LINEAR
     return np.array([*traffic.ACCELERATION_PARAMETERS, *traffic.STEERING_PARAMETERS]) if linear else np.zeros(5)
 
 

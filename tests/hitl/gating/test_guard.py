@@ -8,7 +8,7 @@ from highway_env.vehicle.objects import Obstacle
 from stable_baselines3 import DQN, PPO
 
 import hitl
-from hitl.agents.sb3_import import ForeignPolicy
+from hitl.agents.sb3_import import ImportedPolicy
 from hitl.envs.highway.simulator import StockSimulator
 
 CAN_STOP = {"type": "DiscreteMetaAction", "target_speeds": list(range(0, 45, 5))}
@@ -112,7 +112,7 @@ def test_an_sb3_file_drives_as_sb3_would_without_running_its_pickles(run, tmp_pa
     model = algorithm("MlpPolicy", env, seed=2)
     model.trap = Trap()
     model.save(tmp_path / "model.zip")
-    policy, simulator = ForeignPolicy(tmp_path / "model.zip", run.scenario), StockSimulator(run.scenario, 4)
+    policy, simulator = ImportedPolicy(tmp_path / "model.zip", run.scenario), StockSimulator(run.scenario, 4)
     simulator.reset(dict(enumerate(range(4))))
     expected = [model.predict(env.reset(seed=seed)[0], deterministic=True)[0] for seed in range(4)]
     assert policy.act(simulator.scene).tolist() == expected

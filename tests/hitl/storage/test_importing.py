@@ -97,6 +97,43 @@ def test_a_dataset_without_seeds_or_of_another_road_makes_no_run(episodes, store
     assert not (tmp_path / "run").exists()
 
 
+def record(env, store_name, action, episodes=8):
+    recorder = minari.DataCollector(env)
+    for seed in range(episodes):
+        recorder.reset(seed=seed)
+        while not any(recorder.step(action)[2:4]):
+            pass
+    with warnings.catch_warnings(action="ignore"):
+        recorder.create_dataset(store_name)
+    return store_name
+
+
+def test_traffic_that_differed_out_of_view_is_refused_until_it_is_stated(store, tmp_path):
+    env = gym.make("highway-fast-v0")
+    env.unwrapped.config["vehicles_count"] = 5
+    dataset = record(env, "thin-v0", action=4)
+    with pytest.raises(hitl.HitlError, match="cars out of view are unknown"):
+        hitl.import_demonstrations(tmp_path / "run", dataset)
+    hitl.import_demonstrations(tmp_path / "run", dataset, config={"scenario": {"config": {"vehicles_count": 5}}})
+    assert hitl.load(tmp_path / "run").demonstrations().scene.ego["objects"].max() == 5
+
+
+def test_a_datasets_own_kind_of_observation_is_compared(store, tmp_path):
+    env = gym.make("highway-fast-v0", config={"duration": 3, "observation": {"type": "OccupancyGrid"}})
+    dataset = record(gym.wrappers.FlattenObservation(env), "grid-v0", action=1, episodes=2)
+    config = {"scenario": {"name": "highway-fast", "config": {"duration": 3}}}
+    result = hitl.import_demonstrations(tmp_path / "run", dataset, config=config)
+    assert (result["episodes"], result["checked"]) == (2, ["rewards", "observations"])
+
+
+def test_data_recorded_outside_the_guard_is_explained(quick_run, store, tmp_path):
+    guarded = hitl.load(quick_run).guard(gym.make("highway-fast-v0", config={"lanes_count": 1}))
+    dataset = record(guarded, "out-v0", action=3, episodes=2)
+    with pytest.raises(hitl.HitlError, match=r"record inside it") as refusal:
+        hitl.import_demonstrations(tmp_path / "run", dataset)
+    assert "reward wrapper" not in str(refusal.value)
+
+
 def test_a_datasets_code_never_runs(episodes, store, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'sprung')!r}, 'w')")
@@ -131,11 +168,11 @@ def test_what_is_no_dataset_is_refused(episodes, store, tmp_path):
         hitl.import_demonstrations(tmp_path / "run", dataset)
 
 
-def test_an_intersection_exported_with_the_first_observation_is_checked_by_its_rewards(tmp_path):
+def test_an_export_with_an_earlier_agents_observations_is_checked_by_its_rewards(tmp_path):
     config = {"scenario": {"name": "intersection"}, "demonstration": {"steps": 40}}
     run = hitl.train(tmp_path / "run", config=config, until="demonstrate")
     dataset = Path(hitl.export_run(run, only="minari")["minari"][0])
-    assert hitl.import_demonstrations(tmp_path / "new", dataset)["checked"] == ["rewards", "first observations"]
+    assert hitl.import_demonstrations(tmp_path / "new", dataset)["checked"] == ["rewards", "observations"]
     edit_metadata(dataset, lambda metadata: metadata.pop("hitl_observation"))
     result = hitl.import_demonstrations(tmp_path / "old", dataset)
     assert (result["checked"], result["steps"]) == (["rewards"], 40)

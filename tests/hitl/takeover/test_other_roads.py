@@ -65,7 +65,7 @@ def test_the_agent_alone_is_as_in_evaluation_and_a_person_saves_crashes(env_id):
 def test_stock_highway_env_gives_the_same_takeovers(monkeypatch):
     setup, triggers = reckless("merge-v1"), [NEVER_ASK, Trigger(TimeToCollisionRule(True, 1), 0.3, 0.2)]
     compiled = play_handovers(setup, triggers, HandBack(), [0, 1])
-    monkeypatch.setattr("hitl.takeover.setup.why_not_compiled", lambda _: "this test")
+    monkeypatch.setattr("hitl.takeover.setup.why_not_batched", lambda _: "this test")
     stock = play_handovers(setup, triggers, HandBack(), [0, 1])
     assert compiled["crashed"].any() and compiled["fallback_seconds"].any() and compiled["success"].any()
     for name in compiled.dtype.names:

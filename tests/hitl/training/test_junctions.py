@@ -109,12 +109,15 @@ def test_learning_is_paid_for_nearing_the_exit_and_charged_for_standing():
     assert (pay("roundabout-v1", "SLOWER") < 0).all()
 
 
-def test_a_subclass_runs_on_stock_with_the_learned_model_and_says_so(tmp_path, caplog):
+def test_a_subclass_that_steers_its_traffic_runs_on_stock_with_the_learned_model_and_says_so(tmp_path, caplog):
     (tmp_path / "mine.py").write_text(
         "from highway_env.envs.merge_env import MergeEnv\n"
         "class Short(MergeEnv):\n"
         "    def _is_truncated(self):\n"
         "        return self.time >= 3\n"
+        "    def _simulate(self, action):\n"
+        "        self.road.vehicles[1].target_speed -= 1\n"
+        "        super()._simulate(action)\n"
     )
     config = {
         "scenario": {"name": f"{tmp_path}/mine.py:Short"},
