@@ -13,6 +13,7 @@ import numpy as np
 from hitl.core.progress import progress
 from hitl.envs import seeds
 from hitl.envs.backends import BATCH, make_simulator, resolve_backend
+from hitl.envs.compiled.coverage import why_not_batched
 from hitl.envs.hazards.catalogue import HELD_OUT
 from hitl.envs.scenario import Scenario
 from hitl.envs.seeds import Purpose
@@ -59,6 +60,8 @@ class Comparison:
         )
         self.setup = make_setup(run, settings)
         self.backend = "plugin" if run.part("simulator") else resolve_backend(self.setup.scenario, "compiled")
+        if self.backend == "compiled" and why_not_batched(self.setup.scenario):
+            self.backend = "stock"  # trials copy whole environments, which a subclass keeps in Python
         self._pace = "compiled" if self.backend == "compiled" else "stock"  # a plug-in may be as slow as that
         self._tuning_episodes = settings.tuning_episodes or max(settings.episodes // 5, 8)
 
