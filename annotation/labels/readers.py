@@ -33,14 +33,14 @@ _OTHER_COLUMNS = {"sample_id", "verdict", "annotator", "lead_time", "was_cancell
 Answer = Mapping[str, Any]  # one annotation with the flat exports' field names
 
 
-class Answers(NamedTuple):
+class FileAnswers(NamedTuple):
     annotations: list[Annotation]
     blank: set[tuple[str, str]]  # the sample and annotator of each row that has no verdict
 
 
 def read_answers(
     path: Path, samples: Collection[str] | None = None, categories: Collection[str] = CATEGORIES
-) -> Answers:
+) -> FileAnswers:
     """Every answer in a file, or an error that names the first row that cannot be read.
 
     A sample outside `samples` is an error. A category outside `categories` is kept, with a warning.
@@ -67,7 +67,7 @@ def read_answers(
         log.warning("%s: left out %d with no verdict, the first at %s.", path, len(unfinished), unfinished[0])
     if new := {category for annotation in annotations for category in annotation.categories} - set(categories):
         log.warning("%s adds categories: %s. Correct the file if one is a misspelling.", path, ", ".join(sorted(new)))
-    return Answers(_told_apart(annotations), blank)
+    return FileAnswers(_told_apart(annotations), blank)
 
 
 def answers_to(task: Mapping[str, Any]) -> Iterator[Answer]:

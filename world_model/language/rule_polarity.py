@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from hitl.core.errors import HitlError
 from hitl.world_model.language.rule_terms import LIMIT, NOT, Token
@@ -56,13 +55,13 @@ def as_avoided(rule: Rule, terms: Sequence[Token], words: str, prohibited: bool)
     """The situation to avoid, given the `rule` that the `terms` spell out."""
     if any(condition.negated for condition in rule) and any(_commands(terms, at) for at in range(len(terms))):
         raise _either_way(words)
-    for before, token in pairwise([None, *terms]):
+    for at, token in enumerate(terms):
         if token.term != LIMIT or token.limit is None:
             continue
         bounds = token.limit.low, token.limit.high
         condition = next(condition for condition in rule if (condition.low, condition.high) == bounds)
         if token.denied:
-            alone = before is None or len(rule) == 1
+            alone = at == 0 or len(rule) == 1
             plain = not prohibited and not token.limit.inclusive
             sure = alone and plain and _one_sided(condition) and (_risky(condition) or condition.fact == "speed")
         elif condition.negated:

@@ -82,7 +82,7 @@ def test_a_rule_in_words_is_shown_and_then_kept(cli, tmp_path):
     assert 'avoid "the left lane"' in decision["reason"]
 
 
-def test_a_rule_in_words_keeps_its_first_reading(tmp_path):
+def test_a_rule_in_words_keeps_its_first_reading_unless_that_was_backwards(tmp_path):
     config = {
         "demonstration": {"steps": 60},
         "labels": {"budget": 0, "avoid": ["tailgating"]},
@@ -96,3 +96,9 @@ def test_a_rule_in_words_keeps_its_first_reading(tmp_path):
     run = hitl.train(tmp_path, until="explore")
     assert run.folder.latest("predictor.json") != first
     assert run.predictor().avoided["tailgating"][0].fact == "speed"
+
+    last = run.folder.latest("predictor.json")
+    stored = json.loads(last.read_text())
+    stored["avoided"]["tailgating"] = [["time_gap", 1.0, float("inf"), False]]
+    last.write_text(json.dumps(stored))
+    assert str(hitl.train(tmp_path, until="fit").predictor().avoided["tailgating"][0]) == "time gap under 1 s"
