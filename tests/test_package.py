@@ -1,32 +1,55 @@
-"""The wheel holds the whole package. `make fresh` goes on to install and use it."""
+"""The wheel holds the whole package, however the clone was made. `make fresh` goes on to install and use it."""
 
 import inspect
 import runpy
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 import hitl
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ("hitl", "agents", "annotation", "envs", "world_model")
+LINKED = ("agents", "annotation", "envs", "world_model")
 
 
-def test_the_wheel_holds_every_file_and_nothing_else(tmp_path):
-    for name in FOLDERS:
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
-    sources = [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()]
+def build(kind, folder):
+    program = f"import setuptools.build_meta as backend; backend.build_{kind}('dist')"
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True, capture_output=True)
+    return max(folder.glob("dist/*.whl" if kind == "wheel" else "dist/*.tar.gz"))
+
+
+def files_in(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return sorted(name for name in archive.namelist() if ".dist-info/" not in name)
+
+
+@pytest.mark.parametrize("links", ["links", "text files, as on Windows"])
+def test_the_wheel_and_the_sdist_hold_every_file_once_and_nothing_else(tmp_path, links):
+    clone = tmp_path / "clone"
+    for name in ("hitl", *LINKED):
+        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__", ".*", *LINKED))
+    sources = [path.relative_to(clone).as_posix() for path in clone.rglob("*") if path.is_file()]
+    wanted = sorted("hitl/" + source.removeprefix("hitl/") for source in sources)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, tmp_path)
-    build = "import setuptools.build_meta as backend; backend.build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
-        shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert shipped == {"hitl/" + source.removeprefix("hitl/") for source in sources}
-    assert {"hitl/py.typed", "hitl/__init__.pyi"} <= shipped
+        shutil.copy(ROOT / name, clone)
+    for name in LINKED:
+        if links == "links":
+            (clone / "hitl" / name).symlink_to(f"../{name}")
+        else:
+            (clone / "hitl" / name).write_text(f"../{name}")
+    assert {"hitl/py.typed", "hitl/__init__.pyi"} <= set(wanted)
+    assert files_in(build("wheel", clone)) == wanted
+    with tarfile.open(build("sdist", clone)) as sdist:
+        assert not [member.name for member in sdist if member.issym() or member.islnk()]
+        assert not [name for name in sdist.getnames() if any(f"/hitl/{linked}" in name for linked in LINKED)]
+        sdist.extractall(tmp_path / "unpacked", filter="data")
+    assert files_in(build("wheel", next(tmp_path.glob("unpacked/*")))) == wanted
 
 
 def test_the_command_knows_its_version(cli):
