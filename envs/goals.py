@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from highway_env.envs import exit_env, intersection_env, merge_env, roundabout_env, two_way_env, u_turn_env
@@ -10,9 +10,6 @@ from highway_env.envs import exit_env, intersection_env, merge_env, roundabout_e
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, room_to_edge
 from hitl.envs.kernel.state import CAR_LENGTH
-
-if TYPE_CHECKING:
-    from hitl.envs.road import Road
 
 # (from, to) or (from, to, lane number), and the metres along it from which the task is done.
 Goals = Mapping[tuple[Any, ...], float]
@@ -76,11 +73,3 @@ def has_arrived(lanes: np.ndarray, egos: np.ndarray) -> np.ndarray:
     arrived = np.empty(len(egos), bool)
     _mark_arrivals(lanes, egos, arrived)
     return arrived
-
-
-def has_succeeded(road: "Road", egos: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-    """At the goal with the car whole. On a road with no goal, the task is to last, and to stay on it."""
-    done = has_arrived(road.lanes, egos) & ~egos["crashed"] if road.has_goal else ~terminated
-    if road.rules["parallel"][0] and not road.has_goal:  # highway-env lets a car drive on past the end
-        done &= egos["x"] <= (road.lanes["x"] + road.lanes["length"]).max()
-    return done if road.controls is None else done & is_on_road(road.lanes, egos)

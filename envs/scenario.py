@@ -18,8 +18,8 @@ from highway_env.envs.common import observation as stock_observations
 
 from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin, load_class
-from hitl.envs.highway.changes import changes
-from hitl.envs.highway.constants import OwnConstants
+from hitl.envs.class_changes import changes
+from hitl.envs.class_constants import OwnConstants
 from hitl.envs.road import Driver, Road, read_road, ticks_per_decision
 from hitl.envs.sensor import Noise
 

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from hitl.envs.goals import has_arrived, is_on_road
+from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 
 WAIT = -1  # the action that leaves an episode as it is
@@ -41,3 +43,11 @@ class Simulator(Protocol):
 
     def step(self, actions: np.ndarray) -> Outcome:
         """Play one decision in every row whose action is not WAIT."""
+
+
+def has_succeeded(road: Road, egos: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """At the goal with the car whole. On a road with no goal, the task is to last, and to stay on it."""
+    done = has_arrived(road.lanes, egos) & ~egos["crashed"] if road.has_goal else ~terminated
+    if road.rules["parallel"][0] and not road.has_goal:  # highway-env lets a car drive on past the end
+        done &= egos["x"] <= (road.lanes["x"] + road.lanes["length"]).max()
+    return done if road.controls is None else done & is_on_road(road.lanes, egos)

@@ -26,10 +26,11 @@ from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import ground
 from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.language.rules import broken, in_words
 from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.induction import induce
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
-from hitl.world_model.predictor.rules import Committee, broken, in_words
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
 SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(), SentenceEncoder()

@@ -33,8 +33,8 @@ def steps_a_second(envs: VectorEnv, seconds: float, clock: Callable[[], float] =
 
 
 def per_core(seconds: float) -> None:
-    from hitl.envs.compiled.vector import make_vec
     from hitl.envs.scenario import Scenario
+    from hitl.envs.vector import make_vec
 
     print("| Road | Stock steps/s | Compiled steps/s | Times stock |\n|---|--:|--:|--:|")
     for road in ROADS:
@@ -48,7 +48,7 @@ def per_core(seconds: float) -> None:
 
 
 def wall_rates(seconds: float) -> None:
-    from hitl.envs.compiled.vector import make_vec
+    from hitl.envs.vector import make_vec
 
     print(*(steps_a_second(make_vec(road, 4096), seconds, time.perf_counter) for road in ROADS[:2]))
 

@@ -20,7 +20,7 @@ from label_studio_sdk import LabelStudio
 
 from hitl.annotation.labels.records import Task
 from hitl.annotation.labels.store import LabelStore
-from hitl.annotation.studio.form import task_data
+from hitl.annotation.labels.studio_form import task_data
 from hitl.annotation.studio.labeller import StudioLabeller
 from hitl.annotation.studio.server import PRIVATE_SETTINGS, PrivateServer, install
 from hitl.envs.render import raster

@@ -13,10 +13,10 @@ from .curation.tools import benchmark_differences as benchmark_differences
 from .curation.tools import describe_differences as describe_differences
 from .curation.tools import find_novel as find_novel
 from .curation.tools import select_images as select_images
-from .envs.compiled.vector import make_vec as make_vec
 from .envs.scene import Scene as Scene
 from .envs.simulator import Outcome as Outcome
 from .envs.simulator import Simulator as Simulator
+from .envs.vector import make_vec as make_vec
 from .gating.gates import Assessment as Assessment
 from .gating.gates import Decision as Decision
 from .gating.gates import Gate as Gate

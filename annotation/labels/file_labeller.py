@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from hitl.annotation.labels.records import CATEGORIES, SHOWN, Annotation, Task
 from hitl.annotation.labels.store import FILE, LabelStore
-from hitl.annotation.studio.form import label_config, task_data
+from hitl.annotation.labels.studio_form import label_config, task_data
 from hitl.core.errors import HitlError
 from hitl.core.files import write_text
 from hitl.core.tables import write_csv

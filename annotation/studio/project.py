@@ -12,8 +12,8 @@ from typing import Any
 
 from hitl.annotation.labels.readers import answers_to, to_annotation
 from hitl.annotation.labels.records import Annotation, Task
+from hitl.annotation.labels.studio_form import label_config, task_data, with_categories
 from hitl.annotation.studio.api import Connection, TooLarge
-from hitl.annotation.studio.form import label_config, task_data, with_categories
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
 from hitl.envs.render.svg import svg

@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 from highway_env.envs.intersection_env import IntersectionEnv
 
+from hitl.envs.class_changes import changes, shadowed
+from hitl.envs.class_constants import OwnConstants
 from hitl.envs.compiled.dynamics import (
     KINDS,
     changed_class,
@@ -17,10 +19,8 @@ from hitl.envs.compiled.dynamics import (
     with_compiled_dynamics,
 )
 from hitl.envs.compiled.tasks import TASKS as STOCK_TASKS
+from hitl.envs.compiled.tasks.hazards import HazardHighway
 from hitl.envs.compiled.tasks.task import TRAFFIC, CompiledTask
-from hitl.envs.hazards.task import HazardHighway
-from hitl.envs.highway.changes import changes, shadowed
-from hitl.envs.highway.constants import OwnConstants
 from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 

@@ -19,9 +19,9 @@ from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
+from hitl.envs.class_changes import changes, shadowed
+from hitl.envs.class_constants import DRIVER_CONSTANTS, STOCK_DRIVERS
 from hitl.envs.compiled.observations import make_observer
-from hitl.envs.highway.changes import changes, shadowed
-from hitl.envs.highway.constants import DRIVER_CONSTANTS, STOCK_DRIVERS
 from hitl.envs.highway.shortcuts import answer_next_observation, has_stock_observation, sped_up
 from hitl.envs.kernel.drivers import slip_of
 from hitl.envs.kernel.jit import Record, Records, kernel, part

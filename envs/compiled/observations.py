@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 from highway_env.envs.common.observation import ExitObservation, KinematicObservation, TimeToCollisionObservation
 
+from hitl.envs.class_changes import changes, shadowed
 from hitl.envs.compiled.kinematics_observation import ExitKinematics, Kinematics
 from hitl.envs.compiled.ttc_observation import TimeToCollision
-from hitl.envs.highway.changes import changes, shadowed
 from hitl.envs.road import Road
 
 _COMPILED: dict[type, Any] = {

@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 from hitl.core.errors import HitlError
+from hitl.envs.class_constants import driver_of
 from hitl.envs.compiled.coverage import task_class, why_not_batched, why_not_compiled
 from hitl.envs.compiled.observations import make_observer
 from hitl.envs.compiled.tasks.task import CompiledTask
-from hitl.envs.highway.constants import driver_of
 from hitl.envs.highway.shortcuts import shuffles
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.random import seed_world

@@ -13,7 +13,7 @@ from highway_env.envs.common.observation import observation_factory
 from highway_env.road.lane import StraightLane
 from highway_env.vehicle.objects import Landmark
 
-from hitl.envs.highway.changes import changes, shadowed
+from hitl.envs.class_changes import changes, shadowed
 
 
 def shuffles(env: Any) -> bool:

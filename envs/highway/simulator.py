@@ -7,14 +7,13 @@ import gymnasium as gym
 import numpy as np
 
 from hitl.core.errors import HitlError
-from hitl.envs.goals import has_succeeded
 from hitl.envs.highway.shortcuts import skip_observations, speed_up_lanes
 from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
 from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise, Sensor
-from hitl.envs.simulator import WAIT, Outcome
+from hitl.envs.simulator import WAIT, Outcome, has_succeeded
 
 
 class StockReader:

@@ -33,12 +33,12 @@ from hitl.storage.scenarios import make_scenario
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
+from hitl.world_model.language.rules import Rule
 from hitl.world_model.physics.imagination import Imagination
 from hitl.world_model.physics.model import PhysicsModel
 from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
-from hitl.world_model.predictor.rules import Rule
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.storage.run import StoredRun
 from hitl.takeover.gates import ALWAYS_DRIVE, NEVER_ASK, Trigger
-from hitl.takeover.rules.catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, chosen_policies, own_rules
+from hitl.takeover.rule_catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, chosen_policies, own_rules
 from hitl.takeover.rules.moment import Moment, scores
 from hitl.takeover.scenario import settings_for, stages_hazards, with_hazards
 from hitl.takeover.settings import MAX_EPISODES, TakeoverSettings

@@ -17,7 +17,7 @@ from hitl.takeover.compare import Comparison
 from hitl.takeover.replays import replays
 from hitl.takeover.results import best_within, flat, groups, point_rows, results
 from hitl.takeover.results_folder import RESULTS, ResultsFolder
-from hitl.takeover.rules.catalogue import OURS
+from hitl.takeover.rule_catalogue import OURS
 from hitl.takeover.settings import TakeoverSettings
 from hitl.takeover.trial import FORESEEN, NEAR_MISS
 

@@ -9,7 +9,7 @@ import numpy as np
 from hitl.envs.hazards.catalogue import KINDS
 from hitl.takeover.compare import Comparison, OperatingPoint
 from hitl.takeover.figures import figures, paired
-from hitl.takeover.rules.catalogue import GATE_ALONE, OURS
+from hitl.takeover.rule_catalogue import GATE_ALONE, OURS
 from hitl.takeover.scenario import stages_hazards
 from hitl.takeover.simulation.compiled import CompiledSnapshot
 from hitl.takeover.trial import ROWS_AT_ONCE

@@ -5,9 +5,9 @@ import numpy as np
 from hitl.core.errors import HitlError
 from hitl.envs.compiled.coverage import why_not_batched
 from hitl.envs.compiled.simulator import make_task
+from hitl.envs.compiled.tasks.hazards import HazardHighway
 from hitl.envs.compiled.tasks.highway import FastHighway, Highway
 from hitl.envs.hazards.catalogue import env_id
-from hitl.envs.hazards.task import HazardHighway
 from hitl.envs.scenario import Scenario
 from hitl.storage.run import StoredRun
 from hitl.takeover.settings import TakeoverSettings

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hitl.takeover.gates import NEVER_ASK, Trigger
-from hitl.takeover.rules.catalogue import Variants
+from hitl.takeover.rule_catalogue import Variants
 from hitl.takeover.rules.moment import Moment, TakeoverRule, scores
 
 AIMS = (0.3, 0.6, 0.8, 0.95, 1.1, 2.0)  # the shares of a sweep, in budgets; close together where policies are compared

@@ -19,7 +19,7 @@ from hitl.storage.scenarios import make_scenario
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.predictor.rules import Rule, broken, in_words
+from hitl.world_model.language.rules import Rule, broken, in_words
 
 SCENES = 300
 DECISIONS = 600  # driven afresh where no run is named

@@ -10,7 +10,7 @@ from hitl.core.errors import HitlError
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rule_terms import PLAIN_WORDS
-from hitl.world_model.predictor.rules import Condition, in_words
+from hitl.world_model.language.rules import Condition, in_words
 
 ENCODER = SentenceEncoder()
 

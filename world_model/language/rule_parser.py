@@ -23,7 +23,7 @@ from hitl.world_model.language.rule_polarity import (
     without_prohibition,
 )
 from hitl.world_model.language.rule_terms import FILLER, JOINT, LIMIT, NOT, PLAIN_WORDS, WORDING, Token, tokens
-from hitl.world_model.predictor.rules import Condition, Rule, in_words
+from hitl.world_model.language.rules import Condition, Rule, in_words
 
 SAME_WORD = 0.8  # the least cosine at which an unknown word is taken for a known one
 MAX_TERMS = 16

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from hitl.core.errors import HitlError
 from hitl.world_model.language.rule_terms import LIMIT, NOT, Token
-from hitl.world_model.predictor.rules import Condition, Rule, in_words
+from hitl.world_model.language.rules import Condition, Rule, in_words
 
 _PROHIBITION = re.compile(
     r"(?:avoid|never|do not|don.t|(?:stay|keep) (?:out of|off|away from)|no(?! \w+ than)|stop(?= \w+ing\b)) "

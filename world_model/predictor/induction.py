@@ -9,8 +9,9 @@ import numpy as np
 from hitl.envs.kernel.state import NONE
 from hitl.world_model.language.descriptions import NAMES, SUBJECTS, as_matrix
 from hitl.world_model.language.grounding import Grounding
+from hitl.world_model.language.rules import Condition, Rule, broken
+from hitl.world_model.predictor.committee import MAX_MEMBERS, Committee
 from hitl.world_model.predictor.rule_search import CANDIDATE, Problem, run_chain
-from hitl.world_model.predictor.rules import MAX_MEMBERS, Committee, Condition, Rule, broken
 
 MISSED = 0.05  # the assumed chance that a broken rule is labelled good
 SPURIOUS = 0.03  # and that a scene which breaks none is labelled bad

@@ -16,12 +16,13 @@ from hitl.world_model.futures import Futures
 from hitl.world_model.language.descriptions import NAMES, describe, said_clauses
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import ground
+from hitl.world_model.language.rules import Condition, Rule, broken, in_words
+from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.frames import Camera, FrameProbe, fit_frame_probe
 from hitl.world_model.predictor.induction import induce
 from hitl.world_model.predictor.probe import Probe, best_share, blend, fit_probe
 from hitl.world_model.predictor.quality import assess
 from hitl.world_model.predictor.rule_lookahead import WORST, foresee
-from hitl.world_model.predictor.rules import Committee, Condition, Rule, broken, in_words
 from hitl.world_model.risk import OFF_ROAD, TOLERATED, Risk, combine, leaves_road
 
 FOLDS = 5

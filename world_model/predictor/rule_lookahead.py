@@ -16,7 +16,7 @@ from hitl.world_model.language.descriptions import NAMES, as_matrix
 from hitl.world_model.physics.driver_state import evidence_of
 from hitl.world_model.planning.lookahead import Lookahead, begin
 from hitl.world_model.planning.search import copy_world, play, workspace
-from hitl.world_model.predictor.rules import Committee, objectors
+from hitl.world_model.predictor.committee import Committee, objectors
 
 STEPS = 6  # after the action, of about a second each
 DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even at the last step

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from highway_env.utils import class_from_path
 
-from hitl.envs.goals import has_succeeded
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, covers
 from hitl.envs.kernel.random import uniform
 from hitl.envs.kernel.state import COMMANDED, DIRECT, IDM, LINEAR, record
 from hitl.envs.road import Road
 from hitl.envs.scene import SIGHT
-from hitl.envs.simulator import Outcome
+from hitl.envs.simulator import Outcome, has_succeeded
 
 _BEHAVIOUR = "highway_env.vehicle.behavior."
 # The kind of each class of stock traffic that the kernel reproduces.

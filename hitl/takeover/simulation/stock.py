@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hitl.envs.goals import has_succeeded
 from hitl.envs.highway.simulator import read_state
 from hitl.envs.kernel.state import NONE, WORLD
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise
-from hitl.envs.simulator import Outcome
+from hitl.envs.simulator import Outcome, has_succeeded
 from hitl.takeover.simulation.events import no_events, note_all_events
 from hitl.takeover.simulation.snapshot import Interruption, Snapshot
 

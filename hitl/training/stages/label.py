@@ -16,8 +16,8 @@ from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
 from hitl.training.training_labels import training_labels
 from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.language.rules import in_words
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
-from hitl.world_model.predictor.rules import in_words
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import pytest
 import hitl
 from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.takeover.gates import NEVER_ASK, Trigger
-from hitl.takeover.rules.catalogue import SWEPT
+from hitl.takeover.rule_catalogue import SWEPT
 from hitl.takeover.rules.distances import TimeToCollisionRule
 from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.setup import make_setup

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 from highway_env.vehicle.behavior import AggressiveVehicle, DefensiveVehicle, IDMVehicle, LinearVehicle
 
-from hitl.envs.highway.changes import shipped
+from hitl.envs.class_changes import shipped
 from hitl.envs.road import Driver
 
 Constants = dict[tuple[type, str], float]
