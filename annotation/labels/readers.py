@@ -24,10 +24,11 @@ REPEAT = " #"  # joins an annotator's name to the number of their further answer
 
 _ALIASES = {"sample": "sample_id", "sampleid": "sample_id"}
 # A heading with one of these words holds that field, as "Category (if bad)" and "Your comments" do.
-_HEADING_WORDS = dict.fromkeys(["category", "categories"], "category") | dict.fromkeys(
-    ["explanation", "explanations", "explain", "why", "reason", "reasons", "comment", "comments", "note", "notes"],
-    "explanation",
-)
+_HEADING_WORDS = {"category": "category", "categories": "category", "why": "explanation", "explain": "explanation"} | {
+    word + plural: "explanation"
+    for word in ("explanation", "reason", "comment", "note", "remark")
+    for plural in ("", "s")
+}
 _OTHER_COLUMNS = {"sample_id", "verdict", "annotator", "lead_time", "was_cancelled", *SHOWN}
 
 Answer = Mapping[str, Any]  # one annotation with the flat exports' field names

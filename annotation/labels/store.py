@@ -30,7 +30,6 @@ CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT 
 CREATE TABLE IF NOT EXISTS history (
     id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
 );
-CREATE TABLE IF NOT EXISTS files (fingerprint TEXT PRIMARY KEY, source TEXT NOT NULL);
 """
 _HISTORY = "SELECT id, at, change, source, annotation FROM history ORDER BY id"
 _FIXES = {
@@ -110,10 +109,14 @@ class LabelStore:
 
     def file_sources(self) -> dict[str, str]:
         """The source that each file was imported under, by a fingerprint of where the file lies."""
+        if not self._read("SELECT name FROM sqlite_master WHERE name = 'files'"):
+            return {}
         return dict(self._read("SELECT fingerprint, source FROM files"))
 
     def remember_file(self, fingerprint: str, source: str) -> None:
         with self._transaction() as database:
+            # Made on first use, so that reading an older or read-only store never writes to it.
+            database.execute("CREATE TABLE IF NOT EXISTS files (fingerprint TEXT PRIMARY KEY, source TEXT NOT NULL)")
             database.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", (fingerprint, source))
 
     def annotations(self, source: str | None = None) -> list[Annotation]:
