@@ -12,7 +12,8 @@ def rate_interval(count: int, trials: int) -> list[float]:
     """Wilson's interval of `count / trials`."""
     from scipy.stats import binomtest
 
-    return [float(end) for end in binomtest(count, trials).proportion_ci(method="wilson")]
+    # The interval does not depend on `p`, and at the observed rate scipy need not search for a p-value.
+    return [float(end) for end in binomtest(count, trials, p=count / trials).proportion_ci(method="wilson")]
 
 
 def mean_interval(values: np.ndarray) -> list[float]:
@@ -58,6 +59,6 @@ def paired_rates(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
 
 
 def _normal_interval(centre: float, error: float) -> list[float]:
-    from scipy.stats import norm
+    from scipy.special import ndtri
 
-    return (centre + error * norm.ppf(TAILS)).tolist()
+    return (centre + error * ndtri(TAILS)).tolist()

@@ -63,7 +63,8 @@ def _play(
         log = np.zeros(len(episodes), EPISODE)
         log["least_gap"] = np.inf
         drive = Drive(simulator, replace(setup.shield, gate=make_gate(simulator)), iter(episodes), record=False)
-        drive.listeners += [partial(each, simulator) for each in (partial(_account, log, setup.agent), *listeners)]
+        drive.listeners.append(partial(_account, log, setup.agent, simulator))
+        drive.listeners += [partial(listener, simulator) for listener in listeners]
         drive.follow(_OncePerWorld(setup.agent, simulator))
         logs.append(log.reshape(policies, -1))
     return np.hstack(logs)

@@ -31,7 +31,7 @@ class ForkingSimulator:
     def reset(self, seeds: Mapping[int, int]) -> None:
         places = {seed: place for place, seed in enumerate(dict.fromkeys(seeds.values()))}
         self.now = self._start(list(places))
-        self.world = np.array([places[seeds[row]] for row in self.running])
+        self.world = np.array([places[seeds[row]] for row in range(len(self.world))])
         self._observe()
 
     def interrupt(self, ticks: np.ndarray, choose: LateActions) -> None:
