@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 MEAN_SECONDS = {"instant": 0.0, "alert": 0.83, "distracted": 2.7}
 SPREAD = 0.45  # of the logarithm; the lognormal shape is an assumption
 MIN_SECONDS, MAX_SECONDS = 0.1, 60.0  # whoever is quicker began to move before the request
+ROUNDED = 0.006  # s by which a time may change when it is written with two decimals
 CLOCK_ROWS = 8  # so many times in rising order are no chance
 
 _MILLISECONDS = "ms|msecs?|millis|millisecs?|milliseconds?"
@@ -50,9 +51,12 @@ def reaction_times(name: str, run: Path) -> np.ndarray:
 
 def _read_times(table: Table, from_cockpit: bool) -> np.ndarray:
     column, times = _reaction_column(table), []
-    for row, seconds in zip(table.rows, _seconds(table, column), strict=True):
-        if np.isnan(seconds):
-            continue
+    values = _seconds(table, column)
+    filled = np.flatnonzero(~np.isnan(values))
+    if not from_cockpit and _ends_in_mean_and_sd(values[filled]):
+        log.info("%s: left out the last two values, which are the mean and SD of the others.", table.path)
+        filled = filled[:-2]
+    for row, seconds in ((table.rows[index], values[index]) for index in filled):
         if from_cockpit and 0 <= seconds < MIN_SECONDS:
             log.info("%s, row %d: left out %g s, as that key was already on its way.", table.path, row.number, seconds)
         elif MIN_SECONDS <= seconds <= MAX_SECONDS:
@@ -62,6 +66,14 @@ def _read_times(table: Table, from_cockpit: bool) -> np.ndarray:
     if not times:
         raise HitlError(f"{table.path} holds no reaction times. Give one a row, in a column named reaction_seconds.")
     return np.sort(times)
+
+
+def _ends_in_mean_and_sd(values: np.ndarray) -> bool:
+    """Such rows may have no label, or one in any language."""
+    return len(values) >= 5 and any(
+        np.allclose(values[-2:], [values[:-2].mean(), values[:-2].std(ddof=ddof)], rtol=0, atol=ROUNDED)
+        for ddof in (0, 1)
+    )
 
 
 def _why_no_reaction(seconds: float, in_milliseconds: bool) -> str:
@@ -85,7 +97,7 @@ def _reaction_column(table: Table) -> str:
         raise HitlError(f"{table.path} needs a column named seconds or milliseconds. It has: {columns}. {advice}")
     column, times = found[0], _seconds(table, found[0])
     for other in named or [name for name in numeric if _TIMELIKE.fullmatch(name)]:
-        if not np.allclose(_seconds(table, other), times, atol=0.006, equal_nan=True):
+        if not np.allclose(_seconds(table, other), times, atol=ROUNDED, equal_nan=True):
             raise HitlError(f"{table.path}: either '{column}' or '{other}' could be the reaction times. {advice}")
     if not named and len(numeric) > 1 and len(times) >= CLOCK_ROWS and (np.diff(times) > 0).all():
         raise HitlError(f"{table.path}: '{column}' rises in every row, as a clock does. {advice}")

@@ -64,6 +64,11 @@ def test_doubtful_times_are_refused(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("labels", [("", ""), ("Mittelwert", "Streuung")])
+def test_a_closing_mean_and_sd_are_known_by_their_values(read, labels):
+    assert read("id,ms\n1,830\n2,1250\n3,910\n{},997\n{},223\n".format(*labels)) == [0.83, 0.91, 1.25]
+
+
 def test_a_key_that_was_on_its_way_does_not_spoil_the_cockpits_times(tmp_path):
     (tmp_path / "reaction_times.csv").write_text("seconds,participant\n0.001,P1\n0.9,P1\n")
     assert reaction_times("measured", tmp_path).tolist() == [0.9]
