@@ -24,7 +24,7 @@ def changes(kind: type, base: type | None = None) -> dict[str, type]:
         name: owner
         for owner in reversed(kind.__mro__)
         if owner not in _LIBRARY_BASES
-        for name in (_assigned(owner) if owner in inherited else _attributes(owner))
+        for name in (assigned(owner) if owner in inherited else _attributes(owner))
     }
 
 
@@ -65,7 +65,8 @@ def _attributes(owner: type) -> dict[str, Any]:
     }
 
 
-def _assigned(owner: type) -> list[str]:
+def assigned(owner: type) -> list[str]:
+    """What has been assigned on one of highway-env's classes itself."""
     if not _is_stock(owner):
         return []
     original = vars(shipped(owner))
@@ -79,4 +80,6 @@ def _same(now: Any, original: Any) -> bool:
         return type(now) is type(original) and _same(now.__func__, original.__func__)
     if isinstance(original, FunctionType):
         return getattr(now, "__code__", None) == original.__code__
+    if isinstance(original, float) and isinstance(now, float):
+        return now == original
     return now is original or np.array_equal(now, original)

@@ -14,10 +14,16 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
+from highway_env.envs.highway_env import HighwayEnvFast
 
 ROADS = ("highway-fast-v0", "highway-v0", "merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1",
          "exit-v1")  # fmt: skip
 VEHICLES = (50, 100, 200, 500)
+
+
+class OwnReward(HighwayEnvFast):
+    def _reward(self, action: int) -> float:
+        return super()._reward(action) - 0.1 * abs(self.vehicle.action["acceleration"])
 
 
 def steps_a_second(envs: VectorEnv, seconds: float, clock: Callable[[], float] = time.process_time) -> float:
@@ -41,6 +47,9 @@ def per_core(seconds: float) -> None:
         stock = steps_a_second(SyncVectorEnv([Scenario(road).make_stock]), seconds)
         compiled = steps_a_second(make_vec(road, 1024), seconds)
         print(f"| {road} | {stock:.1f} | {compiled:,.0f} | {compiled / stock:,.0f} |", flush=True)
+    stock = steps_a_second(SyncVectorEnv([OwnReward]), seconds)
+    compiled = steps_a_second(make_vec(f"{__file__}:OwnReward", 8), seconds)
+    print(f"| highway-fast with its own reward | {stock:.1f} | {compiled:,.0f} | {compiled / stock:,.0f} |")
     print("\n| Vehicles on highway-v0 | Compiled steps/s | Microseconds a vehicle and step |\n|--:|--:|--:|")
     for count in VEHICLES:
         rate = steps_a_second(make_vec("highway-v0", 256, {"vehicles_count": count}), seconds)

@@ -11,7 +11,6 @@ from highway_env.envs.intersection_env import IntersectionEnv
 from hitl.envs.class_changes import changes, shadowed
 from hitl.envs.class_constants import OwnConstants
 from hitl.envs.compiled.dynamics import (
-    KINDS,
     changed_class,
     read_things,
     strange_map,
@@ -40,7 +39,7 @@ def why_not_compiled(scenario: Scenario) -> str | None:
     env = scenario.template
     if _compiled_base(env) is None:
         return f"the environment {_name(scenario)}"
-    if reason := _uncompiled_setting(scenario) or changed_class(*KINDS):
+    if reason := _uncompiled_setting(scenario) or changed_class():
         return reason
     own = _own_parts(env)
     if not own:

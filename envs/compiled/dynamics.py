@@ -19,10 +19,15 @@ from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
-from hitl.envs.class_changes import changes, shadowed
+from hitl.envs.class_changes import assigned, shadowed
 from hitl.envs.class_constants import DRIVER_CONSTANTS, STOCK_DRIVERS
-from hitl.envs.compiled.observations import make_observer
-from hitl.envs.highway.shortcuts import answer_next_observation, has_stock_observation, sped_up
+from hitl.envs.compiled.observations import Observer, make_observer
+from hitl.envs.highway.shortcuts import (
+    answer_next_observation,
+    before_first_observation,
+    has_stock_observation,
+    sped_up,
+)
 from hitl.envs.kernel.drivers import slip_of
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.neighbours import rerank
@@ -35,6 +40,7 @@ from hitl.envs.scenario import Scenario
 KINDS = {kind: LINEAR if issubclass(kind, LinearVehicle) else IDM for kind in STOCK_DRIVERS}
 KINDS |= {MDPVehicle: COMMANDED, Vehicle: DIRECT, Obstacle: OBSTACLE}
 _MAP_CLASSES = (StockRoad, RegulatedRoad, RoadNetwork, StraightLane, SineLane, CircularLane)
+_CLASSES = dict.fromkeys(owner for kind in (*KINDS, *_MAP_CLASSES) for owner in kind.__mro__)
 _OWN_CONSTANTS = {*DRIVER_CONSTANTS, "DELTA", "ACCELERATION_PARAMETERS", "STEERING_PARAMETERS", "color", "description"}
 _CLASS_ATTRIBUTES = {kind: set(dir(kind)) - _OWN_CONSTANTS for kind in KINDS}
 
@@ -45,10 +51,10 @@ HABITS = record(timer="f8", changes_lanes="?", yielding="?", exponent="f8", comf
                 comfort_braking="f8", jam_distance="f8", time_gap="f8", change_gain="f8", gains="5f8")  # fmt: skip
 
 
-def changed_class(*kinds: type) -> str | None:
-    """The first change to these classes, or to those of the map, that the kernel cannot follow."""
-    for kind in (*kinds, *_MAP_CLASSES):
-        for name, owner in changes(kind).items():
+def changed_class() -> str | None:
+    """The first change to highway-env's classes of vehicles and maps that the kernel cannot follow."""
+    for owner in _CLASSES:
+        for name in assigned(owner):
             if name not in DRIVER_CONSTANTS:
                 return f"the change to {owner.__name__}.{name}"
     return None
@@ -63,7 +69,7 @@ def strange_map(env: Any) -> str | None:
         return f"{type(env).__name__}'s own _simulate"
     if env.road.record_history or env.config["manual_control"] or len(env.controlled_vehicles) != 1:
         return "show_trajectories, manual control or several controlled vehicles"
-    return changed_class(*KINDS)
+    return changed_class()
 
 
 def strange_thing(env: Any) -> str | None:
@@ -87,13 +93,18 @@ def with_compiled_dynamics(scenario: Scenario, observing: bool = True) -> gym.En
     """The scenario's environment, moved by the kernel. If `observing`, its observation is compiled where it can be."""
     env = scenario.make_stock()
     stock: Any = env.unwrapped
-    stock._simulate = partial(_Dynamics(observing).simulate, stock)
+    dynamics = _Dynamics(observing)
+    stock._simulate = partial(dynamics.simulate, stock)
+    if observing and "define_spaces" not in shadowed(stock):
+        before_first_observation(stock, dynamics.observe_start)
     return env
 
 
 class _Dynamics:
     def __init__(self, observing: bool) -> None:
         self._observing = observing
+        self._road: Road | None = None  # None where the kernel cannot play this episode
+        self._observer: Observer | None = None
         self._episode = None  # highway-env's road, which each reset replaces
 
     def simulate(self, env: Any, action: Any = None) -> None:
@@ -103,9 +114,18 @@ class _Dynamics:
             type(env)._simulate(env, action)
             return
         env.action_type.act(action)
-        worlds, cars = _move(env, self._road)
+        self._observe(env, *_move(env, self._road))
+
+    def observe_start(self, env: Any) -> None:
+        self._begin(env)
+        self._episode = None  # an own `reset` may yet change the map
+        if self._road is not None and self._observer is not None and not strange_thing(env):
+            self._observe(env, *_simulated(env, self._road, ticks=0))
+
+    def _observe(self, env: Any, worlds: np.ndarray, cars: np.ndarray) -> None:
         if self._observer is not None:
-            answer_next_observation(env, self._observer(worlds, cars, np.array([env.PERCEPTION_DISTANCE], float))[0])
+            sights = np.array([env.PERCEPTION_DISTANCE], float)
+            answer_next_observation(env, self._observer(worlds, cars, sights)[0])
 
     def _begin(self, env: Any) -> None:
         self._episode, self._observer = env.road, None
@@ -175,6 +195,7 @@ def _play(
     habits: Records,
     ego: int,
     road_ticks: int,
+    ticks: int,
     worlds: Records,
     cars: Records,
 ) -> None:
@@ -186,17 +207,24 @@ def _play(
         _restore(body, plans[index], habits[index], car)
     world.ego, world.since_right_of_way = ego, road_ticks % check_interval(rules)
     rerank(cars, world.count)
-    for _ in range(rules.ticks):
+    for _ in range(ticks):
         tick(lanes, rules, world, cars)
 
 
-def _move(env: Any, road: Road) -> tuple[np.ndarray, np.ndarray]:
-    """Play the ticks of one decision, and return the WORLD and VEHICLEs after them as a batch of one."""
-    things, ticks = env.road.vehicles + env.road.objects, int(road.rules["ticks"][0])
+def _simulated(env: Any, road: Road, ticks: int) -> tuple[np.ndarray, np.ndarray]:
+    """The WORLD and VEHICLEs of `env` after some ticks, as a batch of one."""
+    things = env.road.vehicles + env.road.objects
     worlds, cars = np.zeros(1, WORLD), np.zeros((1, len(things)), VEHICLE)
     ego, road_ticks = things.index(env.vehicle), getattr(env.road, "steps", 0)
-    _play(road.lanes, road.rules, *read_things(things, road), ego, road_ticks, worlds, cars[0])
-    _write_things(things, cars[0], road, env.road)
+    _play(road.lanes, road.rules, *read_things(things, road), ego, road_ticks, ticks, worlds, cars[0])
+    return worlds, cars
+
+
+def _move(env: Any, road: Road) -> tuple[np.ndarray, np.ndarray]:
+    """Play the ticks of one decision in `env`, and return the kernel's records of it."""
+    ticks = int(road.rules["ticks"][0])
+    worlds, cars = _simulated(env, road, ticks)
+    _write_things(env.road.vehicles + env.road.objects, cars[0], road, env.road)
     env.steps += ticks
     if isinstance(env.road, RegulatedRoad):
         env.road.steps += ticks

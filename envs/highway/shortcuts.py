@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from highway_env.envs.common.observation import observation_factory
+from highway_env.envs.common.observation import KinematicObservation, observation_factory
 from highway_env.road.lane import StraightLane
 from highway_env.vehicle.objects import Landmark
 
@@ -29,7 +29,7 @@ def has_stock_observation(env: Any) -> bool:
 
 
 def answer_next_observation(env: Any, observation: Any) -> None:
-    """Let the observation that `step` takes after `_simulate` be this one. Any later one is computed as usual."""
+    """Let the observation that `step` or `reset` is about to take be this one. Any later one is computed as usual."""
     env.observation_type.observe = partial(_answer_once, env.observation_type, observation)
 
 
@@ -38,11 +38,31 @@ def _answer_once(observer: Any, observation: Any) -> Any:
     return observation
 
 
+def before_first_observation(env: Any, call: Callable[[Any], None]) -> None:
+    """Have `call(env)` run in each reset, just before it observes. That is after `_reset` and then `define_spaces`."""
+    env._reset = partial(_reset_then_call, env, env._reset, call)
+
+
+def _reset_then_call(env: Any, reset: Callable[[], None], call: Callable[[Any], None]) -> None:
+    reset()
+    env.define_spaces = partial(_define_spaces_then_call, env, call)
+
+
+def _define_spaces_then_call(env: Any, call: Callable[[Any], None]) -> None:
+    del env.define_spaces
+    env.define_spaces()
+    if isinstance(env.observation_type, KinematicObservation) and has_stock_observation(env):
+        env.observation_type.normalize_obs({})  # the first observation would fix the default ranges
+    call(env)
+
+
 def skip_observations(env: Any) -> None:
-    """Let `step` return None for its observation, unless code of the researcher's own would be handed it."""
+    """Let `reset` and `step` give None for the observation, unless the researcher's own code would be handed it."""
     own = changes(type(env)).keys() | shadowed(env)
-    if not own & {"step", "_info"} and has_stock_observation(env):
-        env._simulate = partial(_simulate_unobserved, env, env._simulate)
+    if own & {"reset", "step", "_info"} or "define_spaces" in shadowed(env) or not has_stock_observation(env):
+        return
+    env._simulate = partial(_simulate_unobserved, env, env._simulate)
+    before_first_observation(env, partial(answer_next_observation, observation=None))
 
 
 def _simulate_unobserved(env: Any, simulate: Callable[[Any], None], action: Any = None) -> None:
