@@ -53,9 +53,11 @@ class Scenario:
         """An unwrapped stock environment, to read the road and the resolved settings from."""
         _check(self.env_id, self.config)
         try:
-            env = self.make_stock().unwrapped
+            env = self.make_stock()
             _check_rewards(self.env_id, self.config, env)
-            return env
+            return env.unwrapped
+        except gym.error.DependencyNotInstalled as error:
+            raise HitlError(f"{self.env_id} cannot start. {error}") from error
         except (ValueError, TypeError, LookupError, AttributeError, ImportError, ArithmeticError) as error:
             settings = json.dumps(dict(self.config), default=str)
             raise HitlError(f"{self.env_id} cannot start with the settings {settings}: {error!r}") from error
@@ -91,7 +93,8 @@ class Scenario:
 
     def make_stock(self) -> gym.Env:
         config = copy.deepcopy({**(gym.spec(self.env_id).kwargs.get("config") or {}), **self.config})
-        make = partial(gym.make, self.env_id, config=config, disable_env_checker=True)
+        settings = {"config": config} if config else {}  # some classes take none
+        make = partial(gym.make, self.env_id, disable_env_checker=True, **settings)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return OwnConstants(make, self.driver)
 
@@ -127,14 +130,19 @@ def _check(env_id: str, config: Mapping[str, Any]) -> None:
             _check_options(name, config[name], defaults[name], module)
 
 
-def _check_rewards(env_id: str, config: Mapping[str, Any], env: Any) -> None:
+def _check_rewards(env_id: str, config: Mapping[str, Any], wrapped: gym.Env) -> None:
     """highway-env pays each term of `_rewards` by the setting of its name, even one that has no default."""
+    env: Any = wrapped.unwrapped
+    own = changes(type(env))
+    if "default_config" not in own and not any(name.endswith("_reward") for name in config):
+        return
+    wrapped.reset(seed=0)  # some roads are not ready to pay before it
     action, defaults = env.action_space.sample(), env.default_config()
     for name in config.keys() - defaults.keys():
         terms = env._info(None, action).get("rewards", {})
         if name not in terms:
             raise unknown(f"{env_id} setting", name, {*defaults, *terms})
-    if "_reward" in changes(type(env)):
+    if "_reward" in own:
         return
     try:
         with np.errstate(divide="raise", invalid="raise"):

@@ -142,6 +142,15 @@ def test_only_make_vec_plays_episodes_that_outlast_the_road(duration, message):
         make_simulator(Scenario("highway-fast-v0", {"duration": duration}), 1)
 
 
+@pytest.mark.parametrize(
+    ("env_id", "config"), [("parking-v0", {"collision_reward": -1}), ("parking-parked-v0", {}), ("lane-keeping-v0", {})]
+)
+def test_roads_with_no_traffic_rules_still_run_on_stock(env_id, config):
+    envs = hitl.make_vec(env_id, config=config)
+    envs.reset(seed=0)
+    assert np.isfinite(envs.step(envs.action_space.sample())[1]).all()
+
+
 def test_actions_out_of_range_are_refused():
     envs = hitl.make_vec("highway-fast-v0", num_envs=2)
     envs.reset(seed=0)
