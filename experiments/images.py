@@ -40,6 +40,11 @@ ALTERATIONS: dict[str, tuple[Callable[[Image.Image], Image.Image], list[str]]] =
     "grey": (lambda image: image.convert("L"), ["black and white"]),
     "foggy": (lambda image: Image.blend(image, Image.new("RGB", image.size, "silver"), 0.7), ["fog", "hazy"]),
 }
+ABSENT = [
+    *("an elephant", "a rock", "a river", "a kangaroo", "a sailing boat", "a cactus", "a windmill", "a crocodile"),
+    *("a birthday cake", "a campfire", "a rocket", "a flamingo", "a bathtub", "an iceberg", "a tractor", "a cow"),
+    *("a pumpkin", "a ferris wheel", "a palm tree", "a fire engine"),
+]
 
 app = App(result_action="return_value")
 
@@ -215,6 +220,31 @@ def significance(data: Path = DATA, splits: int = 50) -> None:
             alarms += differ([paths[i] for i in order[::2]], [paths[i] for i in order[1::2]])
     print(f"random halves: {alarms} of {splits * len(sets)}")
     print(f"true pairs: {sum(differ(p.target, p.reference) for p in pack.pairs())} of {len(pack.pairs())}")
+
+
+@app.command
+def presence(data: Path = DATA) -> None:
+    """How often things that are in no image, and the true difference, are called significant on small sets."""
+    pack, fooled = Pack(data), 0
+    scenes = pack.pairs()[2]
+    sets = {
+        "a street with a cyclist": gather(scenes.target)[::2][:24],
+        "a street in daylight": gather(scenes.reference)[::2][:22],
+        "a street at dusk": pack.having(kind="scene", light="dusk")[:24],
+        "a green traffic light": pack.having(colour="green")[:20],
+        "a red traffic light": pack.having(colour="red")[:20],
+        "a yellow traffic light": pack.having(colour="yellow")[:16],
+        "a cyclist": pack.having(kind="cyclist")[:20],
+        "a pedestrian": pack.having(kind="pedestrian")[:20],
+    }
+    names = list(sets)
+    pairs = [(names[a], names[b]) for a, b in ((0, 1), (1, 2), (2, 1), (3, 4), (4, 3), (5, 4), (6, 7), (7, 6))]
+    for truth, other in pairs:
+        result = hitl.describe_differences(sets[truth], sets[other], hypotheses=[truth, *ABSENT], top=99)
+        passed = {found.text for found in result.hypotheses if found.significant}
+        fooled += len(passed - {truth})
+        print(truth, other, "found" if truth in passed else "missed", sorted(passed - {truth}), sep=" | ", flush=True)
+    print(f"absent things: {fooled} of {len(pairs) * len(ABSENT)}")
 
 
 @app.command

@@ -222,8 +222,18 @@ def diff(
     log.info("Wrote %s", out)
     if json:
         return print_json(result.to_dict() | {"page": str(out)})
-    rows = [(h.text, f"{h.score:.2f}", f"{h.p_value:.2g}", "yes" if h.significant else "no") for h in result.hypotheses]
-    print_table(f"More true of {names[0]} than of {names[1]}", ["Hypothesis", "Score", "p", "Significant"], rows)
+    rows = [
+        (
+            h.text,
+            f"{h.target_share:.0%} / {h.reference_share:.0%}",
+            f"{h.score:.2f}",
+            f"{h.p_value:.2g}",
+            "yes" if h.significant else "no",
+        )
+        for h in result.hypotheses
+    ]
+    columns = ["Hypothesis", "Seen in", "Score", "p", "Significant"]
+    print_table(f"More true of {names[0]} than of {names[1]}", columns, rows)
 
 
 def _set_name(source: str, conditions: list[str] | None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hitl.annotation.images.differences.presence import presence
 from hitl.annotation.images.differences.proposers import PROPOSERS, propose
 from hitl.annotation.images.differences.rankers import LEVEL, RANKERS, adjusted_p_values, auroc
 from hitl.annotation.images.models.embedding import Embedded
@@ -24,6 +25,8 @@ class Hypothesis:
     significant: bool
     p_value: float  # adjusted for all the hypotheses tried
     auroc: float
+    target_share: float  # of the items in which it is seen
+    reference_share: float
     paraphrases: tuple[str, ...]
     target_rows: tuple[int, ...]  # the items that fit it best
     reference_rows: tuple[int, ...]
@@ -64,10 +67,13 @@ def compare(
     else:
         scores = RANKERS[search.ranker](vocabulary, phrases, target.meaning, reference.meaning)
     fits = target.meaning @ vectors.T, reference.meaning @ vectors.T
-    evidence = _independent(fits[0], target.pictures, unseen[0]), _independent(fits[1], reference.pictures, unseen[1])
-    p_values = adjusted_p_values(*evidence, rng)
+    first, second = _independent(target.pictures, unseen[0]), _independent(reference.pictures, unseen[1])
+    free_words = bool(search.hypotheses) or search.proposer != "vocabulary"
+    present, shares = presence(vocabulary, phrases, (target.meaning[first], reference.meaning[second]), free_words)
+    # Both tests must pass, and the first already allows for the number of hypotheses.
+    p_values = np.maximum(adjusted_p_values(fits[0][first], fits[1][second], rng), present)
     same = np.eye(len(phrases), dtype=bool) if search.hypotheses else vocabulary.paraphrases(phrases, vectors)
-    return _best([phrase.text for phrase in phrases], scores, p_values, fits, same, search.top), len(phrases)
+    return _best([phrase.text for phrase in phrases], scores, p_values, fits, shares, same, search.top), len(phrases)
 
 
 def compare_facts(
@@ -81,23 +87,26 @@ def compare_facts(
     sets = target, reference
     claims = given or {fact: frozenset([fact]) for fact in sorted({f for p in (*target, *reference) for f in p.facts})}
     fits = [np.array([[claim <= p.facts for claim in claims.values()] for p in pictures], float) for pictures in sets]
-    contrast = 2 * (np.arcsin(np.sqrt(fits[0].mean(axis=0))) - np.arcsin(np.sqrt(fits[1].mean(axis=0))))
+    shares = np.array([fit.mean(axis=0) for fit in fits])
+    contrast = 2 * (np.arcsin(np.sqrt(shares[0])) - np.arcsin(np.sqrt(shares[1])))
     rng = np.random.default_rng(search.seed)
-    first, second = (_independent(fit, items, rng.permutation(len(fit))) for fit, items in zip(fits, sets, strict=True))
+    first, second = (fit[_independent(items, rng.permutation(len(fit)))] for fit, items in zip(fits, sets, strict=True))
     p_values = adjusted_p_values(first, second, rng)
     truth = np.concatenate(fits)
     both = truth.T @ truth
     same = both >= 0.9 * (np.diag(both)[:, None] + np.diag(both) - both)  # true of nearly the same scenes
     scores = auroc(*fits) if search.ranker == "auroc" else contrast
-    found = _best(list(claims), scores, p_values, fits, np.eye(len(claims), dtype=bool) if given else same, search.top)
+    found = _best(
+        list(claims), scores, p_values, fits, shares, np.eye(len(claims), dtype=bool) if given else same, search.top
+    )
     if given:
         return [replace(each, paraphrases=tuple(sorted(given[each.text] - {each.text}))) for each in found], len(claims)
     return [each for each in found if each.auroc > 0.5], len(claims)
 
 
-def _independent(fits: np.ndarray, pictures: Sequence[Picture], rows: np.ndarray) -> np.ndarray:
-    """The shuffled `rows` of `fits` (n, h), one of each group. Means of groups would vary unequally, and mislead."""
-    return fits[list({pictures[row].group or row: row for row in rows}.values())]
+def _independent(pictures: Sequence[Picture], rows: np.ndarray) -> np.ndarray:
+    """Of the shuffled `rows`, one of each group. Means of groups would vary unequally, and mislead."""
+    return np.array(list({pictures[row].group or row: row for row in rows}.values()), int)
 
 
 def _hypotheses(
@@ -129,19 +138,24 @@ def _best(
     scores: np.ndarray,
     p_values: np.ndarray,
     fits: Sequence[np.ndarray],
+    shares: np.ndarray,
     same: np.ndarray,
     top: int,
 ) -> list[Hypothesis]:
     found = []
-    for index, merged in merge(np.argsort(-scores, kind="stable"), same, top).items():
+    for best, others in merge(np.argsort(-scores, kind="stable"), same, top).items():
+        # Of the wordings of one finding, the first that is significant stands for it.
+        index, *merged = sorted([best, *others], key=lambda wording: p_values[wording] > LEVEL)
         target, reference = (fit[:, index] for fit in fits)
         found.append(
             Hypothesis(
                 text=texts[index],
-                score=float(scores[index]),
+                score=float(scores[best]),
                 significant=bool(p_values[index] <= LEVEL),
                 p_value=float(p_values[index]),
                 auroc=float(auroc(target, reference)),
+                target_share=float(shares[0, index]),
+                reference_share=float(shares[1, index]),
                 paraphrases=tuple(texts[other] for other in merged),
                 target_rows=tuple(np.argsort(-target, kind="stable")[:EXAMPLES].tolist()),
                 reference_rows=tuple(np.argsort(-reference, kind="stable")[:EXAMPLES].tolist()),

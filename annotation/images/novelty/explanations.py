@@ -13,6 +13,7 @@ from hitl.annotation.images.pictures import Picture
 from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
 
 SUPPORT = 0.9  # an explanation must fit the image better than it fits this share of the pool
+RUNNER_UP = 0.85  # and name its difference with this share of the best phrase's score
 NOTHING = "nothing in the vocabulary sets it apart"
 MAX_CLUSTERS = 12  # captions in one prompt
 _PHRASES = 3
@@ -27,7 +28,7 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
     vectors = vocabulary.embed(phrases)
     contrasts = residuals(images.meaning, None if reference is None else reference.meaning)
     parts = zip(*(np.array_split(rows, 1 + len(rows) // 5000) for rows in (contrasts, images.meaning)), strict=True)
-    scores = np.concatenate([vocabulary.salience(phrases, *part) for part in parts])
+    scores = np.concatenate([_credible(vocabulary, phrases, *part) for part in parts])
     scores[~supported(images.meaning, pool.meaning, vectors)] = 0
     same = vocabulary.paraphrases(phrases, vectors)
     explanations = []
@@ -36,6 +37,16 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
         best = merge(fitting[np.argsort(-row[fitting])], same, _PHRASES)
         explanations.append("; ".join(phrases[index].text for index in best) or NOTHING)
     return explanations
+
+
+def _credible(
+    vocabulary: Vocabulary, phrases: Sequence[Phrase], contrasts: np.ndarray, meaning: np.ndarray
+) -> np.ndarray:
+    """(n, phrases): salience, or 0 for a phrase that is not seen in the image or is a distant runner-up."""
+    salience = vocabulary.salience(phrases, contrasts, meaning)
+    return salience * (
+        (vocabulary.clarity(phrases, meaning) > 0) & (salience >= RUNNER_UP * salience.max(axis=1, keepdims=True))
+    )
 
 
 def from_facts(pictures: Sequence[Picture], pool: Sequence[Picture]) -> list[str]:
@@ -70,7 +81,7 @@ def consensus(answers: Sequence[str], meaning: np.ndarray, pool: np.ndarray, voc
     if not phrases:
         return None
     vectors = vocabulary.embed(phrases)
-    true = supported(meaning[None], pool, vectors)[0]
+    true = supported(meaning[None], pool, vectors)[0] & (vocabulary.clarity(phrases, meaning[None])[0] > 0)
     return phrases[np.where(true, vectors @ vectors.mean(axis=0), -np.inf).argmax()].text if true.any() else None
 
 

@@ -18,6 +18,16 @@ def test_the_difference_is_first_significant_and_said_once(encoder, paint, ranke
     assert sum("green" in hypothesis.text.split() for hypothesis in found) <= 1
 
 
+def test_a_phrase_that_only_fits_one_set_less_badly_is_not_significant(encoder, paint):
+    phrases = encoder.phrases
+    unlike_both = np.r_[-2, -1, 0, np.zeros(12)]
+    encoder.phrases = lambda texts: np.where([["river" in text] for text in texts], unlike_both, phrases(texts))
+    sets = paint("green", 15), paint("red", 15)
+    green, river = hitl.describe_differences(*sets, hypotheses=["a river", "green"], model=encoder).hypotheses
+    assert (green.significant, green.target_share, green.reference_share) == (True, 1, 0)
+    assert (river.auroc, river.significant, river.target_share) == (1, False, 0)
+
+
 def test_a_difference_in_a_few_images_is_found(encoder, paint):
     target = paint("green", 2) + paint("red", 98)
     first = hitl.describe_differences(target, paint("red", 100), model=encoder).hypotheses[0]

@@ -51,6 +51,9 @@ def test_the_default_model_on_real_images(tmp_path, data):
     found = hitl.describe_differences(dusk, day).hypotheses[:5]
     assert any(h.significant and {"dusk", "dark", "night"} & set(h.text.split()) for h in found)
 
+    given = hitl.describe_differences(dusk, day, hypotheses=["an elephant", "a submarine", "dusk"]).hypotheses
+    assert [h.text for h in given if h.significant] == ["dusk"]
+
     for name, paths in (("dusk", dusk), ("day", day)):
         (tmp_path / name).mkdir()
         for path in paths:
