@@ -93,7 +93,7 @@ class Scenario:
 
     def make_stock(self) -> gym.Env:
         config = copy.deepcopy({**(gym.spec(self.env_id).kwargs.get("config") or {}), **self.config})
-        settings = {"config": config} if config else {}  # some classes take none
+        settings: dict[str, Any] = {"config": config} if config else {}  # some classes take none
         make = partial(gym.make, self.env_id, disable_env_checker=True, **settings)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return OwnConstants(make, self.driver)

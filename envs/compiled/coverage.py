@@ -139,7 +139,8 @@ def _same_map(road: Road, other: Road) -> bool:
 def _play_beside(scenario: Scenario, stock: gym.Env, ours: gym.Env, seed: int) -> str | None:
     ours.reset(seed=seed)
     road, env = scenario.road, cast(Any, ours.unwrapped)
-    simulate, moved = env._simulate, {}
+    simulate = env._simulate
+    moved: dict[Any, str] = {}  # each thing as the kernel left it
 
     def simulate_and_note(action: Any) -> None:
         simulate(action)

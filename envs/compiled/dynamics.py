@@ -49,6 +49,7 @@ BODY = record(kind="i4", x="f8", y="f8", heading="f8", speed="f8", lane="i4", cr
 PLAN = record(target_lane="i4", target_speed="f8", route=f"{MAX_ROUTE}i2", route_end="i2", route_lane="i2")
 HABITS = record(timer="f8", changes_lanes="?", yielding="?", exponent="f8", comfort_acceleration="f8",
                 comfort_braking="f8", jam_distance="f8", time_gap="f8", change_gain="f8", gains="5f8")  # fmt: skip
+_NO_HABITS = np.zeros((), HABITS).item()
 
 
 def changed_class() -> str | None:
@@ -161,7 +162,7 @@ def _plan(thing: Any, road: Road) -> tuple[Any, ...]:
 
 def _habits(thing: Any) -> tuple[Any, ...]:
     if not isinstance(thing, IDMVehicle):
-        return (0,) * len(HABITS)
+        return _NO_HABITS
     state = thing.timer, thing.enable_lane_change, getattr(thing, "is_yielding", False), thing.DELTA
     following = thing.COMFORT_ACC_MAX, -thing.COMFORT_ACC_MIN, thing.DISTANCE_WANTED, thing.TIME_WANTED
     gains = [*thing.ACCELERATION_PARAMETERS, *thing.STEERING_PARAMETERS] if isinstance(thing, LinearVehicle) else 0
@@ -247,11 +248,11 @@ def _write_things(things: list[Any], cars: np.ndarray, road: Road, stock_road: A
             continue
         thing.action = {"steering": steering[index], "acceleration": acceleration}
         if kind != DIRECT:
-            _write_plan(thing, *plans[index], road)
+            _write_plan(thing, road, *plans[index])
 
 
 def _write_plan(
-    vehicle: Any, target_lane: int, target_speed: float, driven: int, timer: float, yielding: bool, road: Road
+    vehicle: Any, road: Road, target_lane: int, target_speed: float, driven: int, timer: float, yielding: bool
 ) -> None:
     vehicle.target_lane_index, vehicle.target_speed = road.names[target_lane], np.float64(target_speed)
     if driven:

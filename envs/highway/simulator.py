@@ -90,7 +90,7 @@ class StockSimulator:
     def step(self, actions: np.ndarray) -> Outcome:
         reward = np.zeros(len(actions))
         terminated, truncated, crashed = np.zeros((3, len(actions)), bool)
-        for row in np.flatnonzero(actions != WAIT):
+        for row in np.flatnonzero(actions != WAIT).tolist():
             action = self._scenario.road.to_stock(actions[row])
             observation, reward[row], terminated[row], truncated[row], info = self._envs[row].step(action)
             crashed[row] = info["crashed"]

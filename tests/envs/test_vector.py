@@ -14,19 +14,19 @@ from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
 
 
-def assert_same_episodes(env_id, config, seed=0, num_envs=2, steps=25):
+def assert_same_episodes(env_id, config, seed=0, num_envs=2, steps=25, mirrors=0):
     ours = hitl.make_vec(env_id, num_envs=num_envs, config=config)
     assert type(ours).__name__ == "CompiledVectorEnv"
     stock = gym.vector.SyncVectorEnv([Scenario(env_id, config).make_stock] * num_envs)
     np.testing.assert_allclose(ours.reset(seed=seed)[0], stock.reset(seed=seed)[0], atol=1e-5)
-    rng, crashes, mirrors = np.random.default_rng(seed), 0, 0
+    rng, crashes = np.random.default_rng(seed), 0
     for _ in range(steps):
         actions = rng.integers(ours.single_action_space.n, size=num_envs)
         got, expected = ours.step(actions), stock.step(actions)
         # Rounding decides to which side two cars that collide exactly in line are pushed.
-        mirrored = got[4]["crashed"] & ~np.isclose(got[0], expected[0], atol=1e-5).all(axis=(1, 2))
-        mirrors += mirrored.sum()
-        assert mirrors <= 1
+        mirrored = got[4]["crashed"] & ~np.isclose(got[0], expected[0], atol=1e-5).reshape(num_envs, -1).all(axis=1)
+        mirrors -= mirrored.sum()
+        assert mirrors >= 0
         got[0][mirrored] = expected[0][mirrored]
         for mine, theirs in zip(got[:4], expected[:4], strict=True):
             np.testing.assert_allclose(mine, theirs, atol=1e-5, rtol=1e-6)
@@ -36,7 +36,7 @@ def assert_same_episodes(env_id, config, seed=0, num_envs=2, steps=25):
 
 
 def test_fast_highway_matches_through_crashes_and_resets():
-    assert assert_same_episodes("highway-fast-v0", {}, num_envs=4, steps=50) >= 5
+    assert assert_same_episodes("highway-fast-v0", {}, num_envs=4, steps=50, mirrors=1) >= 5
 
 
 def test_highway_matches_when_traffic_collides_too():
