@@ -66,7 +66,7 @@ def _approximate(queries: np.ndarray, pool: np.ndarray, count: int) -> np.ndarra
     index.train(pool[:: len(pool) // (cells * _CELL_SIZE)])
     index.add(pool)
     faiss.extract_index_ivf(index).nprobe = _PROBES
-    index.k_factor = max(_SHORTLIST / count, 1)
+    faiss.ParameterSpace().set_index_parameter(index, "k_factor_rf", max(_SHORTLIST / count, 1))
     found = index.search(queries, count)[1]
     short = (found < 0).any(axis=1)  # the nearby cells held too few
     found[short] = _exact(queries[short], pool, count)

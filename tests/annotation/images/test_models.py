@@ -1,6 +1,7 @@
 """The real networks, on a few images each."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -81,3 +82,14 @@ def test_a_detector_finds_the_annotated_pedestrian(data):
     (annotated,) = hitl.select_images(image, boxes=data / "boxes/label_2")
     detected = hitl.select_images(image, detector="facebook/detr-resnet-50", where=["class=person"])
     assert any(np.allclose(patch.box, annotated.box, atol=0.05) for patch in detected)
+
+
+def test_the_default_model_is_completed_when_only_its_weights_are_here(tmp_path, monkeypatch):
+    whole = OpenClip().folder
+    copy = tmp_path / whole.relative_to(whole.parents[2])
+    copy.mkdir(parents=True)
+    (copy / "open_clip_model.safetensors").symlink_to(whole / "open_clip_model.safetensors")
+    shutil.copytree(whole.parents[1] / "refs", copy.parents[1] / "refs")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    OpenClip().check()
+    assert (copy / "tokenizer.json").is_file()
