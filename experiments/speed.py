@@ -77,6 +77,8 @@ CASES = [
     Case("answers", "300 rows", "call write_answers {s}", RUN, shown=False),
     Case("label import", "300 rows", "hitl label import run{s} answers{s}.csv", ("answers",)),
     Case("label status", "300 labels", "hitl label status run{s} --history --json", RUN),
+    Case("label withdraw", "300 labels", "hitl label withdraw run{s} --source file:answers{s}.csv", ("label import",)),
+    Case("label restore", "300 labels", "hitl label restore run{s} --source file:answers{s}.csv", ("label withdraw",)),
     Case("hitl.run_scenes", "300 scenes", "call run_scenes {s}", RUN),
     Case("hitl.embed_images", "3 new images", "call embed_images {s}"),
     Case("novelty, hitl.find_novel", "20 new images", "hitl novelty images{s}/set"),

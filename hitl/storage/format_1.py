@@ -67,7 +67,7 @@ def _follow_clip(scene: Scene, choices: Sequence[int], now: np.ndarray, then: np
     What the clip shows is put where it shows it, and the physics moves the rest.
     """
     outcomes = next_scene(scene[np.zeros(len(choices), int)], np.array(choices), PhysicsModel())
-    best = int(sum(np.abs(outcomes.ego[name] - then[0, k]) for k, name in enumerate(_MOTION)).argmin())
+    best = int(np.argmin(sum(np.abs(outcomes.ego[name] - then[0, k]) for k, name in enumerate(_MOTION))))
     after, seen = outcomes[best], scene.objects[0]
     same = (seen["x"][:, None] == now[1:, 0]) & (seen["y"][:, None] == now[1:, 1]) & np.isfinite(then[1:, 0])
     slots, columns = np.nonzero(same & scene.visible[0, :, None])

@@ -105,7 +105,7 @@ def test_exported_demonstrations_import_as_they_were(exported, tmp_path):
     dataset = exported.path / "export" / "minari" / "demonstration-v0"
     result = hitl.import_demonstrations(tmp_path / "new", dataset)
     before, after = exported.demonstrations(), hitl.load(tmp_path / "new").demonstrations()
-    assert not result["skipped"] and result["checked"] == ["rewards", "first observations"]
+    assert not result["skipped"] and result["checked"] == ["rewards", "observations"]
     for name in ("episode", "executed", "reward", "crashed", "ended", "success"):
         np.testing.assert_array_equal(after.table[name], before.table[name])
     np.testing.assert_array_equal(observe(after.scene), observe(before.scene))
