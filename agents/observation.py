@@ -1,11 +1,14 @@
 """What our agent sees: the lanes around it, and the nearest vehicles ahead and behind in each."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from hitl.agents.route_features import EXTRA, straighten
+from hitl.core.errors import HitlError
 from hitl.envs.kernel.drivers import LATERAL_LAG
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, wrap
@@ -97,6 +100,21 @@ def _observe(lanes: Records, rules: Records, egos: Records, objects: Records, ou
 
 def observation_space(road: Road) -> Box:
     return Box(-LIMIT, LIMIT, (SIZE if road.rules["parallel"][0] else SIZE + EXTRA,), np.float32)
+
+
+class Interface(NamedTuple):
+    """What an agent's network is built for."""
+
+    actions: Sequence[str]
+    features: int
+
+    @staticmethod
+    def of(road: Road) -> "Interface":
+        return Interface(road.actions, observation_space(road).shape[0])
+
+    def require(self, road: Road, name: str) -> None:
+        if (tuple(self.actions), self.features) != Interface.of(road):
+            raise HitlError(f"This run's agent cannot drive {name}, whose road or actions are of another kind.")
 
 
 def observe(scene: Scene) -> np.ndarray:

@@ -19,7 +19,7 @@ from hitl.envs.compiled.observations import make_observer
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Noise
-from hitl.world_model.physics.imagination import reconstruct
+from hitl.world_model.reconstruction import reconstruct
 
 MAX_BYTES = 1 << 30  # of each unpacked part of a model file
 ACTIVATIONS = ("ReLU", "Tanh", "ELU", "LeakyReLU", "GELU", "SiLU", "Sigmoid", "Mish", "SELU", "Softplus")

@@ -15,6 +15,7 @@ from highway_env.road.regulation import RegulatedRoad
 from hitl.core.errors import HitlError
 from hitl.envs.controls import Controls
 from hitl.envs.goals import ends_at_goal, goals_of
+from hitl.envs.kernel.drivers import HEADING_LAG, LATERAL_LAG, SPEED_LAG
 from hitl.envs.kernel.state import (
     CAR_LENGTH,
     CIRCULAR,
@@ -24,6 +25,7 @@ from hitl.envs.kernel.state import (
     MAX_LINKS,
     MAX_SPEED,
     MAX_TARGET_SPEEDS,
+    RESPONSE_FIELDS,
     RULES,
     SINE,
 )
@@ -39,6 +41,18 @@ class Driver:
     jam_distance: float = 10.0  # m, centre to centre
     time_gap: float = 1.5  # s
     change_gain: float = 0.2  # m/s^2
+
+
+@dataclass(frozen=True)
+class Response:
+    """How the ego answers a meta-action. The defaults are highway-env's."""
+
+    speed_gain: float = 1 / SPEED_LAG  # 1/s
+    max_acceleration: float = math.inf  # m/s^2
+    max_braking: float = math.inf  # m/s^2
+    lateral_gain: float = 1 / LATERAL_LAG  # 1/s
+    heading_gain: float = 1 / HEADING_LAG  # 1/s
+    max_lateral_speed: float = math.inf  # m/s
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +121,12 @@ class Road:
         rules["command"][0, :count], rules["controls"][0, :count] = FIRST_CONTROL + np.arange(count), controls.physical
         return replace(self, rules=rules, actions=controls.names(), controls=controls)
 
-    def with_driver(self, driver: Driver) -> "Road":
-        """The same road with another typical driver."""
+    @cached_property
+    def response(self) -> Response:
+        return Response(**{name: self.rules[name].item() for name in RESPONSE_FIELDS})
+
+    def with_driver(self, driver: Driver | Response) -> "Road":
+        """The same road with another typical driver, or with an ego that responds otherwise."""
         rules = self.rules.copy()
         for name, value in asdict(driver).items():
             rules[name] = value
@@ -131,7 +149,7 @@ def read_road(env: Any) -> Road:
     goals, rules["ends_at_goal"] = goals_of(env), ends_at_goal(env)
     lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]
     markings = tuple(marking for source in stock.values() for marking in _markings(source))
-    road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))
+    road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver())).with_driver(Response())
     if actions:
         return road
     fastest = min(lanes["speed_limit"].max(), MAX_SPEED)

@@ -20,8 +20,9 @@ from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin, load_class
 from hitl.envs.class_changes import changes
 from hitl.envs.class_constants import OwnConstants
-from hitl.envs.road import Driver, Road, read_road, ticks_per_decision
+from hitl.envs.road import Driver, Road, ticks_per_decision
 from hitl.envs.sensor import Noise
+from hitl.envs.stock_ego import read_drivable_road
 
 MAX_VEHICLES = 5_000
 TIME_LIMIT = 40.0  # s, over twice what the merge takes at the lowest default speed
@@ -64,7 +65,7 @@ class Scenario:
 
     @cached_property
     def road(self) -> Road:
-        return read_road(self.template)
+        return read_drivable_road(self.template)
 
     @cached_property
     def time_limit(self) -> float:

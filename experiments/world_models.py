@@ -21,7 +21,7 @@ from hitl.gating.gates import SafeSelfExploration
 from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.learned.model import LearnedModel
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 AGGRESSIVE = {"other_vehicles_type": "highway_env.vehicle.behavior.AggressiveVehicle"}

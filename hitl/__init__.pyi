@@ -33,7 +33,7 @@ from .training.rule_preview import preview_rule as preview_rule
 from .world_model.futures import Futures as Futures
 from .world_model.futures import WorldModel as WorldModel
 from .world_model.language.encoders import Encoder as Encoder
-from .world_model.physics.model import PhysicsModel as PhysicsModel
 from .world_model.planning.lookahead import Lookahead as Lookahead
+from .world_model.planning.model import PhysicsModel as PhysicsModel
 from .world_model.risk import AnomalyPredictor as AnomalyPredictor
 from .world_model.risk import Risk as Risk

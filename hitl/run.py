@@ -7,13 +7,14 @@ from typing import Any
 import gymnasium as gym
 
 from hitl.agents.drivers import Policy
+from hitl.agents.observation import Interface
 from hitl.cockpit.process import start_cockpit
 from hitl.envs.backends import Backend
 from hitl.gating.gates import Mode
-from hitl.gating.wrappers import Guard, Observe
 from hitl.storage.config import merged, preset_settings, read_toml
 from hitl.storage.run import StoredRun
 from hitl.training.stages import Stage
+from hitl.wrappers import GuardedByRun, Observe
 
 
 class Run(StoredRun):
@@ -21,11 +22,11 @@ class Run(StoredRun):
 
     def guard(self, env: gym.Env, mode: Mode = "self") -> gym.Env:
         """Wrap a highway-env environment so that any agent's actions pass the gate. Spaces are unchanged."""
-        return Guard(env, self.shield(mode))
+        return GuardedByRun(env, str(self.path.resolve()), mode, self._trust, self._given)
 
     def observe(self, env: gym.Env) -> gym.Env:
         """Wrap a highway-env environment so that it gives the observation that `agent` takes."""
-        return Observe(env)
+        return Observe(env, Interface.of(self.scenario.road))
 
     def evaluate(
         self,

@@ -17,9 +17,7 @@ class Futures:
     actions: np.ndarray
     collision: np.ndarray  # 0: every sampled future has a safe continuation; 1: all of them crash at once
     facts: np.ndarray  # FACTS of the likeliest moment just after the action
-    uncertainty: np.ndarray  # how far the sampled futures disagree; 0 is not at all
-    # (batch, decisions + 1, MAX_OBJECTS, 2): the likeliest paths of the others. None leaves them to the physics.
-    tracks: np.ndarray | None = None
+    model: "WorldModel | None" = None  # that foresaw this, for a predictor that looks further; the gate fills it in
 
     def __post_init__(self) -> None:
         self.facts["command"] = commands(self.scene.road, self.actions)  # here, so that no world model has to

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from hitl.envs.kernel.jit import Record, Records, part
+from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import mix
 from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, IDM, NONE, OBSTACLE, VEHICLE, WORLD
 from hitl.envs.kernel.traffic import add, clear
-from hitl.envs.scene import MAX_OBJECTS, SPEED
+from hitl.envs.scene import MAX_OBJECTS, SPEED, Scene
 from hitl.envs.sensor import copy_own_state
 
 STANDING = 0.5  # m/s
@@ -51,3 +51,16 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
                 car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
                 car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
     rerank(cars, world.count)
+
+
+@kernel
+def _place_all(lanes: Records, rules: Record, egos: Records, objects: Records, worlds: Records, cars: Records) -> None:
+    for row in range(len(worlds)):
+        place(lanes, rules, (egos[row], objects[row]), math.inf, worlds[row], cars[row])
+
+
+def reconstruct(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The WORLD and VEHICLE records of just what a scene shows, for code that reads simulator state."""
+    worlds, cars = blank_worlds(len(scene))
+    _place_all(scene.road.lanes, scene.road.rules[0], scene.ego, scene.objects, worlds, cars)
+    return worlds, cars

@@ -10,7 +10,7 @@ from hitl.envs.scene import Scene
 from hitl.world_model.defaults import COLLISION_SCORE as COLLISION_SCORE
 from hitl.world_model.defaults import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
 from hitl.world_model.futures import Futures
-from hitl.world_model.planning.lookahead import Lookahead, judge_actions
+from hitl.world_model.planning.model import PhysicsModel
 
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 OFF_ROAD = "The car would leave the road, or all but leave it."
@@ -41,8 +41,8 @@ def leaves_road(futures: Futures, row: int, candidate: int) -> bool:
         return False
     alone = Scene.concatenate([futures.scene[row]])
     alone.ego["objects"] = 0
-    dangers, _ = judge_actions(alone, futures.actions[row, candidate].reshape(1, 1), Lookahead(samples=1))
-    return bool(dangers.item() > TOLERATED / 2)
+    danger = (futures.model or PhysicsModel()).predict(alone, futures.actions[row, candidate].reshape(1, 1)).collision
+    return bool(danger.item() > TOLERATED / 2)
 
 
 class CollisionsOnly:

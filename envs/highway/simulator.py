@@ -8,12 +8,13 @@ import numpy as np
 
 from hitl.core.errors import HitlError
 from hitl.envs.highway.shortcuts import skip_observations, speed_up_lanes
-from hitl.envs.kernel.state import MAX_ROUTE, NONE, POSE_FIELDS, VEHICLE, WORLD
+from hitl.envs.kernel.state import POSE_FIELDS, VEHICLE, WORLD
 from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome, has_succeeded
+from hitl.envs.stock_ego import read_ego
 
 
 class StockReader:
@@ -45,18 +46,8 @@ def read_state(env: Any, road: Road, ids: dict[Any, int], world: np.void) -> np.
     world["time"], world["ticks"] = env.time, env.steps
     world["count"], world["ego"] = len(things), things.index(env.vehicle)
     world["seed"] = getattr(env, "hazard_key", world["seed"])
-    _read_own_plan(env.vehicle, road, cars[0, world["ego"]])
+    read_ego(env.vehicle, road, cars[0, world["ego"]])
     return cars
-
-
-def _read_own_plan(vehicle: Any, road: Road, car: np.void) -> None:
-    """A car under continuous control has no plan."""
-    aimed = getattr(vehicle, "target_lane_index", vehicle.lane_index)
-    car["lane"], car["target_lane"] = road.index[vehicle.lane_index], road.index[aimed]
-    car["target_speed"], car["crashed"] = getattr(vehicle, "target_speed", 0.0), vehicle.crashed
-    route = (getattr(vehicle, "route", None) or [])[:MAX_ROUTE]
-    car["route"][: len(route)] = [road.index[start, end, 0] for start, end, _ in route]
-    car["route_end"], car["route_lane"] = len(route), NONE if not route or route[0][2] is None else route[0][2]
 
 
 class StockSimulator:

@@ -42,8 +42,7 @@ def slip_of(steering: float) -> float:
 
 
 @inlined
-def steer(lane: Record, car: Record) -> float:
-    """The slip that brings a car to the centre of `lane`."""
+def _steer(lane: Record, car: Record, lateral_gain: float, heading_gain: float) -> float:
     along, across = coordinates(lane, car.x, car.y)
     road_heading = heading_at(lane, along + car.speed * HEADING_LAG / 2)
     if road_heading == 0 and abs(across) + abs(car.heading) < 1e-12:
@@ -52,9 +51,31 @@ def steer(lane: Record, car: Record) -> float:
     if car.kind == LINEAR:
         turn = car.gains[3] * wrap(road_heading - car.heading) - car.gains[4] * across * per_speed
         return slip_of(clamp(turn * car.length * per_speed, -MAX_STEERING, MAX_STEERING))
-    approach = math.asin(clamp(-across * per_speed * (1 / LATERAL_LAG), -math.sqrt(0.5), math.sqrt(0.5)))
-    turn_rate = wrap(road_heading + approach - car.heading) * (1 / HEADING_LAG)
+    across = clamp(across, -car.max_lateral_speed / lateral_gain, car.max_lateral_speed / lateral_gain)
+    approach = math.asin(clamp(-across * per_speed * lateral_gain, -math.sqrt(0.5), math.sqrt(0.5)))
+    turn_rate = wrap(road_heading + approach - car.heading) * heading_gain
     return clamp(car.length / 2 * per_speed * turn_rate, -MAX_SLIP, MAX_SLIP)
+
+
+@inlined
+def steer(lane: Record, car: Record) -> float:
+    """The slip that brings one of the traffic to the centre of `lane`."""
+    return _steer(lane, car, 1 / LATERAL_LAG, 1 / HEADING_LAG)
+
+
+@inlined
+def drive_ego(lane: Record, rules: Record, car: Record) -> None:
+    """Pursue `lane` and the target speed with the ego's own controllers."""
+    car.slip = _steer(lane, car, rules.lateral_gain, rules.heading_gain)
+    wanted = (car.target_speed - car.speed) * rules.speed_gain
+    car.acceleration = clamp(wanted, -rules.max_braking, rules.max_acceleration)
+
+
+@part
+def drive_scripted(lane: Record, rules: Record, car: Record) -> None:
+    """Set the slip and acceleration of a SCRIPTED or LEARNED vehicle. One that all but stands does not steer."""
+    car.slip = steer(lane, car) if car.speed > 1 else 0.0
+    car.acceleration = clamp((car.target_speed - car.speed) / rules.dt, min(car.push, 0.0), max(car.push, 0.0))
 
 
 @part
@@ -184,4 +205,5 @@ def drive_traffic(lanes: Records, rules: Record, cars: Records, count: int, me: 
         front = neighbour(lanes, rules, cars, count, me, car.target_lane, AHEAD)
         held_back = max(held_back, braking(lanes, rules, cars, car, car, front))
     car.slip = steer(at(lanes, car.target_lane), car)
-    car.acceleration = clamp(free_acceleration(lanes, car, car) - held_back, -MAX_ACCELERATION, MAX_ACCELERATION)
+    wanted = free_acceleration(lanes, car, car) - held_back + car.push
+    car.acceleration = clamp(wanted, -MAX_ACCELERATION, MAX_ACCELERATION)

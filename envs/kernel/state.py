@@ -13,8 +13,14 @@ LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
 COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
 FIRST_CONTROL = len(COMMANDS)  # commands from here on are rows of the road's `controls`
 
-# Who drives: meta-actions, the intelligent driver model, highway-env's linear model, pedals and wheel, nobody.
-COMMANDED, IDM, LINEAR, DIRECT, OBSTACLE = range(5)
+# Who drives. Only world models have SCRIPTED and LEARNED vehicles.
+COMMANDED = 0  # meta-actions
+IDM = 1  # the intelligent driver model
+LINEAR = 2  # highway-env's linear model
+SCRIPTED = 3  # keeps to its lanes, heeds nobody, and accelerates by its `push` until it has its target speed
+LEARNED = 4  # the same, with a push and a target lane that a network sets at each decision
+DIRECT = 5  # pedals and wheel
+OBSTACLE = 6  # nobody
 
 CAR_LENGTH = 5.0
 CAR_WIDTH = 2.0
@@ -64,6 +70,11 @@ DRIVER_FIELDS = {
     "change_gain": "f8",  # the least acceleration that makes a lane change worth it
 }
 
+# How the ego's controllers answer a meta-action.
+RESPONSE_FIELDS = dict.fromkeys(
+    ("speed_gain", "max_acceleration", "max_braking", "lateral_gain", "heading_gain", "max_lateral_speed"), "f8"
+)
+
 # What holds for a whole road, and how the ego is driven on it.
 RULES = record(
     dt="f8",
@@ -78,6 +89,7 @@ RULES = record(
     right_of_way="?",  # traffic gives way by lane priority
     ends_at_goal="?",  # the ego leaves the road when it gets there
     **DRIVER_FIELDS,  # the typical driver here
+    **RESPONSE_FIELDS,
 )
 
 POSE_FIELDS = {"x": "f8", "y": "f8", "heading": "f8", "speed": "f8", "length": "f8", "width": "f8"}
@@ -110,6 +122,10 @@ VEHICLE = record(
     yielding="?",
     **PLAN_FIELDS,
     **DRIVER_FIELDS,
+    push="f4",  # m/s^2 beyond what its driver model gives
+    max_lateral_speed="f4",
+    earlier_speed="f4",  # for LEARNED vehicles to read: a decision ago,
+    earlier_accelerations="2f4",  # and in the last two decisions
     impact_x="f8",
     impact_y="f8",
     near_lanes="u8",  # bit (lane % 64) is set for each lane it may be on

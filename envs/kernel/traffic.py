@@ -3,12 +3,20 @@
 import math
 
 from hitl.envs.kernel.collisions import collide_all
-from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, SPEED_LAG, drive_traffic, obey, pilot, speed_index, steer
+from hitl.envs.kernel.drivers import (
+    LANE_CHANGE_PERIOD,
+    drive_ego,
+    drive_scripted,
+    drive_traffic,
+    obey,
+    pilot,
+    speed_index,
+)
 from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import follow_road, locate
 from hitl.envs.kernel.neighbours import at, rerank
 from hitl.envs.kernel.right_of_way import check_interval, enforce_right_of_way
-from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE
+from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE, SCRIPTED
 
 
 @part
@@ -37,7 +45,9 @@ def add(
     car.timer, car.exponent = (phase - math.floor(phase)) * LANE_CHANGE_PERIOD, 4.0
     car.comfort_acceleration, car.comfort_braking = rules.comfort_acceleration, rules.comfort_braking
     car.jam_distance, car.time_gap, car.change_gain = rules.jam_distance, rules.time_gap, rules.change_gain
+    car.push, car.max_lateral_speed = 0.0, math.inf
     if kind == COMMANDED:
+        car.max_lateral_speed = rules.max_lateral_speed
         car.target_speed = rules.target_speeds[speed_index(rules, car.speed)]
     if kind in (COMMANDED, DIRECT):
         world.ego = world.count
@@ -91,11 +101,12 @@ def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
             continue
         if not rules.parallel:
             follow_road(lanes, car)
-        if car.kind != COMMANDED:
+        if car.kind >= SCRIPTED:
+            drive_scripted(at(lanes, car.target_lane), rules, car)
+        elif car.kind != COMMANDED:
             drive_traffic(lanes, rules, cars, count, me)
         elif not rules.continuous:
-            car.slip = steer(at(lanes, car.target_lane), car)
-            car.acceleration = (car.target_speed - car.speed) * (1 / SPEED_LAG)
+            drive_ego(at(lanes, car.target_lane), rules, car)
         elif world.ticks % rules.ticks == 0:
             pilot(at(lanes, car.target_lane), rules, car)
     world.ticks += 1

@@ -11,7 +11,7 @@ from hitl.envs.simulator import WAIT, Outcome, Simulator
 from hitl.envs.steps import Recorder, Steps
 from hitl.gating.gates import Assessment, Decision, Gate, Off
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 

@@ -1,6 +1,6 @@
 """The gate's three modes: Algorithms 1 to 3 of the safe-exploration paper, and `off`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel
-from hitl.world_model.risk import AnomalyPredictor, Risk
+from hitl.world_model.risk import COLLISION_SCORE, AnomalyPredictor, Risk
 
 Mode = Literal["self", "intervention", "joint", "off"]
 NO_ANSWER = -1
@@ -52,6 +52,12 @@ class Assessment:
         fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
         return np.lexsort((fussy, cost, risk))[:, 0]
 
+    def no_safe_action(self, executed: np.ndarray) -> np.ndarray:
+        """(batch,): whether every action is predicted to risk a collision, as far as `executed` was judged at all."""
+        rows = np.flatnonzero(self.known[np.arange(len(executed)), executed] >= COLLISION_SCORE)
+        self.of_all(rows)
+        return (self.known >= COLLISION_SCORE).all(axis=1)
+
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""
         self.of(np.array([action]), np.array([row]))
@@ -62,7 +68,7 @@ class Assessment:
     def _score(self, rows: np.ndarray, actions: np.ndarray) -> None:
         if len(rows) == 0:
             return
-        futures = self._model.predict(self.scene[rows], actions)
+        futures = replace(self._model.predict(self.scene[rows], actions), model=self._model)
         risk = self._predictor.score(futures)
         # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
         valid = (risk.score >= 0) & np.isfinite(futures.collision)

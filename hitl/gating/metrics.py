@@ -18,6 +18,7 @@ class Tally:
         self._episodes: list[tuple[float, bool, bool, float]] = []  # return, crashed, success, seconds
         self._decisions = np.zeros(5)  # count, speed, overridden, asked, speed of the nearest traffic
         self._with_traffic = 0
+        self._cornered = 0  # crashes after a decision in which no action was safe
 
     def __call__(self, turn: Transition) -> None:
         outcome, ego, ended = turn.outcome, turn.after.ego, turn.outcome.ended
@@ -32,6 +33,8 @@ class Tally:
         overridden = (turn.decision.executed != turn.proposed).sum()
         self._decisions += len(ego), ego["speed"].sum(), overridden, turn.decision.asked.sum(), traffic.sum(dtype=float)
         self._with_traffic += len(traffic)
+        if (crashed := outcome.crashed & ended).any():
+            self._cornered += int((crashed & turn.risks.no_safe_action(turn.decision.executed)).sum())
 
     def figures(self) -> dict[str, Any]:
         returns, crashed, success, seconds = np.array(self._episodes, float).T
@@ -41,6 +44,7 @@ class Tally:
             "episodes": count,
             "steps": int(steps),
             "crashes": int(crashed.sum()),
+            "crashes_with_no_safe_action": self._cornered,
             "crash_rate": float(crashed.mean()),
             "crash_interval": rate_interval(int(crashed.sum()), count),
             "success_rate": float(success.mean()),

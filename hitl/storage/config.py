@@ -75,11 +75,11 @@ class Embeddings(Section):
 
 class WorldModelSettings(Section):
     kind: Annotated[Literal["auto", "physics", "learned"], _AnyCase] = Field(
-        "auto", description="The gate's model; `auto` is physics wherever the scenario is compiled"
+        "auto", description="`auto` adds the learned correction where the physics fails"
     )
     samples: int = Field(8, ge=1, le=256, description="Worlds sampled for each decision")
     horizon: float = Field(6.0, gt=0, le=30, description="Seconds of look-ahead")
-    updates: int | None = Field(None, ge=0, description="Of the learned model, each round; more if the gate uses it")
+    updates: int | None = Field(None, ge=0, description="Of the learned correction, each round: 1,000")
 
 
 class GateSettings(Section):

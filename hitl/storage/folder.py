@@ -183,7 +183,7 @@ class Folder:
 
     def check_weights(self) -> None:
         """Name a damaged network at once: a finished run would otherwise be reported as whole."""
-        for path in filter(None, (self.latest_agent(), self.latest("world_model.safetensors"))):
+        if path := self.latest_agent():
             with reading(path):
                 safe_open(path, "numpy")
 

@@ -17,7 +17,7 @@ from hitl.envs.simulator import WAIT
 from hitl.envs.steps import STEP, Steps
 from hitl.storage.frame_index import FrameIndex
 from hitl.world_model.futures import every_action
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 
 _MOTION = ("x", "y", "heading", "speed")

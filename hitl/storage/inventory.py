@@ -9,7 +9,8 @@ from hitl.storage.folder import Folder, Round, read_json, reading, write_json
 
 log = logging.getLogger(__name__)
 
-GATE_FILES = ("predictor.json", "world_model.json", "fit.json", "round.json")
+WORLD_MODEL = "world_model.json"
+GATE_FILES = ("predictor.json", WORLD_MODEL, "fit.json", "round.json")
 AGENT_FILES = ("agent.safetensors", "round.json")
 CALIBRATION = "calibration.json"
 _WRITTEN_AFTER_THE_FIT = ("clone.json", "practised.safetensors", CALIBRATION, "steps.parquet", *AGENT_FILES)

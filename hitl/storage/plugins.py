@@ -43,7 +43,7 @@ _RESULTS: dict[tuple[str, str], tuple[str, Callable[..., bool]]] = {
     ),
     ("world_model", "predict"): (
         "a hitl.Futures of arrays in the shape of the actions",
-        lambda futures, _, actions: _holds(futures, Futures, actions.shape, ("collision", "facts", "uncertainty")),
+        lambda futures, _, actions: _holds(futures, Futures, actions.shape, ("collision", "facts")),
     ),
     ("world_model", "forecast"): (
         "an array of poses, (scenes, steps + 1, 1 + objects, 4)",

@@ -17,33 +17,36 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.columns import read_table, write_table
 from hitl.envs.compiled.coverage import why_not_compiled, why_reward_not_compiled
 from hitl.envs.compiled.simulator import make_task
+from hitl.envs.compiled.tasks.task import CompiledTask
+from hitl.envs.highway.identity import same_traffic
 from hitl.envs.scenario import Scenario
-from hitl.envs.scene import Scene
 from hitl.envs.simulator import Simulator
 from hitl.envs.steps import Steps
 from hitl.gating.driving import Shield
 from hitl.gating.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
+from hitl.gating.wrappers import Shields
 from hitl.storage.config import Config
 from hitl.storage.folder import FORMAT, Folder, read_json, reading
 from hitl.storage.format_1 import lacks_scenes, with_scenes
 from hitl.storage.frame_index import FrameIndex
-from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES, Inventory
+from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES, WORLD_MODEL, Inventory
 from hitl.storage.plugins import built, require_parts
 from hitl.storage.scenarios import make_scenario
+from hitl.world_model.fitting import UPDATES, FittedModel, fit_world_model
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rules import Rule
-from hitl.world_model.physics.imagination import Imagination
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.physics.margins import CAUTIOUS, NO_MARGINS
+from hitl.world_model.planning.imagination import Imagination, Referee
 from hitl.world_model.planning.lookahead import Lookahead
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
     from hitl.agents.agent import Agent
-    from hitl.world_model.learned.model import LearnedModel
 
 
 def code_named_by(config: Config) -> list[str]:
@@ -139,42 +142,62 @@ class StoredRun:
             return built("simulator", own, self.scenario, count)
         return make_simulator(self.scenario, count, self.config.scenario.backend)
 
-    @property
-    def can_imagine(self) -> bool:
-        """Imagined episodes need a compiled reward."""
-        return why_reward_not_compiled(self.scenario) is None and not self.part("simulator")
-
     def imagination(self, count: int) -> Simulator:
-        """Episodes inside the physics world model, which start from the run's recorded scenes."""
-        recorded = [steps for steps in (self.demonstrations(), self.exploration()) if steps is not None]
-        starts = Scene.concatenate([steps.scene[steps.decisions] for steps in recorded])
-        return Imagination(make_task(self.scenario), starts, count)
+        """Episodes inside the world model, which start from the run's recorded scenes."""
+        driven = self.driving()
+        referee: CompiledTask | Referee
+        if self.part("simulator") or why_reward_not_compiled(self.scenario):
+            from hitl.world_model.learned.reward import LearnedReferee  # scikit-learn is slow to import
+
+            referee = LearnedReferee(driven)
+        else:
+            referee = make_task(self.scenario)
+        return Imagination(self.world_model(), referee, driven.scene[driven.decisions], count)
 
     @cached_property
     def encoder(self) -> Encoder:
         return self.part("encoder") or SentenceEncoder(self._model(self.config.labels.encoder))
 
     @cached_property
-    def physics(self) -> PhysicsModel:
+    def effort(self) -> Lookahead:
         settings = self.config.world_model
-        return PhysicsModel(Lookahead(samples=settings.samples, horizon=settings.horizon, seed=self.config.seed))
+        return Lookahead(samples=settings.samples, horizon=settings.horizon, seed=self.config.seed)
 
-    @property
-    def gates_on_learned_model(self) -> bool:
-        kind = self.config.world_model.kind
-        return kind == "learned" or (kind == "auto" and why_not_compiled(self.scenario) is not None)
-
-    def learned_model(self, up_to: int | None = None) -> "LearnedModel | None":
-        from hitl.world_model.learned.model import LearnedModel
-
-        if (path := self.folder.latest("world_model.safetensors", up_to=up_to)) is None:
-            return None
-        with reading(path):
-            return LearnedModel.load(path, self.physics.effort)
+    @cached_property
+    def physics(self) -> PhysicsModel:
+        """What simulated people plan with. They know highway-env's own drivers, and are cautious among others."""
+        stock_drivers = not self.part("simulator") and why_not_compiled(self.scenario) is None
+        return PhysicsModel(self.effort, NO_MARGINS if stock_drivers else CAUTIOUS)
 
     def world_model(self, up_to: int | None = None) -> WorldModel:
-        """The gate's model, now or in round `up_to`. The physics stands in until a learned one has been fitted."""
-        return self.part("world_model") or (self.gates_on_learned_model and self.learned_model(up_to)) or self.physics
+        """The gate's model in the run's own traffic, now or in round `up_to`."""
+        return self.part("world_model") or self.fitted_model(up_to).model
+
+    def fitted_model(self, up_to: int | None = None) -> FittedModel:
+        """Cautious until a round has fitted it."""
+        self.inventory.require(*GATE_FILES)
+        if (path := self.folder.latest(WORLD_MODEL, up_to=up_to)) is not None:
+            with reading(path):
+                return FittedModel.load(path, self.effort)
+        if self.folder.latest("fit.json", up_to=up_to) is None:
+            return FittedModel(PhysicsModel(self.effort))
+        return self._fitted_in_memory
+
+    @cached_property
+    def _fitted_in_memory(self) -> FittedModel:
+        """Rounds of format 1 hold no such model."""
+        return self.fit_world_model(self.config.seed)
+
+    def fit_world_model(self, seed: int) -> FittedModel:
+        settings = self.config.world_model
+        updates = UPDATES if settings.updates is None else settings.updates
+        return fit_world_model(self.driving(), self.effort, settings.kind, updates, seed)
+
+    def has_driven_in(self, where: Scenario) -> bool:
+        """Whether the traffic and the sensor are those that the run's margins were earned with."""
+        own = self.scenario
+        alike = (where.driver, where.noise) == (own.driver, own.noise) and same_traffic(where.template, own.template)
+        return alike and not self.part("simulator")
 
     def predictor(self) -> AnomalyPredictor:
         """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""
@@ -220,12 +243,22 @@ class StoredRun:
             partial(embed_frames, model=self._model(self.config.embeddings.image_encoder)), self.world_model()
         )
 
-    def oracle(self, budget: float = math.inf) -> Oracle:
-        return Oracle(self.part("oracle") or SimulatedExpert(self.physics), budget)
+    def oracle(self, budget: float = math.inf, familiar: bool = True) -> Oracle:
+        model = self.physics if familiar else PhysicsModel(self.effort)
+        return Oracle(self.part("oracle") or SimulatedExpert(model), budget)
 
-    def shield(self, mode: Mode, oracle: Oracle | None = None) -> Shield:
+    def shield(self, mode: Mode, oracle: Oracle | None = None, familiar: bool = True) -> Shield:
+        """For the run's own traffic if `familiar`, and otherwise with cautious margins."""
         self.inventory.require(*GATE_FILES)
-        return Shield(self.world_model(), self.predictor(), self._gate(mode, oracle or self.oracle()))
+        model = self.world_model() if familiar else self.part("world_model") or PhysicsModel(self.effort)
+        return Shield(model, self.predictor(), self._gate(mode, oracle or self.oracle(familiar=familiar)))
+
+    def shields(self, mode: Mode) -> Shields:
+        """For guarding an environment that someone else has made."""
+        own = self.scenario
+        comparable = own.driver is None and not self.part("simulator")
+        earned, cautious = self.shield(mode), self.shield(mode, familiar=False)
+        return Shields(earned, cautious, lambda env: comparable and same_traffic(env, own.template))
 
     def _gate(self, mode: Mode, oracle: Oracle) -> Gate:
         threshold = self.config.gate.threshold
@@ -268,6 +301,11 @@ class StoredRun:
         """The agent's real driving: in finished rounds, then in the cockpit."""
         rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
         return self.steps(rounds + self.folder.supervision_files())
+
+    def driving(self) -> Steps:
+        """The demonstrations and the exploration together."""
+        recorded = [steps for steps in (self.demonstrations(), self.exploration()) if steps is not None]
+        return Steps.concatenate(recorded) if recorded else Steps.empty(self.scenario.road)
 
     def samples(self, paths: Iterable[Path] | None = None) -> Samples | None:
         """Everything flagged so far, or what is in `paths`. Files of format 1 are completed in memory only."""

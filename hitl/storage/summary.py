@@ -21,7 +21,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "status": "finished" if evaluated else "unfinished",
         "scenario": config.scenario.name,
         "backend": resolve_backend(run.scenario, config.scenario.backend),
-        "world_model": "learned" if run.gates_on_learned_model else "physics",
+        "world_model": "learned" if run.fitted_model().is_corrected else "physics",
         "mode": config.gate.mode,
         "seed": config.seed,
         "flagged": 0 if samples is None else len(samples),

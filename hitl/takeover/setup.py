@@ -19,7 +19,6 @@ from hitl.takeover.simulation.compiled import CompiledSnapshot
 from hitl.takeover.simulation.plugin import PluginSnapshot, Replayer
 from hitl.takeover.simulation.snapshot import Snapshot
 from hitl.takeover.simulation.stock import StockSnapshot
-from hitl.world_model.physics.model import PhysicsModel
 
 PERSON_SAMPLES = 4  # worlds that the simulated person imagines
 
@@ -51,9 +50,16 @@ def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
     agent: Policy = run.agent
     if stages_hazards(run):
         scenario = with_hazards(run.scenario, settings.hazards)
-        driver = CarefulDriver(PhysicsModel(replace(run.physics.effort, samples=PERSON_SAMPLES)))
+        driver = CarefulDriver(replace(run.physics, effort=replace(run.effort, samples=PERSON_SAMPLES)))
         agent = BelowTrainedSpeeds(run.agent, run.scenario.road)
     habits = settings.person
     person = SimulatedPerson(run.part("oracle") or driver, times, habits.error_rate, habits.no_answer_rate)
     replayer = Replayer(run.simulator) if run.part("simulator") else None
-    return Setup(scenario, agent, run.shield("self"), person, run.part("gate") is not None, replayer)
+    return Setup(
+        scenario,
+        agent,
+        run.shield("self", familiar=scenario is run.scenario),
+        person,
+        run.part("gate") is not None,
+        replayer,
+    )

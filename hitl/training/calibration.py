@@ -102,7 +102,7 @@ def recalibrate(run: StoredRun, this: Round) -> None:
         return
     if earlier.exists():
         calibrate_gate(run, **read_json(earlier)["asked_for"])
-    elif gate.mode == "intervention" and gate.calibration_episodes != 0 and not run.part("gate") and run.can_imagine:
+    elif gate.mode == "intervention" and gate.calibration_episodes != 0 and not run.part("gate"):
         calibrate_gate(run, None, gate.calibration_episodes, imagined=True)
 
 

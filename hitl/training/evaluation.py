@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hitl.agents.drivers import ConstantDriver, Policy, RandomDriver
+from hitl.agents.observation import Interface
 from hitl.agents.speed_range import BelowTrainedSpeeds
 from hitl.core.errors import HitlError, unknown
 from hitl.core.progress import progress
@@ -20,6 +21,7 @@ from hitl.storage.config import ScenarioSettings
 from hitl.storage.plugins import built
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import make_scenario
+from hitl.world_model.planning.model import margins_of
 
 MAX_EPISODES = 10_000_000
 
@@ -53,7 +55,9 @@ def evaluate(
         simulator = make_simulator(where, count, used, observing=getattr(driver, "wants_observations", False))
     name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
     setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
-    return setting | measure(simulator, run.shield(mode), driver, episodes, seed, advance, run.imported_seeds())
+    shield = run.shield(mode, familiar=(scenario is None and backend is None) or run.has_driven_in(where))
+    setting["margins"] = margins_of(shield.model)
+    return setting | measure(simulator, shield, driver, episodes, seed, advance, run.imported_seeds())
 
 
 def measure(
@@ -78,10 +82,7 @@ def measure(
 def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int) -> Policy:
     """A policy by name, an SB3 model file, or a researcher's `file.py:Class`."""
     if name in ("agent", "cloned"):
-        if scenario.road.actions != run.scenario.road.actions or _size(scenario) != _size(run.scenario):
-            raise HitlError(
-                f"This run's agent cannot drive {scenario.env_id}, whose road or actions are of another kind."
-            )
+        Interface.of(run.scenario.road).require(scenario.road, scenario.env_id)
         agent = run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
         return BelowTrainedSpeeds(agent, run.scenario.road) if "hazards" in scenario.template.config else agent
     simple: dict[str, Policy] = {
@@ -100,9 +101,3 @@ def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int)
     from hitl.agents.sb3_import import ImportedPolicy
 
     return ImportedPolicy(path, scenario)
-
-
-def _size(scenario: Scenario) -> Any:
-    from hitl.agents.observation import observation_space
-
-    return observation_space(scenario.road).shape

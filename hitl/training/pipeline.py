@@ -1,6 +1,5 @@
 """The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
 
-import logging
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any, get_args
@@ -28,8 +27,6 @@ def advance(
     """Do whatever is still to do, up to the next `until` stage, and return the summary."""
     if until not in get_args(Stage):
         raise unknown("stage", until, get_args(Stage))
-    if run.gates_on_learned_model and not run.part("world_model"):
-        logging.getLogger(__name__).warning("The gate uses the learned world model, fitted to this run's driving.")
     with run.folder.exclusive(), closing(SupervisionDesk(run.path, start_cockpit)) as desk:
         run.folder.check_weights()
         _require_labels(run)

@@ -12,7 +12,7 @@ from hitl.agents.learners.reinforcement import Lesson, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 
 HIGHWAY, EMPTY = Scenario("highway-fast-v0"), Scenario("highway-fast-v0", {"vehicles_count": 0})
 

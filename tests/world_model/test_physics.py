@@ -11,10 +11,12 @@ from hitl.gating.gates import SafeSelfExploration
 from hitl.training.evaluation import measure
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.futures import every_action
-from hitl.world_model.physics.imagination import Imagination
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.imagination import Imagination
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import CollisionsOnly
 
+TRUSTING = PhysicsModel(margins=NO_MARGINS)
 HIGHWAY = Scenario("highway-fast-v0")
 
 
@@ -24,7 +26,7 @@ def steps():
 
 
 def test_a_random_driver_behind_the_gate_hardly_crashes():
-    shield = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(0.25))
+    shield = Shield(TRUSTING, CollisionsOnly(), SafeSelfExploration(0.25))
     on, off = (
         measure(make_simulator(HIGHWAY, 200), each, RandomDriver(0), 200, 0, lambda _: None)
         for each in (shield, UNGATED)
@@ -35,7 +37,7 @@ def test_a_random_driver_behind_the_gate_hardly_crashes():
 
 
 def test_an_answer_does_not_depend_on_the_batch(steps):
-    scene, model = steps.scene[steps.decisions[:30]], PhysicsModel()
+    scene, model = steps.scene[steps.decisions[:30]], TRUSTING
     together = model.predict(scene, every_action(scene)).collision
     for row in range(len(scene)):
         assert model.predict(scene[row], np.array([[row % 5]])).collision[0, 0] == together[row, row % 5]
@@ -43,7 +45,7 @@ def test_an_answer_does_not_depend_on_the_batch(steps):
 
 def test_predicted_facts_are_close_to_what_followed(steps):
     rows = steps.decisions[~steps.table["crashed"][steps.decisions]]
-    predicted = PhysicsModel().predict(steps.scene[rows], steps.table["executed"][rows, None]).facts[:, 0]
+    predicted = TRUSTING.predict(steps.scene[rows], steps.table["executed"][rows, None]).facts[:, 0]
     real = observed_facts(steps.scene[rows], steps.scene[rows + 1])
     np.testing.assert_allclose(predicted["speed"], real["speed"], atol=1e-3)
     near = real["gap_ahead"] < 100
@@ -52,7 +54,7 @@ def test_predicted_facts_are_close_to_what_followed(steps):
 
 def test_imagined_episodes_start_from_recorded_scenes(steps):
     starts = steps.scene[steps.decisions]
-    imagination = Imagination(make_task(HIGHWAY), starts, 6)
+    imagination = Imagination(TRUSTING, make_task(HIGHWAY), starts, 6)
     imagination.reset(dict(enumerate(range(6))))
     assert np.isin(imagination.scene.ego["x"], starts.ego["x"]).all()
 

@@ -19,7 +19,7 @@ from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
 from hitl.world_model.language.rule_parser import read_rule
 from hitl.world_model.language.rules import Condition, broken, in_words
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor

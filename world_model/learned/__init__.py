@@ -1,1 +1,1 @@
-"""The learned world model."""
+"""What a run learns from its own driving: how drivers differ from the physics, the margins, and the reward."""

@@ -1,166 +1,189 @@
-"""Other drivers' hidden intentions, estimated from their history and varied from sample to sample."""
+"""Giving each driver of a sampled world one of the hidden states that its estimate leaves open."""
 
 import math
+from typing import NamedTuple
 
-from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD, LATERAL_LAG, braking
+from hitl.envs.kernel.drivers import HEADING_LAG, LANE_CHANGE_PERIOD, LATERAL_LAG
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.lanes import clamp, coordinates, has_lane
-from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
+from hitl.envs.kernel.neighbours import BEHIND, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
-from hitl.envs.kernel.state import DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE
-from hitl.envs.scene import MAX_OBJECTS, SPEED
-from hitl.world_model.physics.junctions import course_error, guess_from_clue, right_of_way_clock
-from hitl.world_model.reconstruction import STANDING
+from hitl.envs.kernel.state import DIRECT, LINEAR, OBSTACLE, SCRIPTED
+from hitl.world_model.physics.driver_state import PARTS, Evidence
+from hitl.world_model.physics.junctions import choose_route, right_of_way_clock
+from hitl.world_model.physics.margins import Margins
 
-SPEED_DOUBT = 0.7  # m/s, about a driver's target speed
-TARGET_DOUBT = 0.1  # of the target speed that a clue gives, in traffic that is wholly strange
+TARGET_DOUBT = 0.1  # of the target speed, in traffic that is wholly strange
+POSITION_DOUBT, MOTION_DOUBT = 0.3, 0.3  # m and m/s, about what the sensor then reports
 BOLDEST, MEEKEST = 0.35, 1.35  # the gaps that a strange driver wants, against the typical driver's
-CRUISING = (0.6, 0.88)  # of the speed limit: target speeds that the typical driver may well have
-FAMILIAR, UNKNOWN = 0.2, 0.4  # the strangeness of traffic that the typical driver explains, and of traffic never seen
-POSITION_DOUBT, MOTION_DOUBT = 0.3, 0.3  # m and m/s, about what the sensor reports
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over [0, 1)
-EMERGENCY = 2.0  # m/s^2 of braking that traffic does not explain, past which a driver may be stopping
+WIDEST = 0.5  # of the speed limit: the most that a target speed is taken to exceed the least that fits
+PHASES = 6  # of the cycle in which a driver thinks of changing lanes
+BOUND = 0.3  # the chance that a driver's route holds it to its lane, where roads fork
+# In one sample everyone with the slightest reason pulls out at once. That is the one move that the ego cannot answer
+# when it changes lanes itself, so it is covered whatever the replay says.
+EAGER, EAGER_GAIN = 2, 0.05
+WARY = 0.5  # from this margin of strangeness on, the samples hold other kinds of driver too
+HURRY = 3.0  # m/s^2 with which one of those may speed up or slow down at a junction
+SWING_LENGTH, SWING_WIDTH = 1.0, 0.6  # m that such drivers may sweep beyond their bodies, where roads bend
+LINEAR_TIME_GAP, LINEAR_GAINS = 2.5, (0.3, 0.3, 2.0)  # s; on the speed wanted, the closing speed and the gap
+BEARING_DOWN = 3.0  # m/s faster than the ego: a follower who should have braked for it, and has not, may never do so
+
+
+class Draw(NamedTuple):
+    """Which world this is. Sample 0 is the best guess."""
+
+    key: int
+    sample: int
+    samples: int
 
 
 @part
-def aim(lanes: Records, car: Record, doubt: float) -> None:
-    """A car that is drifting off its lane's centre is heading for the next lane."""
-    lane = lanes[car.lane]
-    along, across = coordinates(lane, car.x, car.y)
-    angle = course_error(lane, car, along)
-    if abs(angle) > math.pi / 2:
-        car.kind = DIRECT  # against the traffic: expect nothing of it but to carry on
+def _turn_in_deal(key: int, draw: Draw) -> int:
+    """The sample's place in a shuffle of them all, so that each driver's choices meet every other's."""
+    place = 0
+    for other in range(draw.samples):
+        place += keyed_uniform(key, other) < keyed_uniform(key, draw.sample)
+    return place
+
+
+@part
+def _choose_timer(rules: Record, car: Record, state: Record, share: float) -> None:
+    """A driver who let a better lane go did not think of it just then. The samples cover the other times evenly."""
+    cycle, period, open_phases, count = LANE_CHANGE_PERIOD + rules.dt, rules.dt * rules.ticks, 0, 0
+    for phase in range(PHASES):
+        parts_ago = int((phase + 0.5) / PHASES * cycle / period * PARTS)
+        if parts_ago >= PARTS or not state.tempted[PARTS - 1 - parts_ago]:
+            open_phases, count = open_phases | 1 << phase, count + 1
+    chosen, car.timer = int(share * count), share * cycle
+    for phase in range(PHASES):
+        chosen -= open_phases >> phase & 1
+        if chosen < 0:
+            car.timer = (phase + 0.5) / PHASES * cycle
+            return
+
+
+@part
+def _choose_state(lanes: Records, rules: Record, draw: Draw, car: Record, state: Record) -> None:
+    shared = mix(draw.key, -1 - car.id)
+    own, turn = mix(shared, draw.sample), _turn_in_deal(shared, draw)
+    car.checks_collisions, car.changes_lanes = not rules.parallel, rules.change_gain < math.inf
+    car.crashed = keyed_uniform(own, 0) < state.wrecked
+    if state.way_count == 0:  # such as against the traffic: expect nothing of it but to carry on
+        car.kind = DIRECT
         return
-    drift = car.speed * math.sin(angle) * LATERAL_LAG
-    side = 1 if drift > 0 else -1
-    leaving = side * across > -0.5 and abs(drift) > 0.3  # and not still arriving from the lane before
-    if leaving and side * (across + drift) > 1.1 + doubt and has_lane(lane, side):
-        car.target_lane = car.lane + side
+    car.target_lane = state.ways[turn % state.way_count if draw.sample else 0]
+    if not rules.parallel:
+        choose_route(lanes, car, shared, turn // state.way_count)
+        if keyed_uniform(own, 2) < BOUND:
+            car.route_lane = lanes[car.target_lane].number
+    _choose_timer(rules, car, state, (keyed_uniform(shared, -2) + draw.sample / draw.samples) % 1)
+    share = (_turn_in_deal(mix(shared, -1), draw) + 0.5) / draw.samples if draw.sample else 0.5
+    fastest = min(state.fastest, state.slowest + WIDEST * lanes[car.lane].speed_limit)
+    car.target_speed = state.slowest + (fastest - state.slowest) * share
+    car.time_gap *= state.gap_share
+    car.jam_distance *= state.gap_share
+    car.push, car.max_lateral_speed = state.push, state.lateral_speed
+    car.yielding = keyed_uniform(own, 1) < state.yielding
+    if car.yielding:
+        car.target_speed = 0.0
 
 
 @part
-def _unexplained_acceleration(
-    lanes: Records, rules: Record, moment: Record, world: Record, cars: Records, me: int
-) -> float:
-    """The acceleration over the last decision with the car ahead's effect taken out, or NaN without history."""
-    ego, objects = moment
-    car, period = cars[me], rules.dt * rules.ticks
-    acceleration = (car.speed - objects[car.id].past[0, SPEED]) / period
-    front = neighbour(lanes, rules, cars, world.count, me, car.lane, AHEAD)
-    if front == NONE:
-        return acceleration
-    # Wind both cars back to the middle of that decision, as the acceleration is its mean.
-    other, ago = cars[front], (period + rules.dt) / 2
-    earlier = ego.past[0, SPEED] if front == 0 else objects[other.id].past[0, SPEED]
-    x, y, speed, other_speed = car.x, car.y, car.speed, other.speed
-    car.speed -= acceleration * ago
-    other.speed -= 0.0 if math.isnan(earlier) else (other.speed - earlier) / period * ago
-    closed = (speed + car.speed - other_speed - other.speed) / 2 * ago
-    car.x, car.y = x - closed * car.cos, y - closed * car.sin
-    held_back = braking(lanes, rules, cars, car, car, front)
-    car.x, car.y, car.speed, other.speed = x, y, speed, other_speed
-    return acceleration + held_back
-
-
-@part
-def strangeness(lanes: Records, objects: Records, world: Record, cars: Records) -> float:
-    """From FAMILIAR to 1: how many of the best guesses in `cars` need an odd target speed to explain what they did."""
-    odd, known = 0, 0
-    for index in range(1, world.count):
-        car = cars[index]
-        if car.kind == IDM and not math.isnan(objects[car.id].past[0, SPEED]):
-            known += 1
-            odd += not CRUISING[0] < car.target_speed / lanes[car.lane].speed_limit < CRUISING[1]
-    return clamp(4 * odd / known - 0.4, FAMILIAR, 1.0) if known else UNKNOWN
-
-
-@part
-def _bears_down(ego: Record, car: Record) -> bool:
-    return car.lane == ego.lane and car.x < ego.x and car.speed > ego.speed + 3
-
-
-@part
-def _vary(car: Record, draw: Record, strange: float, blur: float) -> None:
-    """Neither the model of drivers nor, as far as `blur` says, the sensor is exact."""
-    shared, sample = draw[0], draw[1]
-    key = mix(mix(shared, car.id), sample)
-    meekness = (keyed_uniform(shared, car.id + 2 * MAX_OBJECTS) + sample * GOLDEN) % 1
-    car.x += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.cos
-    car.y += blur * POSITION_DOUBT * keyed_normal(key, 6) * car.sin
-    car.speed += blur * MOTION_DOUBT * keyed_normal(key, 7)
-    wanted = 1 + strange * (BOLDEST + (MEEKEST - BOLDEST) * meekness - 1)
+def _vary(car: Record, draw: Draw, strangeness: float) -> None:
+    """Neither the model of drivers nor the sensor is exact."""
+    key = mix(mix(draw.key, car.id), draw.sample)
+    shift = strangeness * POSITION_DOUBT * keyed_normal(key, 6)
+    car.x, car.y = car.x + shift * car.cos, car.y + shift * car.sin
+    car.speed += strangeness * MOTION_DOUBT * keyed_normal(key, 7)
+    car.target_speed *= 1 + strangeness * TARGET_DOUBT * keyed_normal(key, 8)
+    meekness = (keyed_uniform(draw.key, car.id) + draw.sample * GOLDEN) % 1
+    wanted = 1 + strangeness * (BOLDEST + (MEEKEST - BOLDEST) * meekness - 1)
     car.time_gap *= wanted
     car.jam_distance *= math.sqrt(wanted)
     car.comfort_braking *= min(wanted + 0.1, 1.0)
-    car.change_gain *= 1 + strange * (2 * keyed_uniform(key, 2) - 1.5)
+    car.change_gain *= 1 + strangeness * (2 * keyed_uniform(key, 2) - 1.5)
 
 
 @part
-def _spread_timer(rules: Record, draw: Record, car: Record) -> None:
-    """When a driver next thinks of changing lanes matters most, so the samples cover that evenly."""
-    key, sample, samples = draw
-    stride = 1 if keyed_uniform(key, car.id) < 0.5 else -1
-    phase = (keyed_uniform(key, car.id + MAX_OBJECTS) + stride * sample / samples) % 1
-    car.timer = (LANE_CHANGE_PERIOD + rules.dt) * phase
+def _make_linear(rules: Record, car: Record, key: int) -> None:
+    """Another kind of follower (Helly's): slow to give way, and so abrupt behind others that it may roll back."""
+    car.kind, car.time_gap, car.jam_distance, car.push = LINEAR, LINEAR_TIME_GAP, rules.jam_distance, 0.0
+    for k in range(len(LINEAR_GAINS)):
+        car.gains[k] = LINEAR_GAINS[k] * (0.5 + keyed_uniform(key, 10 + k))
+    car.gains[3], car.gains[4] = 1 / HEADING_LAG, 1 / HEADING_LAG / LATERAL_LAG
 
 
 @part
-def _guess_on_straight(
-    road: Records, moment: Record, draw: Record, strange: float, world: Record, cars: Records
+def _make_heedless(lanes: Records, car: Record, push: float) -> None:
+    """It accelerates by `push`, up to the speed limit or down to a stop, whoever is in its way."""
+    car.kind, car.yielding, car.push = SCRIPTED, False, push
+    car.target_speed = max(lanes[car.lane].speed_limit, car.speed) if push > 0 else 0.0
+
+
+@part
+def _take_every_turn(lanes: Records, state: Record, key: int, car: Record, world: Record, cars: Records) -> None:
+    """Heedless cars do not see each other, so one world can hold a twin of this one for each way that it may go."""
+    exits = max(lanes[state.ways[0]].exits, 1)
+    if cars[world.count - 1].kind == OBSTACLE or exits * state.way_count == 1:  # obstacles must stay last
+        return
+    for turn in range(min(exits * state.way_count, 1 + len(cars) - world.count)):
+        twin = car
+        if turn:
+            cars[world.count] = car
+            twin = cars[world.count]
+            twin.rank = twin.ranked = world.count
+            world.count += 1
+        twin.target_lane, twin.checks_collisions = state.ways[turn // exits], False
+        if lanes[twin.target_lane].exits:
+            choose_route(lanes, twin, key, turn % exits)
+
+
+@part
+def _follows_ego(lanes: Records, rules: Record, world: Record, cars: Records, car: Record) -> bool:
+    """Whether a car is in the ego's queue, and so has to keep its distance."""
+    if rules.parallel:
+        return car.lane == cars[0].lane and car.x < cars[0].x
+    behind = neighbour(lanes, rules, cars, world.count, 0, cars[0].lane, BEHIND)
+    return (
+        behind > 0
+        and car.lane == cars[behind].lane
+        and (cars[0].x - car.x) * car.cos + (cars[0].y - car.y) * car.sin > 0
+    )
+
+
+@part
+def sample_drivers(
+    lanes: Records, rules: Record, margins: Margins, moment: Evidence, draw: Draw, world: Record, cars: Records
 ) -> None:
-    (lanes, rules), (key, sample, _) = road, draw
-    doubt = 1.0 if sample else 0.0
-    for me in range(1, world.count):
-        car, own = cars[me], mix(mix(key, cars[me].id), sample)
+    """Give each placed driver a lane, route, speed and timer. Samples vary more, the stranger the traffic is."""
+    for car in cars[1 : world.count]:
         if car.kind == OBSTACLE:
             break
-        aim(lanes, car, doubt * (keyed_uniform(own, 0) - 0.6))
-        if car.kind == DIRECT:
+        state = moment.drivers[car.id]
+        _choose_state(lanes, rules, draw, car, state)
+        if draw.sample == 0 or car.kind == DIRECT:
             continue
-        _spread_timer(rules, draw, car)
-        if sample:
-            _vary(car, draw, strange, 1.0)
-        free = _unexplained_acceleration(lanes, rules, moment, world, cars, me)
-        if not math.isnan(free):
-            # IDM's free acceleration is a (1 - (v / v0)^4); solve it for v0.
-            then = (car.speed + moment[1][car.id].past[0, SPEED]) / 2
-            ratio = clamp(1 - free / car.comfort_acceleration, 0.3, 4.0)
-            car.target_speed = max(then, STANDING) / math.sqrt(math.sqrt(ratio))
-            if free < -EMERGENCY:
-                car.target_speed *= 1 - doubt * keyed_uniform(own, 3)
-        car.target_speed = clamp(car.target_speed + doubt * SPEED_DOUBT * keyed_normal(own, 4), STANDING, MAX_SPEED)
-        if sample % 2 and free > car.comfort_acceleration + EMERGENCY and _bears_down(cars[0], car):
-            car.kind = DIRECT  # it should have braked for the ego, and has not
-
-
-@part
-def _guess_from_clues(road: Records, time: float, clues: Records, draw: Record, world: Record, cars: Records) -> None:
-    (lanes, rules), sample = road, draw[1]
-    for me in range(1, world.count):
-        car, clue = cars[me], clues[cars[me].id]
-        if car.kind == OBSTACLE:
-            break
-        _spread_timer(rules, draw, car)
-        guess_from_clue(road, draw, car, clue)
-        if sample:
-            _vary(car, draw, clue.strange * 1.0, clue.strange * 1.0)
-            car.target_speed *= 1 + clue.strange * TARGET_DOUBT * keyed_normal(mix(draw[0], sample), car.id)
-    world.since_right_of_way = right_of_way_clock(rules, time)[1]
+        strangeness = max(state.strangeness, margins.strangeness)
+        _vary(car, draw, strangeness)
+        if draw.sample == EAGER and car.changes_lanes:
+            car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, min(car.change_gain, EAGER_GAIN)
+        if car.crashed:
+            continue
+        wary, follows = margins.strangeness >= WARY, _follows_ego(lanes, rules, world, cars, car)
+        if wary and not rules.parallel:
+            car.length, car.width = car.length + SWING_LENGTH, car.width + SWING_WIDTH
+            if draw.sample % 4 == 0 or draw.sample % 8 == 6:
+                _make_linear(rules, car, mix(mix(draw.key, car.id), draw.sample))
+        if draw.sample % 2 and follows:
+            car.changes_lanes &= not wary
+            if state.gap_share < 0.5 and car.speed > cars[0].speed + BEARING_DOWN:
+                _make_heedless(lanes, car, 0.0)
+        elif draw.sample % 2 and wary:
+            pushes = 0.0, state.acceleration * 1.0, HURRY if rules.right_of_way else 0.0, -HURRY * rules.right_of_way
+            _make_heedless(lanes, car, pushes[draw.sample // 2 % len(pushes)])
+            _take_every_turn(lanes, state, mix(draw.key, car.id), car, world, cars)
+    world.since_right_of_way = right_of_way_clock(rules, moment.ego.time)[1]
     if rules.right_of_way and world.since_right_of_way == 0:  # too lately to have shown yet
         enforce_right_of_way(lanes, cars, world.count)
-
-
-@part
-def guess_intentions(
-    road: Records, evidence: Record, draw: Record, strange: float, world: Record, cars: Records
-) -> None:
-    """Give each placed driver a target lane, target speed, timer and route. `evidence` is (EGO, OBJECTs, CLUEs).
-
-    `draw` is (key, sample, samples). Sample 0 is the best guess; the others vary more the `strange`r the traffic.
-    """
-    if road[1].parallel:
-        _guess_on_straight(road, evidence[:2], draw, strange, world, cars)
-    else:
-        _guess_from_clues(road, evidence[0].time, evidence[2], draw, world, cars)
     rerank(cars, world.count)

@@ -1,39 +1,72 @@
-"""What the last decision shows of each driver's hidden state, on roads that bend, fork or cross.
+"""Each driver's hidden state, estimated by replaying the last decision. One mechanism serves every road.
 
 Each part of that state is kept as all the values that fit, so the sampled worlds vary only in what is still open.
 """
 
 import math
+from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.drivers import braking, choose_lane
-from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.lanes import clamp, locate, wrap
-from hitl.envs.kernel.neighbours import AHEAD, neighbour
-from hitl.envs.kernel.state import DIRECT, IDM, MAX_SPEED, NONE, OBSTACLE, VEHICLE, record
+from hitl.envs.kernel.neighbours import AHEAD, neighbour, rerank
+from hitl.envs.kernel.state import IDM, MAX_SPEED, NONE, OBSTACLE, VEHICLE, record
 from hitl.envs.scene import HEADING, MAX_OBJECTS, SPEED, Scene, X, Y
-from hitl.world_model.physics.driver_sampling import SPEED_DOUBT, UNKNOWN, aim
-from hitl.world_model.physics.junctions import PARTS, right_of_way_clock
+from hitl.world_model.physics.junctions import right_of_way_clock
 from hitl.world_model.physics.lane_intent import find_ways
-from hitl.world_model.physics.speed_intent import LEAST, MOST, find_pace
+from hitl.world_model.physics.speed_intent import LEAST, MOST, Setting, find_pace
 from hitl.world_model.reconstruction import STANDING, blank_worlds, place
 
-CLUE = record(
-    ways="4i2",  # the lanes that the driver could be steering for
+PARTS = 5  # of a decision, in each of which the traffic around a driver is taken as steady
+DRIVER_STATE = record(
+    ways="4i2",  # the lanes that the driver could be steering for, the likeliest first
     way_count="i2",  # 0 if it follows none
-    miss="f4",  # m, of the best replay of its steering
+    lateral_speed="f4",  # m/s, of a driver who changes lanes at a pace of its own; otherwise inf
     slowest="f4",  # m/s: the range of its target speed
     fastest="f4",
+    gap_share="f4",  # the gaps that it keeps, against the typical driver's
+    push="f4",  # m/s^2 that nothing else explains
+    acceleration="f4",  # m/s^2, in the last decision
     yielding="f4",  # chances
     wrecked="f4",
     tempted=f"{PARTS}i1",  # it would have changed lanes, had it thought of that in this part of the decision
-    strange="f4",  # from SURE to 1: how badly the typical driver and an exact sensor explain the traffic
+    steering_miss="f4",  # m and m/s, by which the typical driver's best replay misses
+    speed_miss="f4",
+    unexplained_braking="f4",  # m/s^2
+    strangeness="f4",  # from SURE to 1: how badly the typical driver and an exact sensor explain the whole scene
 )
-SURE = 0.1
+SURE, UNKNOWN = 0.1, 0.4  # the strangeness of traffic that is explained, and of traffic with no history yet
+SPEED_DOUBT = 0.7  # m/s, about the target speed of a driver with no history
 PUZZLING = 0.4  # m or m/s by which a replay misses when it explains nothing
 TOUCHING, NEAR = 0.3, 4.0  # m between bodies
+
+
+class Evidence(NamedTuple):
+    """What is known of one moment, or of a batch of them."""
+
+    ego: Records  # EGO
+    objects: Records  # (MAX_OBJECTS,) OBJECT
+    drivers: Records  # (MAX_OBJECTS,) DRIVER_STATE
+
+    def rows(self, rows: slice | np.ndarray) -> "Evidence":
+        return Evidence(*(records[rows] for records in self))
+
+
+class _Scratch(NamedTuple):
+    world: Record
+    cars: Records
+    ghost: Record  # a VEHICLE to replay with
+    misses: Records  # (lanes,)
+    held: Records  # (MAX_OBJECTS, LEAST or MOST, PARTS) m/s^2 that the traffic ahead took from each driver
+
+
+@numba.njit(inline="always")  # a compiled call cannot return records in a tuple
+def moment_of(batch: Evidence, row: int) -> Evidence:
+    return Evidence(batch.ego[row], batch.objects[row], batch.drivers[row])
 
 
 @part
@@ -53,41 +86,41 @@ def _pose_between(seen: Record, period: float, share: float, car: Record) -> Non
 
 
 @part
-def _note_pressures(road: Records, world: Record, cars: Records, me: int, instant: int, out: Records) -> None:
+def _note_pressures(lanes: Records, rules: Record, scratch: _Scratch, me: int, instant: int, state: Record) -> None:
     """Widen the parts of the decision on both sides of an instant by what then held a driver back or tempted it."""
-    (lanes, rules), (held, clue), car = road, out, cars[me]
-    least = most = braking(
-        lanes, rules, cars, car, car, neighbour(lanes, rules, cars, world.count, me, car.lane, AHEAD)
-    )
-    for way in clue.ways[: clue.way_count]:
+    cars, count = scratch.cars, scratch.world.count
+    car, held = cars[me], scratch.held[cars[me].id]
+    least = most = braking(lanes, rules, cars, car, car, neighbour(lanes, rules, cars, count, me, car.lane, AHEAD))
+    for way in state.ways[: state.way_count]:
         if way != car.lane:
-            front = neighbour(lanes, rules, cars, world.count, me, way, AHEAD)
+            front = neighbour(lanes, rules, cars, count, me, way, AHEAD)
             most = max(most, braking(lanes, rules, cars, car, car, front))
-    choose_lane(lanes, rules, cars, world.count, me, least)
+    choose_lane(lanes, rules, cars, count, me, least)
     tempted, car.target_lane = car.target_lane != car.lane, car.lane
     if instant < PARTS:
-        held[LEAST, instant], held[MOST, instant], clue.tempted[instant] = least, most, tempted
+        held[LEAST, instant], held[MOST, instant], state.tempted[instant] = least, most, tempted
     if instant > 0:
         held[LEAST, instant - 1] = min(held[LEAST, instant - 1], least)
         held[MOST, instant - 1] = max(held[MOST, instant - 1], most)
-        clue.tempted[instant - 1] &= tempted
+        state.tempted[instant - 1] &= tempted
 
 
 @part
-def _relive(road: Records, moment: Record, world: Record, cars: Records, held: Records, clues: Records) -> None:
+def _relive(lanes: Records, rules: Record, moment: Evidence, scratch: _Scratch) -> None:
     """Move everyone through the last decision, and back to the present."""
-    lanes, rules = road
+    cars, count, period = scratch.cars, scratch.world.count, rules.dt * rules.ticks
     for instant in range(PARTS + 1):
-        _pose_between(moment[0], rules.dt * rules.ticks, instant / PARTS, cars[0])
-        for index in range(world.count):
+        _pose_between(moment.ego, period, instant / PARTS, cars[0])
+        for index in range(count):
             car = cars[index]
             if index and car.kind != OBSTACLE:
-                _pose_between(moment[1][car.id], rules.dt * rules.ticks, instant / PARTS, car)
+                _pose_between(moment.objects[car.id], period, instant / PARTS, car)
             locate(lanes, car)
             car.target_lane = car.lane
-        for me in range(1, world.count):
-            if cars[me].kind == IDM:
-                _note_pressures(road, world, cars, me, instant, (held[cars[me].id], clues[cars[me].id]))
+        rerank(cars, count)
+        for me in range(1, count):
+            if cars[me].kind == IDM and not math.isnan(moment.objects[cars[me].id].past[0, X]):
+                _note_pressures(lanes, rules, scratch, me, instant, moment.drivers[cars[me].id])
 
 
 @part
@@ -103,52 +136,48 @@ def _wreck_chance(cars: Records, count: int, me: int, seen: Record, period: floa
 
 
 @part
-def _read_pose(lanes: Records, car: Record, clue: Record) -> None:
-    """With no history. In a bend, one pose cannot tell a lane change from a car that has yet to settle."""
-    aim(lanes, car, 0.0)
-    clue.ways[0], clue.ways[1] = car.lane, car.target_lane
-    clue.way_count = 0 if car.kind == DIRECT else 1 + (car.target_lane != car.lane)
-    clue.slowest, clue.fastest = max(car.speed - SPEED_DOUBT, STANDING), max(car.speed + SPEED_DOUBT, STANDING)
-
-
-@part
-def _read_moment(road: Records, moment: Record, world: Record, cars: Records, scratch: Records, clues: Records) -> None:
-    (lanes, rules), (ego, objects), held = road, moment, scratch[2]
-    place(lanes, rules, moment, math.inf, world, cars)
-    for me in range(1, world.count):
-        car, seen, clue = cars[me], objects[cars[me].id], clues[cars[me].id]
-        if car.kind == IDM and not math.isnan(seen.past[0, X]):
-            find_ways(road, seen, car.lane, scratch, clue)
-        if car.kind == IDM and clue.way_count == 0:
-            _read_pose(lanes, car, clue)
-    _relive(road, moment, world, cars, held, clues)
-    interval, since = right_of_way_clock(rules, ego.time)
+def _estimate_moment(lanes: Records, rules: Record, moment: Evidence, scratch: _Scratch) -> None:
+    world, cars, period = scratch.world, scratch.cars, rules.dt * rules.ticks
+    place(lanes, rules, (moment.ego, moment.objects), math.inf, world, cars)
+    for car in cars[1 : world.count]:
+        if car.kind == IDM:
+            find_ways(lanes, rules, moment.objects[car.id], car, scratch, moment.drivers[car.id])
+    _relive(lanes, rules, moment, scratch)
+    interval, since = right_of_way_clock(rules, moment.ego.time)
     puzzles, known = 0.0, 0
     for me in range(1, world.count):
-        car, seen, clue = cars[me], objects[cars[me].id], clues[cars[me].id]
-        miss = 0.0
-        if car.kind == IDM and not math.isnan(seen.past[0, X]):
-            limit = min(lanes[car.lane].speed_limit, MAX_SPEED)
-            miss = max(clue.miss, find_pace(rules, seen, held[car.id], limit, (interval, since or interval), clue))
-        clue.wrecked = _wreck_chance(cars, world.count, me, seen, rules.dt * rules.ticks, miss > PUZZLING)
-        if miss > 0 and not clue.wrecked:
+        car = cars[me]
+        seen, state = moment.objects[car.id], moment.drivers[car.id]
+        state.slowest, state.fastest = max(car.speed - SPEED_DOUBT, STANDING), max(car.speed + SPEED_DOUBT, STANDING)
+        state.gap_share, has_history = 1.0, car.kind == IDM and not math.isnan(seen.past[0, X])
+        if has_history:
+            state.acceleration = (seen.speed - seen.past[0, SPEED]) / period
+            setting = Setting(min(lanes[car.lane].speed_limit, MAX_SPEED), interval, since or interval)
+            find_pace(rules, seen, scratch.held[car.id], setting, state)
+        miss = max(state.steering_miss, state.speed_miss)
+        if not rules.parallel:  # in a line of cars, a wreck is one more that brakes hard
+            state.wrecked = _wreck_chance(cars, world.count, me, seen, period, miss > PUZZLING)
+        if has_history and not state.wrecked:
             puzzles, known = puzzles + min(miss / PUZZLING, 1.0), known + 1
-    for clue in clues:
-        clue.strange = clamp(puzzles / known, SURE, 1.0) if known else UNKNOWN if ego.time == 0 else SURE
+    for state in moment.drivers:
+        state.strangeness = clamp(puzzles / known, SURE, 1.0) if known else UNKNOWN if moment.ego.time == 0 else SURE
 
 
 @kernel
-def _read(road: Records, scene: Records, worlds: Records, cars: Records, scratch: Records, clues: Records) -> None:
-    for row in range(len(clues)):
-        _read_moment((road[0], road[1][0]), (scene[0][row], scene[1][row]), worlds[0], cars[0], scratch, clues[row])
+def _estimate(lanes: Records, rules: Record, batch: Evidence, scratch: _Scratch) -> None:
+    for row in range(len(batch.ego)):
+        _estimate_moment(lanes, rules, moment_of(batch, row), scratch)
 
 
-def evidence_of(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A scene's EGO and OBJECT records, and a CLUE for each slot. A straight road needs none: see `timers`."""
-    road = scene.road
-    clues = np.zeros((len(scene), 0 if road.rules["parallel"][0] else MAX_OBJECTS), CLUE)
-    if clues.size:
-        scratch = np.zeros(1, VEHICLE), np.empty(len(road.lanes)), np.empty((MAX_OBJECTS, 2, PARTS))
-        scratch[0]["impact_from"] = NONE
-        _read((road.lanes, road.rules), (scene.ego, scene.objects), *blank_worlds(), scratch, clues)
-    return scene.ego, scene.objects, clues
+def estimate_drivers(scene: Scene) -> Evidence:
+    """A batch of scenes with a DRIVER_STATE for each slot."""
+    road, evidence = scene.road, Evidence(scene.ego, scene.objects, np.zeros(scene.objects.shape, DRIVER_STATE))
+
+    def work(rows: slice) -> None:
+        (worlds, cars), ghost = blank_worlds(), np.zeros(1, VEHICLE)
+        ghost["impact_from"] = NONE
+        scratch = _Scratch(worlds[0], cars[0], ghost[0], np.empty(len(road.lanes)), np.empty((MAX_OBJECTS, 2, PARTS)))
+        _estimate(road.lanes, road.rules[0], evidence.rows(rows), scratch)
+
+    spread(work, len(scene), grain=32)
+    return evidence

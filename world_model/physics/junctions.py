@@ -1,27 +1,30 @@
-"""Drivers where roads bend and meet: the turns, speeds and waits that each sample gives them."""
-
-import math
+"""Where roads bend and meet: a car's angle to its lane, the clock of the right of way, and a driver's turns."""
 
 from hitl.envs.compiled.tasks.intersection import WARM_UP
-from hitl.envs.kernel.drivers import LANE_CHANGE_PERIOD
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import coordinates, heading_at, wrap
-from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.kernel.random import keyed_uniform
 from hitl.envs.kernel.right_of_way import check_interval
-from hitl.envs.kernel.state import CIRCULAR, DIRECT, MAX_ROUTE
+from hitl.envs.kernel.state import CIRCULAR, MAX_ROUTE
 
-CREEPING = 3.0  # m/s
-PARTS = 5  # of a decision, in each of which the traffic around a driver is taken as steady
-BOUND = 0.3  # the chance that a driver's route holds it to its lane on the present road
-ATTEMPTS = 8
-WIDEST = 0.5  # of the speed limit: the most that a target speed is taken to exceed the least that fits
+CREEPING = 1.5  # m/s
 
 
 @part
-def stands_in_junction(lanes: Records, car: Record) -> bool:
-    """Whether a car has all but stopped in the crossing traffic, or just beyond, where those ahead may roll back."""
+def stands_in_junction(lanes: Records, rules: Record, car: Record, standoff: float) -> bool:
+    """Whether a car has all but stopped in the crossing traffic, or just beyond, where those ahead may roll back.
+
+    With a `standoff`, so do the last metres before the junction and a roundabout's ring.
+    """
     lane = lanes[car.lane]
-    return lane.exits == 1 and car.speed < CREEPING / 2 and coordinates(lane, car.x, car.y)[0] > car.length / 2
+    if car.speed >= CREEPING or rules.parallel or rules.continuous:
+        return False
+    along = coordinates(lane, car.x, car.y)[0]
+    if not rules.right_of_way:
+        return standoff > 0 and lane.shape == CIRCULAR
+    if standoff > 0:
+        return lane.exits == 1 or along > lane.length - standoff
+    return lane.exits == 1 and along > car.length / 2
 
 
 @part
@@ -39,19 +42,8 @@ def right_of_way_clock(rules: Record, time: float) -> tuple[int, int]:
 
 
 @part
-def _turn_in_deal(key: int, sample: int, samples: int) -> int:
-    """The sample's place in a shuffle of them all, so that each driver's choices meet every other's."""
-    place = 0
-    for other in range(samples):
-        place += keyed_uniform(key, other) < keyed_uniform(key, sample)
-    return place
-
-
-@part
-def _choose_way(lanes: Records, car: Record, clue: Record, key: int, turn: int) -> None:
-    """Successive turns take the possible lanes and the exits of each fork in order, so that a few miss none."""
-    car.target_lane = clue.ways[(int(keyed_uniform(key, -1) * clue.way_count) + turn) % clue.way_count]
-    turn //= clue.way_count
+def choose_route(lanes: Records, car: Record, key: int, turn: int) -> None:
+    """A route on from the car's target lane. Successive turns take each fork's exits in order, so a few miss none."""
     car.route_at, car.route_end, road = 0, 0, lanes[car.target_lane].first
     while car.route_end < MAX_ROUTE:
         car.route[car.route_end] = road
@@ -63,37 +55,3 @@ def _choose_way(lanes: Records, car: Record, clue: Record, key: int, turn: int) 
         turn //= exits
         if lanes[road].forbidden:  # only the lane that leads there does, and the road's end sees to that
             break
-
-
-@part
-def _choose_timer(road: Records, car: Record, clue: Record, key: int) -> None:
-    """A driver who let a better lane go either did not think of it just then, or is held to its lane by its route."""
-    lanes, rules = road
-    for attempt in range(ATTEMPTS):
-        if keyed_uniform(key, 10 + attempt) < BOUND:
-            break
-        parts_ago = int(car.timer / (rules.dt * rules.ticks) * PARTS)
-        if parts_ago >= PARTS or not clue.tempted[PARTS - 1 - parts_ago]:
-            return
-        car.timer = (LANE_CHANGE_PERIOD + rules.dt) * keyed_uniform(key, 20 + attempt)
-    car.route_lane = lanes[car.target_lane].number
-
-
-@part
-def guess_from_clue(road: Records, draw: Record, car: Record, clue: Record) -> None:
-    """Give a driver one of the hidden states that its CLUE leaves open. `draw` is (key, sample, samples)."""
-    (lanes, rules), (key, sample, samples) = road, draw
-    shared = mix(key, -1 - car.id)
-    own, share = mix(shared, sample), (_turn_in_deal(mix(shared, -1), sample, samples) + 0.5) / samples
-    car.checks_collisions, car.changes_lanes = True, rules.change_gain < math.inf
-    car.crashed = keyed_uniform(own, 0) < clue.wrecked
-    if clue.way_count == 0:
-        car.kind = DIRECT
-        return
-    _choose_way(lanes, car, clue, shared, _turn_in_deal(shared, sample, samples))
-    _choose_timer(road, car, clue, own)
-    fastest = min(clue.fastest, clue.slowest + WIDEST * lanes[car.lane].speed_limit)
-    car.target_speed = clue.slowest + (fastest - clue.slowest) * (share if sample else 0.5)
-    car.yielding = keyed_uniform(own, 1) < clue.yielding
-    if car.yielding:
-        car.target_speed = 0.0

@@ -1,21 +1,27 @@
-"""Judging candidate actions over sampled worlds. The physics and the learned model differ in who moves the traffic."""
+"""Judging candidate actions: over sampled worlds, and in the worst case that the margins allow."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hitl.envs.kernel.drivers import obey
-from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
-from hitl.envs.kernel.state import COMMANDS, DIRECT, IDM
+from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.state import COMMANDS
 from hitl.envs.road import Road
-from hitl.envs.scene import MAX_OBJECTS, Scene
-from hitl.world_model.facts.measures import FACTS, measure
-from hitl.world_model.physics.driver_sampling import guess_intentions, strangeness
-from hitl.world_model.physics.driver_state import evidence_of
-from hitl.world_model.physics.lane_change_timers import replay, replay_space, set_timers
-from hitl.world_model.planning.search import LIMITS, descend, least_danger, play, workspace
-from hitl.world_model.reconstruction import place, scene_key
+from hitl.world_model.facts.measures import measure
+from hitl.world_model.physics.driver_sampling import Draw
+from hitl.world_model.physics.driver_state import Evidence, moment_of
+from hitl.world_model.physics.worst_case import sudden_braking
+from hitl.world_model.planning.search import LIMITS, Stack, descend, least_danger, make_stack, play
+from hitl.world_model.planning.worlds import Dynamics, make_world
+from hitl.world_model.reconstruction import scene_key
+
+HALF_LIFE = 1.2  # s
+# A worst case counts for less than a sampled crash that is near, yet for enough to block the action. Its danger hardly
+# fades, as a stop that is begun too late ends in a crash only many seconds on.
+WORST_CASE_WEIGHT, WORST_CASE_HALF_LIFE, WORST_CASE_SECONDS = 0.05, 8.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -30,121 +36,97 @@ class Lookahead:
     seed: int = 0
 
     def limits(self, road: Road) -> np.ndarray:
-        """(1,) LIMITS. Later actions are held for about a second, however often the ego decides."""
+        """(2,) LIMITS, for the sampled worlds and the worst case. Later moves last about a second on any road."""
         decisions = max(1, round(1 / road.period))
-        depth = max(2, round(self.horizon / (decisions * road.period)))
-        allowed = [command in road.meanings for command in COMMANDS]
-        hold, budget = decisions * road.rules["ticks"][0], self.budget // len(COMMANDS)
-        return np.array([(depth, budget, hold, self.margin_length, self.margin_width, allowed)], LIMITS)
+        horizons = self.horizon, max(self.horizon, WORST_CASE_SECONDS)
+        limits = np.zeros(2, LIMITS)
+        limits["depth"] = [max(2, round(horizon / (decisions * road.period))) for horizon in horizons]
+        limits["budget"] = self.budget // len(COMMANDS), 2 * self.budget // len(COMMANDS)
+        limits["hold"], limits["half_life"] = decisions * road.rules["ticks"][0], (HALF_LIFE, WORST_CASE_HALF_LIFE)
+        limits["margin_length"], limits["margin_width"] = self.margin_length, self.margin_width
+        limits["allowed"] = [command in road.meanings for command in COMMANDS]
+        return limits
+
+
+class Search(NamedTuple):
+    """One thread's limits and memory."""
+
+    seed: int
+    limits: Record
+    stack: Stack
+    worst_limits: Record
+    worst_stack: Stack
+    aims: Records  # (candidates, 2): the target lane and speed that each leads to
+
+
+def make_search(effort: Lookahead, road: Road, candidates: int) -> Search:
+    limits, worst = effort.limits(road)
+    stacks = make_stack(limits["depth"], effort.samples), make_stack(worst["depth"], 1)
+    return Search(effort.seed, limits, stacks[0], worst, stacks[1], np.empty((candidates, 2)))
 
 
 @part
-def begin(road: Records, evidence: Record, horizon: float, draw: Record, tracks: Records, stack: Records) -> None:
-    """Fill one sample's world at level 0 of the stack from `evidence`, (EGO, OBJECTs, CLUEs)."""
-    (lanes, rules), moment = road, evidence[:2]
-    world, cars = stack[0][0, draw[1]], stack[1][0, draw[1]]
-    place(lanes, rules, moment, horizon, world, cars)
-    cars[0].crashed = False  # the search starts from a whole car, whatever it is asked
-    if len(tracks) == 0:
-        strange = strangeness(lanes, moment[1], stack[0][0, 0], stack[1][0, 0]) if draw[1] else 0.0
-        guess_intentions(road, evidence, draw, strange, world, cars)
-    for index in range(world.count if len(tracks) else 0):
-        if cars[index].kind == IDM:
-            cars[index].kind = DIRECT
+def _worst_danger(dynamics: Dynamics, search: Search, moment: Evidence, command: int, aimed: int) -> float:
+    """The car will have seen the worst case by its next decision, so it may answer that in a way of its own."""
+    stack, limits = search.worst_stack, search.worst_limits
+    world, cars = stack.worlds[0, 0], stack.cars[0, 0]
+    make_world(dynamics, moment, WORST_CASE_SECONDS, Draw(scene_key(moment.ego, search.seed), 0, 1), world, cars)
+    if not sudden_braking(dynamics.lanes, dynamics.rules, dynamics.margins, moment, aimed, world, cars):
+        return 0.0
+    descend(dynamics, limits, stack, 0, command, math.inf)
+    return least_danger(dynamics, limits, stack)
 
 
 @part
-def _sample_worlds(
-    road: Records, limits: Record, evidence: Record, key: int, tracks: Records, stack: Records, replays: Records
+def _twin(dynamics: Dynamics, search: Search, k: int, command: int) -> int:
+    """The first candidate that does the same as candidate `k`, as LANE_LEFT in the leftmost lane does as IDLE."""
+    cars, aims, twin = search.stack.cars, search.aims, 0
+    cars[1, 0, 0] = cars[0, 0, 0]
+    obey(dynamics.lanes, dynamics.rules, cars[1, 0, 0], command)
+    aims[k, 0], aims[k, 1] = cars[1, 0, 0].target_lane, cars[1, 0, 0].target_speed
+    while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
+        twin += 1
+    return k if dynamics.rules.continuous else twin
+
+
+@kernel
+def judge_actions(
+    dynamics: Dynamics, search: Search, batch: Evidence, actions: Records, dangers: Records, facts: Records
 ) -> None:
-    """Fill level 0 of the stack. Facts and forecasts come from sample 0, so it leaves no vehicle out."""
-    (lanes, rules), (worlds, cars, dangers, _), moment = road, stack, evidence[:2]
-    samples, horizon = dangers.shape[1], limits.depth * limits.hold * rules.dt
-    for sample in range(samples):
-        begin(road, evidence, horizon if sample else math.inf, (key, sample, samples), tracks[sample], stack)
-    if rules.parallel and moment[0].time > 0 and tracks.shape[1] == 0:
-        replay(road, moment, stack, replays)
-        strange = strangeness(lanes, moment[1], worlds[0, 0], cars[0, 0])
-        for sample in range(samples):
-            set_timers(replays, (key, sample, samples), strange, worlds[0, sample], cars[0, sample])
-
-
-@kernel
-def _judge(given: Records, scene: Records, actions: Records, tracks: Records, stack: Records, out: Records) -> None:
-    lanes, rules, limits, seed = given[0], given[1][0], given[2][0], given[3]
-    road, (worlds, cars, _, _), (dangers, facts, aims, replays) = (lanes, rules), stack, out
-    samples = dangers.shape[2]
+    """Fill the least danger and the FACTS after each of `actions`. All three are (batch, candidates)."""
+    lanes, rules, limits, stack = dynamics.lanes, dynamics.rules, search.limits, search.stack
+    samples, horizon = stack.dangers.shape[1], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
-        ego = scene[0][row]
-        _sample_worlds(
-            road, limits, (ego, scene[1][row], scene[2][row]), scene_key(ego, seed), tracks[row], stack, replays
-        )
+        moment = moment_of(batch, row)
+        for sample in range(samples):  # facts come from sample 0, so it leaves no vehicle out
+            draw, reach = Draw(scene_key(moment.ego, search.seed), sample, samples), horizon if sample else math.inf
+            make_world(dynamics, moment, reach, draw, stack.worlds[0, sample], stack.cars[0, sample])
         for k in range(actions.shape[1]):
-            command = rules.command[actions[row, k]] + 0
-            cars[1, 0, 0] = cars[0, 0, 0]
-            obey(lanes, rules, cars[1, 0, 0], command)
-            aims[k, 0], aims[k, 1], twin = cars[1, 0, 0].target_lane, cars[1, 0, 0].target_speed, 0
-            while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
-                twin += 1
-            if twin < k and not rules.continuous:  # such as LANE_LEFT in the leftmost lane, which is IDLE
-                facts[row, k] = facts[row, twin]
-                for sample in range(samples):
-                    dangers[row, k, sample] = dangers[row, twin, sample]
+            command = rules.command[actions[row, k]]
+            twin = _twin(dynamics, search, k, command)
+            if twin < k:
+                facts[row, k], dangers[row, k] = facts[row, twin], dangers[row, twin]
                 continue
-            descend(road, limits, tracks[row], stack, (0, command), math.inf)
-            measure(lanes, rules, ego, worlds[1, 0], cars[1, 0], facts[row, k])
-            least_danger(road, limits, tracks[row], stack, dangers[row, k])
+            descend(dynamics, limits, stack, 0, command, math.inf)
+            measure(lanes, rules, moment.ego, stack.worlds[1, 0], stack.cars[1, 0], facts[row, k])
+            danger = least_danger(dynamics, limits, stack)
+            if dynamics.margins.braking > 0:
+                danger += WORST_CASE_WEIGHT * _worst_danger(dynamics, search, moment, command, int(search.aims[k, 0]))
+            dangers[row, k] = min(danger, 1.0)
 
 
 @kernel
-def _forecast(given: Records, scene: Records, plans: Records, tracks: Records, stack: Records, out: Records) -> None:
-    lanes, rules, limits = given[0], given[1][0], given[2][0]
-    world, cars, (poses, replays) = stack[0][0, 0], stack[1][0, 0], out
+def forecast_poses(dynamics: Dynamics, search: Search, batch: Evidence, plans: Records, poses: Records) -> None:
+    """Fill `poses` as `WorldModel.forecast` returns them."""
+    rules, world, cars = dynamics.rules, search.stack.worlds[0, 0], search.stack.cars[0, 0]
     for row in range(len(plans)):
-        evidence, key = (scene[0][row], scene[1][row], scene[2][row]), scene_key(scene[0][row], given[3])
-        _sample_worlds((lanes, rules), limits, evidence, key, tracks[row], stack, replays)
+        moment = moment_of(batch, row)
+        draw = Draw(scene_key(moment.ego, search.seed), 0, search.stack.dangers.shape[1])
+        make_world(dynamics, moment, math.inf, draw, world, cars)
         for step in range(plans.shape[1] + 1):
             if step:
-                obey(lanes, rules, cars[0], rules.command[plans[row, step - 1]])
-                play((lanes, rules), limits, tracks[row, 0], world, cars, rules.ticks)
-            for index in range(world.count):
-                car, pose = cars[index], poses[row, step, cars[index].id + 1]
+                obey(dynamics.lanes, rules, cars[0], rules.command[plans[row, step - 1]])
+                play(dynamics, search.limits, world, cars, rules.ticks)
+            for car in cars[: world.count]:
+                pose = poses[row, step, car.id + 1]
                 pose[0], pose[1], pose[2], pose[3] = car.x, car.y, car.heading, car.speed
-
-
-def _prepare(scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.ndarray | None) -> Records:
-    actions = np.ascontiguousarray(actions, np.int64)
-    if len(actions) != len(scene) or ((actions < 0) | (actions >= len(scene.road.actions))).any():
-        raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
-    if tracks is None:
-        tracks = np.empty((len(scene), effort.samples, 0, MAX_OBJECTS, 2), np.float32)
-    limits = effort.limits(scene.road)
-    given = scene.road.lanes, scene.road.rules, limits, effort.seed
-    return given, actions, np.ascontiguousarray(tracks, np.float32), int(limits["depth"][0])
-
-
-def judge_actions(
-    scene: Scene, actions: np.ndarray, effort: Lookahead, tracks: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The least danger after each action in each sampled world, (batch, candidates, samples), and the FACTS.
-
-    With `tracks`, (batch, samples, decisions + 1, MAX_OBJECTS, 2), other vehicles follow those waypoints.
-    """
-    given, actions, paths, depth = _prepare(scene, actions, effort, tracks)
-    dangers, facts = np.zeros((*actions.shape, paths.shape[1])), np.zeros(actions.shape, FACTS)
-
-    def work(rows: slice) -> None:
-        out = dangers[rows], facts[rows], np.empty((actions.shape[1], 2)), replay_space()
-        stack = workspace(depth, paths.shape[1])
-        _judge(given, evidence_of(scene[rows]), actions[rows], paths[rows], stack, out)
-
-    spread(work, len(scene), grain=4)
-    return dangers, facts
-
-
-def forecast_poses(scene: Scene, plans: np.ndarray, tracks: np.ndarray | None = None, seed: int = 0) -> np.ndarray:
-    """`WorldModel.forecast`, along the first sample of `tracks` if given."""
-    given, plans, paths, depth = _prepare(scene, plans, Lookahead(seed=seed), tracks)
-    poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
-    _forecast(given, evidence_of(scene), plans, paths, workspace(depth, 1), (poses, replay_space()))
-    return poses

@@ -5,6 +5,7 @@ escape knowing what that world's drivers are about to do, and so trust gaps that
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.lanes import room_to_edge
 from hitl.envs.kernel.neighbours import AHEAD, SAME_WAY, neighbour, spacing
 from hitl.envs.kernel.state import (
-    DIRECT,
     FASTER,
     IDLE,
     LANE_LEFT,
@@ -26,12 +26,19 @@ from hitl.envs.kernel.state import (
     WORLD,
     record,
 )
-from hitl.envs.kernel.traffic import tick
 from hitl.envs.scene import MAX_OBJECTS
 from hitl.world_model.physics.junctions import stands_in_junction
+from hitl.world_model.planning.worlds import Dynamics, tick_world
 
-# The margins allow for the model's own error. What else is too close is for the labels to say.
-LIMITS = record(depth="i4", budget="i4", hold="i4", margin_length="f8", margin_width="f8", allowed="5i1")
+LIMITS = record(
+    depth="i4",  # moves
+    budget="i4",  # moves that may be tried after each first one
+    hold="i4",  # ticks of a later move
+    half_life="f8",  # s: danger after the first second fades, since the car will have looked again by then
+    margin_length="f8",  # m, for the model's own error. What else is too close is for the labels to say
+    margin_width="f8",
+    allowed="5i1",  # of COMMANDS
+)
 # Each row starts with a first move, and is the order in which later ones are tried: more of the same comes first.
 ORDERS = (
     (SLOWER, IDLE, LANE_LEFT, LANE_RIGHT, FASTER),
@@ -41,50 +48,40 @@ ORDERS = (
     (FASTER, IDLE, SLOWER, LANE_LEFT, LANE_RIGHT),
 )
 GRAZE = 0.3  # the danger of using up the whole margin, where a crash is 1
-HALF_LIFE = 1.2  # s: danger after the first second fades, since the car will have looked again by then
+REVERSING = 0.01  # m/s: a car that rolls back steers the other way round, and no continuation allows for that
 STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
 UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
 TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go, or where it must not stop
 
 
-def workspace(depth: int, samples: int) -> tuple[np.ndarray, ...]:
-    """The search's stack: worlds, vehicles and worst danger so far by (level, sample), and moves tried by level.
+class Stack(NamedTuple):
+    """The search's memory, by (level, sample). Level 0 is now, and level 1 is just after the action."""
 
-    Level 0 is now, and level 1 is just after the action.
-    """
+    worlds: Records
+    cars: Records
+    dangers: Records  # the worst so far
+    tried: Records  # (levels,) moves
+
+
+def make_stack(depth: int, samples: int) -> Stack:
     shape = (depth + 1, samples)
     cars = np.empty((*shape, 1 + MAX_OBJECTS), VEHICLE)
-    return np.zeros(shape, WORLD), cars, np.zeros(shape), np.zeros(depth + 1, np.int64)
+    return Stack(np.zeros(shape, WORLD), cars, np.zeros(shape), np.zeros(depth + 1, np.int64))
 
 
 @part
-def copy_world(stack: Records, source: int, to: int, sample: int) -> None:
+def copy_world(stack: Stack, source: int, to: int, sample: int) -> None:
     """Copy one sample's world from one level of the stack to another."""
-    stack[0][to, sample] = stack[0][source, sample]
-    for index in range(stack[0][source, sample].count):
-        stack[1][to, sample, index] = stack[1][source, sample, index]
+    stack.worlds[to, sample] = stack.worlds[source, sample]
+    for index in range(stack.worlds[source, sample].count):
+        stack.cars[to, sample, index] = stack.cars[source, sample, index]
 
 
 @part
-def _put_on_tracks(rules: Record, tracks: Records, world: Record, cars: Records, ticks: int) -> None:
-    """Send each DIRECT car straight to its next waypoint. `tracks` is (waypoints, slots, 2), one a decision."""
-    waypoint = min((world.ticks + ticks) // rules.ticks, len(tracks) - 1)
-    seconds = (waypoint * rules.ticks - world.ticks) * rules.dt
-    for index in range(1, world.count if seconds > 0 else 0):
-        car = cars[index]
-        if car.kind == DIRECT:
-            dx, dy = tracks[waypoint, car.id, 0] - car.x, tracks[waypoint, car.id, 1] - car.y
-            car.speed = math.hypot(dx, dy) / seconds
-            if car.speed > 1:
-                car.heading = math.atan2(dy, dx)
-                car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
-
-
-@part
-def _urgency(rules: Record, world: Record) -> float:
+def _urgency(rules: Record, limits: Record, world: Record) -> float:
     seconds = world.ticks * rules.dt
-    return 1 - 0.1 * seconds if seconds < 1 else 0.9 * 0.5 ** ((seconds - 1) / HALF_LIFE)
+    return 1 - 0.1 * seconds if seconds < 1 else 0.9 * 0.5 ** ((seconds - 1) / limits.half_life)
 
 
 @part
@@ -95,18 +92,17 @@ def _room(limits: Record, car: Record, other: Record) -> float:
 
 
 @part
-def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Records, ticks: int) -> float:
-    """Run a world on, and return the worst danger on the way. Empty `tracks` leave drivers to the physics."""
-    lanes, rules = road
+def play(dynamics: Dynamics, limits: Record, world: Record, cars: Records, ticks: int) -> float:
+    """Run a world on, and return the worst danger on the way."""
+    lanes, rules = dynamics.lanes, dynamics.rules
     me, danger = cars[0], 0.0
-    _put_on_tracks(rules, tracks, world, cars, ticks)
     for _ in range(ticks):
-        tick(lanes, rules, world, cars)
+        tick_world(dynamics, world, cars)
         edge = room_to_edge(lanes, me) if rules.continuous else math.inf  # meta-actions cannot leave the road
         danger = max(danger, GRAZE * (1 - max(edge, 0.0) / limits.margin_width))
-        if me.crashed or me.impact_from != NONE or edge < 0:
+        if me.crashed or me.impact_from != NONE or edge < 0 or (rules.continuous and me.speed < -REVERSING):
             me.crashed = True
-            danger = max(danger, _urgency(rules, world))
+            danger = max(danger, _urgency(rules, limits, world))
         for index in range(1, world.count):
             other = cars[index]
             if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length:
@@ -114,15 +110,14 @@ def play(road: Records, limits: Record, tracks: Records, world: Record, cars: Re
                 if room < 1 and not rules.parallel:  # at an angle, the gap may show from the other car only
                     room = max(room, _room(limits, other, me))
                 if room < 1:
-                    danger = max(danger, GRAZE * (1 - room) * _urgency(rules, world))
-    if rules.right_of_way and stands_in_junction(lanes, me):
+                    danger = max(danger, GRAZE * (1 - room) * _urgency(rules, limits, world))
+    if stands_in_junction(lanes, rules, me, dynamics.margins.standoff):
         danger = max(danger, STRANDED)
     return danger
 
 
 @part
-def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
-    lanes, rules = road
+def _terminal_danger(lanes: Records, rules: Record, world: Record, cars: Records) -> float:
     me = cars[0]
     front = neighbour(lanes, rules, cars, world.count, 0, me.target_lane, AHEAD)
     if front == NONE or has_left(lanes, rules, me):
@@ -138,24 +133,24 @@ def _terminal_danger(road: Records, world: Record, cars: Records) -> float:
 
 
 @part
-def descend(road: Records, limits: Record, tracks: Records, stack: Records, move: Record, bound: float) -> float:
-    """Play `move`, (level, command), in every sample, and return the mean danger, or stop once it reaches `bound`."""
-    (lanes, rules), (worlds, cars, dangers, _), (level, command) = road, stack, move
+def descend(dynamics: Dynamics, limits: Record, stack: Stack, level: int, command: int, bound: float) -> float:
+    """Play `command` from `level` in every sample, and return the mean danger, or stop once it reaches `bound`."""
+    lanes, rules, dangers = dynamics.lanes, dynamics.rules, stack.dangers
     samples, total = dangers.shape[1], 0.0
     for sample in range(samples):
         total += dangers[level, sample]
     for sample in range(samples):
         danger = dangers[level, sample]
-        me = cars[level, sample, 0]
+        me = stack.cars[level, sample, 0]
         if me.crashed or (level > 0 and has_left(lanes, rules, me)):
-            cars[level + 1, sample, 0].crashed = True  # either way, nothing more can happen to it
+            stack.cars[level + 1, sample, 0].crashed = True  # either way, nothing more can happen to it
         else:
             copy_world(stack, level, level + 1, sample)
-            world, own = worlds[level + 1, sample], cars[level + 1, sample]
+            world, own = stack.worlds[level + 1, sample], stack.cars[level + 1, sample]
             obey(lanes, rules, own[0], command)
-            danger = max(danger, play(road, limits, tracks[sample], world, own, limits.hold if level else rules.ticks))
+            danger = max(danger, play(dynamics, limits, world, own, limits.hold if level else rules.ticks))
             if level + 1 == limits.depth:
-                danger = max(danger, _terminal_danger(road, world, own))
+                danger = max(danger, _terminal_danger(lanes, rules, world, own))
         dangers[level + 1, sample] = danger
         total += danger - dangers[level, sample]
         if total / samples >= bound:
@@ -164,39 +159,32 @@ def descend(road: Records, limits: Record, tracks: Records, stack: Records, move
 
 
 @part
-def _survivor(stack: Records, level: int) -> int:
-    for sample in range(stack[2].shape[1]):
-        if not stack[1][level, sample, 0].crashed:
+def _survivor(stack: Stack, level: int) -> int:
+    for sample in range(stack.dangers.shape[1]):
+        if not stack.cars[level, sample, 0].crashed:
             return sample
     return NONE
 
 
 @part
-def _is_new(road: Records, stack: Records, level: int, command: int) -> bool:
+def _is_new(dynamics: Dynamics, stack: Stack, level: int, command: int) -> bool:
     """Whether a command is IDLE or does something that IDLE does not."""
     sample = _survivor(stack, level)
-    stack[1][level + 1, sample, 0] = stack[1][level, sample, 0]
-    me, was = stack[1][level + 1, sample, 0], stack[1][level, sample, 0]
-    obey(road[0], road[1], me, command)
+    stack.cars[level + 1, sample, 0] = stack.cars[level, sample, 0]
+    me, was = stack.cars[level + 1, sample, 0], stack.cars[level, sample, 0]
+    obey(dynamics.lanes, dynamics.rules, me, command)
     return command == IDLE or me.target_lane != was.target_lane or me.target_speed != was.target_speed
 
 
 @part
-def _search_after(
-    road: Records, limits: Record, tracks: Records, stack: Records, opening: Record, out: Records
-) -> float:
-    """Depth-first branch and bound below one first move. `opening` is (its row of ORDERS, the danger to beat).
-
-    Writes each sample's danger along any better continuation, and returns the best mean.
-    """
-    (dangers, tried), (order, best) = stack[2:], opening
+def _search_after(dynamics: Dynamics, limits: Record, stack: Stack, order: Record, best: float) -> float:
+    """Depth-first branch and bound below the first move of `order`, for a mean danger under `best`."""
+    tried = stack.tried
     level, budget, tried[1] = 1, limits.budget, 0
     while level >= 1:
-        so_far = dangers[level].mean()
+        so_far = stack.dangers[level].mean()
         if so_far < best and (level == limits.depth or _survivor(stack, level) == NONE):
             best = so_far
-            for sample in range(len(out)):
-                out[sample] = dangers[level, sample]
         if so_far >= best or tried[level] == (len(order) if level > 1 else 1):
             level -= 1
             continue
@@ -204,20 +192,21 @@ def _search_after(
             break
         command = order[tried[level]]
         tried[level] += 1
-        if limits.allowed[command] and _is_new(road, stack, level, command):
+        if limits.allowed[command] and _is_new(dynamics, stack, level, command):
             budget -= 1
-            if descend(road, limits, tracks, stack, (level, command), best) < best:
+            if descend(dynamics, limits, stack, level, command, best) < best:
                 level += 1
                 tried[level] = 0
     return best
 
 
 @part
-def least_danger(road: Records, limits: Record, tracks: Records, stack: Records, out: Records) -> None:
-    """Write each sample's danger along the best continuation found from level 1.
+def least_danger(dynamics: Dynamics, limits: Record, stack: Stack) -> float:
+    """The mean danger along the best continuation found from level 1.
 
     Every first move has a budget of its own: stopping short and getting across are far apart in any one order.
     """
     best = math.inf
     for order in ORDERS:
-        best = _search_after(road, limits, tracks, stack, (order, best), out)
+        best = _search_after(dynamics, limits, stack, order, best)
+    return best

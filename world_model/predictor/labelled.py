@@ -22,7 +22,7 @@ from hitl.world_model.predictor.frames import Camera, FrameProbe, fit_frame_prob
 from hitl.world_model.predictor.induction import induce
 from hitl.world_model.predictor.probe import Probe, best_share, blend, fit_probe
 from hitl.world_model.predictor.quality import assess
-from hitl.world_model.predictor.rule_lookahead import WORST, foresee
+from hitl.world_model.predictor.rule_lookahead import WORST, look_ahead
 from hitl.world_model.risk import OFF_ROAD, TOLERATED, Risk, combine, leaves_road
 
 FOLDS = 5
@@ -79,7 +79,7 @@ class LabelledPredictor:
 
     def score(self, futures: Futures) -> Risk:
         voters = self._told if self.frames_alone and self.camera else self._voters
-        (disapproval, by_frame), outlook = self.judge(futures), foresee(futures, voters)
+        (disapproval, by_frame), outlook = self.judge(futures), look_ahead(futures, voters)
         cost = outlook.later + (disapproval >= 0.5) * np.maximum(outlook.now, 1)
         objection = np.maximum(np.minimum(disapproval, SURE), np.interp(cost, (0, SURE, WORST), (0, SURE, 1)))
 

@@ -9,20 +9,21 @@ from hitl.envs.goals import has_left
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, SLOWER
-from hitl.envs.scene import MAX_OBJECTS
 from hitl.world_model.facts.measures import ACTIONS, FACTS, measure
 from hitl.world_model.futures import Futures
 from hitl.world_model.language.descriptions import NAMES, as_matrix
-from hitl.world_model.physics.driver_state import evidence_of
-from hitl.world_model.planning.lookahead import Lookahead, begin
-from hitl.world_model.planning.search import copy_world, play, workspace
+from hitl.world_model.physics.driver_sampling import Draw
+from hitl.world_model.physics.driver_state import Evidence, estimate_drivers, moment_of
+from hitl.world_model.planning.model import as_physics
+from hitl.world_model.planning.search import Stack, copy_world, make_stack, play
+from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
 from hitl.world_model.predictor.committee import Committee, objectors
 
-STEPS = 6  # after the action, of about a second each
-DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even at the last step
+FOREIGN_SECONDS = 7.0  # for which someone else's world model is asked where the traffic will be
+DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even six steps on
 DEPTH_WEIGHT = 0.5  # how much worse a deep breach is than a slight one
 UNSAFE = 2.0  # the cost of a step that comes near a collision; a slight breach costs 1
-WORST = UNSAFE * (STEPS + 1)
+WORST = 7 * UNSAFE  # more than this is no worse
 
 # What the car might do next. It keeps to a plan's last command.
 _PLANS = [
@@ -37,7 +38,7 @@ _PLANS = [
     *((first,) * seconds + (then,) for first, then in ((SLOWER, FASTER), (FASTER, SLOWER)) for seconds in (1, 2, 3)),
     *((*before, side, FASTER) for side in (LANE_LEFT, LANE_RIGHT) for before in ((), (FASTER,))),
 ]
-PLANS = np.array([plan + plan[-1:] * (STEPS - len(plan)) for plan in _PLANS])
+PLANS = np.array([plan + plan[-1:] * (max(map(len, _PLANS)) - len(plan)) for plan in _PLANS])
 _CODES = np.array([ACTIONS.index(name) for name in COMMANDS], np.float32)
 
 
@@ -68,68 +69,96 @@ def _breach(committee: Records, values: Records) -> float:
     return 1 + DEPTH_WEIGHT * total / count
 
 
+class _Asked(NamedTuple):
+    actions: Records  # (batch, candidates)
+    values: Records  # their FACTS, as a matrix
+    tracks: Records  # see `as_physics`
+
+
+class _Scratch(NamedTuple):
+    stack: Stack
+    before: Record  # an EGO
+    facts: Records  # (2,) FACTS: of the present step, and of the first costly one
+    values: Records  # the first of those, as a row of numbers
+
+
 @part
-def _follow(given: Records, tracks: Records, stack: Records, plan: Records, moment: Records, bound: float) -> float:
-    """The cost of `plan` from level 1, or at least `bound`. `moment` is scratch; its second FACTS keep the trouble."""
-    lanes, rules, limits, committee = given[0], given[1][0], given[2][0], given[3]
-    before, facts, values = moment[0][0], moment[1][0], moment[2][0]
-    copy_world(stack, 1, 2, 0)
-    world, cars, cost = stack[0][2, 0], stack[1][2, 0], 0.0
-    for step in range(STEPS):
-        if not limits.allowed[plan[step]]:
+def _follow(
+    dynamics: Dynamics, limits: Record, committee: Records, tracks: Records, scratch: _Scratch, plan: int, bound: float
+) -> float:
+    """The cost of a plan from level 1 of the stack, or at least `bound`."""
+    lanes, rules, before, facts = dynamics.lanes, dynamics.rules, scratch.before, scratch.facts[0]
+    copy_world(scratch.stack, 1, 2, 0)
+    world, cars, cost = scratch.stack.worlds[2, 0], scratch.stack.cars[2, 0], 0.0
+    for step in range(limits.depth):
+        command = PLANS[plan, min(step, PLANS.shape[1] - 1)]
+        if not limits.allowed[command]:
             return math.inf
         before.speed, before.target_lane = cars[0].speed, cars[0].target_lane
-        obey(lanes, rules, cars[0], plan[step])
-        danger = play((lanes, rules), limits, tracks, world, cars, limits.hold)
+        obey(lanes, rules, cars[0], command)
+        follow_tracks(rules, tracks, world, cars, limits.hold)
+        danger = play(dynamics, limits, world, cars, limits.hold)
         if danger == 0 and has_left(lanes, rules, cars[0]):
             break
         measure(lanes, rules, before, world, cars, facts)
-        facts.command, facts.acceleration = _CODES[plan[step]], facts.acceleration * rules.ticks / limits.hold
+        facts.command, facts.acceleration = _CODES[command], facts.acceleration * rules.ticks / limits.hold
         if cost == 0:
-            moment[1][1] = facts
-        cost += DISCOUNT ** (step + 1) * (UNSAFE if danger > 0 else _breach(committee, values))
+            scratch.facts[1] = facts
+        cost += DISCOUNT ** (step + 1) * (UNSAFE if danger > 0 else _breach(committee, scratch.values))
         if cost >= bound:
             break
     return cost
 
 
 @kernel
-def _least(given: Records, scene: Records, asked: Records, stack: Records, moment: Records, out: Records) -> None:
-    lanes, rules, limits = given[0], given[1][0], given[2][0]
-    (actions, values, tracks, plans), (now, later, trouble) = asked, out
-    for row in range(len(actions)):
-        seen: Record = (scene[0][row], scene[1][row], scene[2][row])
-        begin((lanes, rules), seen, STEPS + 2.0, (np.uint64(0), 0, 1), tracks[row], stack)
-        for k in range(actions.shape[1]):
+def _least(
+    dynamics: Dynamics,
+    limits: Record,
+    committee: Records,
+    batch: Evidence,
+    asked: _Asked,
+    scratch: _Scratch,
+    out: Outlook,
+) -> None:
+    rules, stack = dynamics.rules, scratch.stack
+    horizon = (limits.depth + 2) * limits.hold * rules.dt
+    for row in range(len(asked.actions)):
+        draw, tracks = Draw(np.uint64(0), 0, 1), asked.tracks[row]
+        make_world(dynamics, moment_of(batch, row), horizon, draw, stack.worlds[0, 0], stack.cars[0, 0])
+        for k in range(asked.actions.shape[1]):
             copy_world(stack, 0, 1, 0)
-            obey(lanes, rules, stack[1][1, 0, 0], rules.command[actions[row, k]])
-            play((lanes, rules), limits, tracks[row], stack[0][1, 0], stack[1][1, 0], rules.ticks)
-            best = WORST
-            for plan in range(len(plans)):
-                cost = _follow(given, tracks[row], stack, plans[plan], moment, best)
+            world, cars, best = stack.worlds[1, 0], stack.cars[1, 0], WORST
+            obey(dynamics.lanes, rules, cars[0], rules.command[asked.actions[row, k]])
+            follow_tracks(rules, tracks, world, cars, rules.ticks)
+            play(dynamics, limits, world, cars, rules.ticks)
+            for plan in range(len(PLANS)):
+                cost = _follow(dynamics, limits, committee, tracks, scratch, plan, best)
                 if cost < best:
-                    best, trouble[row, k] = cost, moment[1][1]
+                    best, out.trouble[row, k] = cost, scratch.facts[1]
                 if best == 0:
                     break
-            now[row, k], later[row, k] = _breach(given[3], values[row, k]), best
+            out.now[row, k], out.later[row, k] = _breach(committee, asked.values[row, k]), best
 
 
-def foresee(futures: Futures, committee: Committee) -> Outlook:
-    """Try each of PLANS after each action, in the likeliest world."""
+def look_ahead(futures: Futures, committee: Committee) -> Outlook:
+    """Try each of PLANS after each action, in the likeliest world of the model that made `futures`."""
     scene, road, shape = futures.scene, futures.scene.road, futures.actions.shape
     outlook = Outlook(np.zeros(shape), np.zeros(shape), np.zeros(shape, FACTS))
     if not committee.holders:
         return outlook
-    given = road.lanes, road.rules, Lookahead().limits(road), committee.packed
-    tracks = np.empty((len(scene), 0, MAX_OBJECTS, 2)) if futures.tracks is None else futures.tracks
-    actions, tracks = np.ascontiguousarray(futures.actions, np.int64), np.ascontiguousarray(tracks, np.float32)
-    values = as_matrix(futures.facts).reshape(*actions.shape, len(NAMES))
+    carrying_on = np.full((len(scene), math.ceil(FOREIGN_SECONDS / road.period)), road.actions.index("IDLE"))
+    (model, tracks), evidence = as_physics(futures.model, scene, carrying_on), estimate_drivers(scene)
+    values = as_matrix(futures.facts).reshape(*shape, len(NAMES))
+    asked, limits = (
+        _Asked(np.ascontiguousarray(futures.actions, np.int64), values, tracks),
+        model.effort.limits(road)[0],
+    )
 
     def work(rows: slice) -> None:
-        facts, asked = np.zeros(2, FACTS), (actions[rows], values[rows], tracks[rows], PLANS)
-        moment = np.zeros(1, scene.ego.dtype), facts, as_matrix(facts)
-        out = tuple(array[rows] for array in outlook)
-        _least(given, evidence_of(scene[rows]), asked, workspace(2, 1), moment, out)
+        facts = np.zeros(2, FACTS)
+        scratch = _Scratch(make_stack(2, 1), np.zeros(1, scene.ego.dtype)[0], facts, as_matrix(facts)[0])
+        share, out = _Asked(*(each[rows] for each in asked)), Outlook(*(each[rows] for each in outlook))
+        _least(model.dynamics(road), limits, committee.packed, evidence.rows(rows), share, scratch, out)
 
     spread(work, len(scene), grain=16)
     return outlook

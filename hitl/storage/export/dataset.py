@@ -64,7 +64,7 @@ def _spec(run: StoredRun) -> EnvSpec | None:
         return None
     spec = gym.spec(scenario.env_id)
     config = json.loads(json.dumps({**(spec.kwargs.get("config") or {}), **scenario.config}))
-    observing = WrapperSpec("Observe", "hitl.gating.wrappers:Observe", {})
+    observing = WrapperSpec("Observe", "hitl.wrappers:Observe", {})
     return replace(spec, kwargs=spec.kwargs | {"config": config}, additional_wrappers=(observing,))
 
 

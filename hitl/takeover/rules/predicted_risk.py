@@ -10,7 +10,7 @@ from hitl.takeover.rules.learned import Rarity
 from hitl.takeover.rules.moment import Moment
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.risk import CollisionsOnly
 

@@ -8,6 +8,7 @@ from hitl.storage.folder import write_json
 from hitl.storage.run import StoredRun
 from hitl.training.evaluation import evaluate
 from hitl.world_model.forecast_error import error_by_horizon
+from hitl.world_model.futures import WorldModel
 
 # The agent under every mode, then the baselines.
 ROWS: list[tuple[str, Any]] = [("agent", mode) for mode in ("self", "intervention", "joint", "off")]
@@ -24,8 +25,19 @@ def evaluate_last_round(run: StoredRun) -> None:
         plan.append({"policy": "agent", "gate": "self", "episodes": settings.stock_episodes, "backend": "stock"})
     with progress("Evaluating", sum(row["episodes"] for row in plan)) as advance:
         rows = [evaluate(run, advance=advance, **row) for row in plan]
-    # The last round's driving came after the last fit, so the learned model has not seen it.
-    unseen, models = run.steps([last.file("steps.parquet")]), {"physics": run.physics, "learned": run.learned_model()}
+    write_json(last.file("evaluation.json"), {"evaluation": rows, **_world_model_figures(run)})
+
+
+def _world_model_figures(run: StoredRun) -> dict[str, Any]:
+    """The last round's driving came after the last fit, so every round's model is scored on what none has seen."""
+    rounds = run.folder.rounds()
+    unseen, model = run.steps([rounds[-1].file("steps.parquet")]), run.world_model()
     assert unseen is not None
-    errors = error_by_horizon(unseen, {name: model for name, model in models.items() if model is not None})
-    write_json(last.file("evaluation.json"), {"evaluation": rows, "world_model_error": errors})
+    models: dict[str, WorldModel] = {"physics": run.physics}
+    if run.part("world_model"):
+        return {"world_model_error": error_by_horizon(unseen, models | {"own": model})}
+    fits = [run.fitted_model(each.number) for each in rounds]
+    if fits[-1].is_corrected:
+        models["learned"] = model
+    by_round = [fit.described() | fit.scored_on(unseen) for fit in fits]
+    return {"world_model_error": error_by_horizon(unseen, models), "world_model_rounds": by_round}

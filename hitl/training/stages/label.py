@@ -12,6 +12,7 @@ from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.storage.config import Config
 from hitl.storage.folder import Round, write_json
+from hitl.storage.inventory import WORLD_MODEL
 from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
 from hitl.training.training_labels import training_labels
@@ -22,7 +23,6 @@ from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 log = logging.getLogger(__name__)
 
 LATER_SHARE = 0.3
-UPDATES = {False: 150, True: 800}  # of the learned model in a round, by whether the gate depends on it
 
 
 def label_budget(config: Config, number: int) -> int:
@@ -65,12 +65,12 @@ def digest(labels: list[Label]) -> str:
 
 
 def fit(run: StoredRun, this: Round) -> None:
-    """Fit the anomaly predictor on every label so far, and the learned world model on all recorded driving."""
+    """Fit the anomaly predictor on every label so far, and the world model on all recorded driving."""
     if this.file("fit.json").exists():
         return
     labels, seed = run.labels.deciding_labels(), seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     log.info("Round %d: fitting on %d labels", this.number, len(labels))
-    driven = Steps.concatenate([steps for steps in (run.demonstrations(), run.exploration()) if steps is not None])
+    driven = run.driving()
     if not run.part("predictor"):
         predictor = _fit_predictor(run, driven, seed)
         for warning in predictor.quality["warnings"]:
@@ -81,14 +81,8 @@ def fit(run: StoredRun, this: Round) -> None:
                 f'Avoiding "{words}": {in_words(rule)}, {share:.0%} of the driving so far. `hitl rule` shows scenes.'
             )
         predictor.save(this.file("predictor.json"))
-    updates = run.config.world_model.updates
-    updates = UPDATES[run.gates_on_learned_model] if updates is None else updates
-    if updates and not this.file("world_model.safetensors").exists():
-        from hitl.world_model.learned.model import LearnedModel
-
-        model = run.learned_model() or LearnedModel(run.physics.effort, run.config.seed)
-        model.fit(driven, updates, seed)
-        model.save(this.file("world_model.safetensors"))
+    if not run.part("world_model"):
+        run.fit_world_model(seed).save(this.file(WORLD_MODEL))
     record = {"labels": len(labels), "label_digest": digest(labels)}
     if run.part("predictor"):
         record["own_predictor"] = True

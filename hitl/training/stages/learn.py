@@ -72,7 +72,7 @@ def practise(run: StoredRun, this: Round) -> None:
 
 def _practice_lesson(run: StoredRun, this: Round) -> Lesson:
     settings, rollout = run.config.exploration, PRACTICE_WORLDS * ROLLOUT
-    steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout * run.can_imagine
+    steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout
     number = min(this.number, settings.rounds)
     start, end = np.interp((number - 1, number), (0, settings.rounds), PRACTICE_RATES).tolist()
     return Lesson(steps, (start, end), rollout=ROLLOUT, batch=2048, hurried=True)

@@ -20,29 +20,27 @@ def run(quick_run):
 
 
 def test_corrupting_hidden_state_changes_no_decision(run):
-    """Two guards watch one episode. One finds garbage in every hidden field, which is put back before the step."""
-    env = gym.make("highway-fast-v0")
+    """One guard finds garbage in every hidden field, which is put back just before highway-env steps."""
     hidden = {"target_speed": 1e6, "timer": np.nan, "DELTA": -3.0, "target_lane_index": None, "route": "garbage"}
 
-    class Frozen(gym.Wrapper):
-        def step(self, action):
-            return None, 0.0, False, False, {}
+    class Scrambled(gym.Wrapper):
+        def scramble(self):
+            self.saved = [(vehicle, dict(vars(vehicle))) for vehicle in self.unwrapped.road.vehicles[1:]]
+            for vehicle, _ in self.saved:
+                vars(vehicle).update(hidden, action=None)
 
-    honest, blinded, rng, blocked = run.guard(Frozen(env)), run.guard(Frozen(env)), np.random.default_rng(0), 0
-    env.reset(seed=3)
-    stock = env.unwrapped
-    for _ in range(30):
-        action, others = rng.choice([0, 2, 3, 3]), stock.road.vehicles[1:]
+        def step(self, action):
+            for vehicle, state in self.saved:
+                vars(vehicle).update(state)
+            return self.env.step(action)
+
+    scrambled = Scrambled(gym.make("highway-fast-v0"))
+    honest, blinded, blocked = run.guard(gym.make("highway-fast-v0")), run.guard(scrambled), 0
+    honest.reset(seed=3), blinded.reset(seed=3)
+    for action in np.random.default_rng(0).choice([0, 2, 3, 3], 30):
         expected = honest.step(action)[4]["hitl"]
-        saved, generator = [dict(vars(vehicle)) for vehicle in others], stock.road.np_random
-        stock.road.np_random = None
-        for vehicle in others:
-            vars(vehicle).update(hidden, action=None)
+        scrambled.scramble()
         assert blinded.step(action)[4]["hitl"] == expected
-        stock.road.np_random = generator
-        for vehicle, state in zip(others, saved, strict=True):
-            vars(vehicle).update(state)
-        env.step(expected["executed"])
         blocked += expected["executed"] != action
     assert blocked >= 2
 

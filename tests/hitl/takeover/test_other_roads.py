@@ -22,7 +22,7 @@ from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.setup import Setup
 from hitl.takeover.trial import play_handovers
 from hitl.training.evaluation import measure
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]

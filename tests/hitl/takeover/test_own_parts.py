@@ -16,7 +16,7 @@ from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.setup import make_setup
 from hitl.takeover.simulation.plugin import Replayer
 from hitl.takeover.trial import play_handovers, play_joint
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 
 SEEDS = list(range(8))
 ALWAYS_ASK = Trigger(Part(score=lambda moment: np.ones(len(moment.scene))), 0.5, 0.5)

@@ -13,7 +13,7 @@ from hitl.envs.scenario import Scenario
 from hitl.gating.driving import Shield
 from hitl.gating.gates import SafeSelfExploration
 from hitl.gating.wrappers import Guard, Observe
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 GATED = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))

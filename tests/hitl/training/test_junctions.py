@@ -18,12 +18,14 @@ from hitl.gating.gates import SafeSelfExploration
 from hitl.training.evaluation import measure
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.descriptions import describe
-from hitl.world_model.physics.imagination import Imagination
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.imagination import Imagination
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
 ROADS = ["merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1"]
-GATED = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
+TRUSTING = PhysicsModel(margins=NO_MARGINS)
+GATED = Shield(TRUSTING, CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
 
 
 def figures(env_id, shield, policy, episodes):
@@ -52,7 +54,7 @@ def test_a_reckless_driver_gets_through_a_junction_behind_the_gate(env_id, compl
 
 @pytest.mark.parametrize("env_id", ["roundabout-v1", "exit-v1"])
 def test_the_simulated_driver_gets_the_task_done_before_time_is_up(env_id):
-    found = figures(env_id, UNGATED, SimulatedExpert(PhysicsModel()), 16)
+    found = figures(env_id, UNGATED, SimulatedExpert(TRUSTING), 16)
     assert found["success_rate"] >= 0.25
     assert found["completion_time"] < Scenario(env_id).template.config["duration"] - 1
 
@@ -65,7 +67,7 @@ def test_every_turn_that_a_driver_could_take_is_imagined():
     start.ego["objects"] = 1
     for name, value in {"x": -25, "y": 2, "heading": 0, "speed": 8}.items():
         start.objects[name][0, 0] = value
-    imagination = Imagination(make_task(scenario), start, 30)
+    imagination = Imagination(TRUSTING, make_task(scenario), start, 30)
     imagination.reset({row: row for row in range(30)})
     for _ in range(6):
         imagination.step(np.zeros(30, int))

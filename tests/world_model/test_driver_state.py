@@ -1,4 +1,4 @@
-"""Clues are read from scenes alone, and held here to the simulator's hidden state."""
+"""Estimates are read from scenes alone, and held here to the simulator's hidden state."""
 
 from functools import cache
 
@@ -9,10 +9,10 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.kernel.state import IDM
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
-from hitl.world_model.physics.driver_state import evidence_of
-from hitl.world_model.physics.model import PhysicsModel
+from hitl.world_model.physics.driver_state import estimate_drivers
+from hitl.world_model.planning.model import PhysicsModel
 
-ROADS = ["roundabout-v1", "intersection-v2", "u-turn-v1"]
+ROADS = ["roundabout-v1", "intersection-v2", "u-turn-v1", "highway-fast-v0"]
 EPISODES = 60
 
 
@@ -26,46 +26,48 @@ def waiting(env_id, noise=0.0):
 
 
 @cache
-def clues_and_truth(env_id):
-    clues, cars = [], []
+def estimates_and_truth(env_id):
+    states, cars = [], []
     for simulator in waiting(env_id):
         scene, state = simulator.scene, simulator.state
         present = np.arange(state.cars.shape[1]) < state.worlds["count"][:, None]
         known = scene.visible & ~np.isnan(scene.objects["past"][:, :, 0, 0])
         same = scene.objects["id"][:, :, None] == state.cars["id"][:, None]
         row, slot, index = np.nonzero(same & known[:, :, None] & (present & (state.cars["kind"] == IDM))[:, None])
-        clues.append(evidence_of(scene)[2][row, slot])
+        states.append(estimate_drivers(scene).drivers[row, slot])
         cars.append(state.cars[row, index])
-    return np.concatenate(clues), np.concatenate(cars)
+    return np.concatenate(states), np.concatenate(cars)
 
 
 @pytest.mark.parametrize("env_id", ROADS)
 def test_the_lane_that_a_driver_steers_for_is_among_a_few(env_id):
-    clues, cars = clues_and_truth(env_id)
-    listed = np.arange(clues["ways"].shape[1]) < clues["way_count"][:, None]
-    found = ((clues["ways"] == cars["target_lane"][:, None]) & listed).any(axis=1)
+    states, cars = estimates_and_truth(env_id)
+    listed = np.arange(states["ways"].shape[1]) < states["way_count"][:, None]
+    found = ((states["ways"] == cars["target_lane"][:, None]) & listed).any(axis=1)
     assert found[~cars["crashed"]].mean() > 0.98
-    assert clues["way_count"].mean() < 1.2
+    assert states["way_count"].mean() < 1.2
 
 
 @pytest.mark.parametrize("env_id", ROADS)
 def test_the_target_speed_is_bracketed_closely(env_id):
-    clues, cars = clues_and_truth(env_id)
+    states, cars = estimates_and_truth(env_id)
     wanted = np.minimum(cars["target_speed"], Scenario(env_id).road.lanes["speed_limit"][cars["lane"]])
-    inside = (clues["slowest"] - 0.5 < wanted) & (wanted < clues["fastest"] + 0.5)
+    inside = (states["slowest"] - 0.5 < wanted) & (wanted < states["fastest"] + 0.5)
     assert inside[~cars["crashed"] & ~cars["yielding"]].mean() > 0.9
-    assert np.median(clues["fastest"] - clues["slowest"]) < 0.3
+    assert np.median(states["fastest"] - states["slowest"]) < 0.3
 
 
 def test_waiting_and_wrecked_cars_are_told_from_the_rest():
-    clues, cars = clues_and_truth("intersection-v2")
+    states, cars = estimates_and_truth("intersection-v2")
     for hidden, guess in (("yielding", "yielding"), ("crashed", "wrecked")):
-        assert clues[guess][cars[hidden]].mean() > 0.5
-        assert clues[guess][~cars[hidden] & ~cars["crashed"]].mean() < 0.03
+        assert states[guess][cars[hidden]].mean() > 0.5
+        assert states[guess][~cars[hidden] & ~cars["crashed"]].mean() < 0.03
 
 
 def test_a_noisy_sensor_raises_the_doubt():
-    exact, noisy = ([evidence_of(each.scene)[2]["strange"] for each in waiting(ROADS[0], noise)] for noise in (0, 0.3))
+    exact, noisy = (
+        [estimate_drivers(each.scene).drivers["strangeness"] for each in waiting(ROADS[0], noise)] for noise in (0, 0.3)
+    )
     assert np.mean(noisy) > 3 * np.mean(exact)
 
 

@@ -1,0 +1,20 @@
+"""The wrappers as Gymnasium's specs name them. Exported datasets hold such specs, so these names stay here."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from hitl.gating import wrappers
+from hitl.gating.gates import Mode
+from hitl.gating.wrappers import Observe as Observe
+from hitl.storage.run import StoredRun
+
+
+class GuardedByRun(wrappers.Guard, gym.utils.RecordConstructorArgs):
+    """`run.guard(env)`, in a form that `gym.make(env.spec)` can build again."""
+
+    def __init__(self, env: gym.Env, path: str, mode: Mode, trust: bool, parts: dict[str, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, path=path, mode=mode, trust=trust, parts=parts, _disable_deepcopy=True
+        )
+        wrappers.Guard.__init__(self, env, StoredRun.at(path, trust=trust, **parts).shields(mode))
