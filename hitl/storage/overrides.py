@@ -9,6 +9,7 @@ from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.envs.render.clips import Clip
 from hitl.envs.steps import ACTORS
 from hitl.gating.gates import Assessment
+from hitl.storage.inventory import GATE_FILES
 from hitl.storage.phases import Phase, of_kind
 from hitl.storage.run import StoredRun
 from hitl.world_model.futures import WorldModel
@@ -32,6 +33,8 @@ class Override:
 
 def explained_overrides(run: StoredRun, phases: list[Phase], count: int) -> list[Override]:
     """Up to `count` overrides in exploration, each explained by the models that gated its round."""
+    if run.inventory.lost(*GATE_FILES):
+        return []
     chosen = _varied(of_kind(phases, "exploration"), count)
     numbers = {phase: phase.round.number for phase, _ in chosen if phase.round}
     judges = {phase: (run.world_model(number), _predictor(run, number)) for phase, number in numbers.items()}

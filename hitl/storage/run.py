@@ -203,6 +203,7 @@ class StoredRun:
         """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""
         if own := self.part("predictor"):
             return own
+        self.inventory.require(*GATE_FILES)
         if (fit := self.folder.latest("fit.json")) and read_json(fit).get("own_predictor"):
             raise HitlError(
                 f"{self.path} was trained with a predictor that was given in Python, and holds no copy of it. "
@@ -218,8 +219,7 @@ class StoredRun:
         return unlabelled_predictor(self.avoided_rules()) if self.config.labels.avoid else CollisionsOnly()
 
     def fitted_predictor(self, up_to: int | None = None) -> LabelledPredictor | None:
-        """What the run has learned from labels, now or in round `up_to`."""
-        self.inventory.require(*GATE_FILES)
+        """What the run has learned from labels, now or in round `up_to`. Gates use `predictor`."""
         if (path := self.folder.latest("predictor.json", up_to=up_to)) is None:
             return None
         camera = None if self.config.embeddings.predictor == "text" else self.camera()

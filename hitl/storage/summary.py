@@ -5,6 +5,7 @@ from typing import Any
 from hitl.envs.backends import resolve_backend
 from hitl.gating.metrics import counts
 from hitl.storage.folder import read_json, write_json
+from hitl.storage.inventory import AGENT_FILES, GATE_FILES
 from hitl.storage.run import StoredRun
 
 
@@ -15,20 +16,23 @@ def summarise(run: StoredRun) -> dict[str, Any]:
     supervised = counts(run.steps(run.folder.supervision_files()))
     phases = [*rounds, supervised]
     totals = {name: sum(each.get(name, 0) for each in phases) for name in (*supervised, "imagined_steps")}
-    evaluated = finished and finished[-1].file("evaluation.json").exists()
+    if lost := run.inventory.lost(*GATE_FILES, *AGENT_FILES):
+        run.inventory.update()  # in format 1, the summary that this one replaces is the only record of them
+    predictor = None if lost else run.part("predictor") or run.fitted_predictor()
+    evaluated = not lost and finished and finished[-1].file("evaluation.json").exists()
     samples, labels = run.samples(), run.labels.labels()
     summary = {
         "status": "finished" if evaluated else "unfinished",
         "scenario": config.scenario.name,
         "backend": resolve_backend(run.scenario, config.scenario.backend),
-        "world_model": "learned" if run.fitted_model().is_corrected else "physics",
+        "world_model": "learned" if not lost and run.fitted_model().is_corrected else "physics",
         "mode": config.gate.mode,
         "seed": config.seed,
         "flagged": 0 if samples is None else len(samples),
         "labels": len(labels),
         "bad_labels": sum(label.verdict == "bad" for label in labels),
         "label_sources": run.labels.sources(),
-        "predictor": getattr(run.part("predictor") or run.fitted_predictor(), "quality", None),
+        "predictor": getattr(predictor, "quality", None),
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
         "supervision": supervised,  # the part of the exploration that people watched

@@ -53,6 +53,13 @@ def test_a_run_that_has_lost_part_of_its_gate_refuses(run, name):
             use()
 
 
+def test_a_report_does_not_make_the_run_forget_what_it_lost(run):
+    remove(run / "rounds/003")
+    assert hitl.report_runs(run)["status"] == "unfinished"
+    with pytest.raises(hitl.HitlError, match=r"rounds/003.* is missing"):
+        hitl.load(run).shield("self")
+
+
 def test_an_earlier_agent_never_stands_in_for_a_lost_one(run):
     remove(run / "rounds/003/agent.safetensors")
     with pytest.raises(hitl.HitlError, match=r"003/agent\.safetensors is missing"):
