@@ -16,9 +16,9 @@ from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
 
-# Who chose the executed action. An oracle is simulated; a person is real.
-ACTORS = ("agent", "gate", "oracle", "person")
-AGENT, GATE, ORACLE, PERSON = range(len(ACTORS))
+# Who chose the executed action. An oracle is simulated; a person is real, and so is a recorded driver.
+ACTORS = ("agent", "gate", "oracle", "person", "recorded")
+AGENT, GATE, ORACLE, PERSON, RECORDED = range(len(ACTORS))
 
 STEP = record(
     episode="i8",  # its seed

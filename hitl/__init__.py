@@ -3,6 +3,8 @@
 import lazy_loader
 
 from hitl.envs.hazards import catalogue as _hazards
+from hitl.envs.recorded import registration as _recorded
 
 _hazards.register()
+_recorded.register()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

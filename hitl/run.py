@@ -43,6 +43,12 @@ class Run(StoredRun):
 
         return evaluate(self, episodes, seed, gate, policy, scenario, backend)
 
+    def score(self, tracks: Path | str, out: Path | str | None = None) -> dict[str, Any]:
+        """As `hitl score`. docs/real-traffic.md defines the keys."""
+        from hitl.audit.page import audit
+
+        return audit(self, tracks, out)
+
     def takeover(self, out: Path | str | None = None, **settings: Any) -> dict[str, Any]:
         """As `hitl takeover`, with the settings of its TOML file as keywords."""
         from hitl.takeover.output import takeover

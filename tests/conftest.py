@@ -41,3 +41,27 @@ def quick_run(tmp_path_factory, cli):
 def own_run(quick_run, tmp_path):
     """A private copy of the quick run."""
     return shutil.copytree(quick_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def motorway():
+    """Make the plain table of two lanes of traffic, and a third that every fifth slow vehicle moves into."""
+    import numpy as np
+    import pandas as pd
+
+    def make(seconds=90.0, rate=5, length=2000.0):
+        time, parts = np.arange(0, seconds, 1 / rate), []
+        for number, entry in enumerate(np.arange(-length / 24, seconds, 3.0)):
+            for lane, speed in enumerate((30.0, 24.0)):
+                age = time - entry
+                x = speed * age + 4 * np.sin(age / 3 + number)
+                y = np.full(len(time), 3.75 * lane)
+                if lane and number % 5 == 0:
+                    y += 3.75 / (1 + np.exp(-(age - 30) * 1.2))
+                size = (12.0, 2.5, "truck") if lane and number % 4 == 1 else (4.5, 1.8, "car")
+                columns = {"time": time, "id": 2 * number + lane, "x": x, "y": y, "lane_width": 3.75}
+                table = pd.DataFrame(columns | dict(zip(("length", "width", "description"), size, strict=True)))
+                parts.append(table[(x > 0) & (x < length)])
+        return pd.concat(parts, ignore_index=True).round(3)
+
+    return make

@@ -10,7 +10,7 @@ import numpy as np
 from hitl.core.files import write_text
 from hitl.envs.ego_response import Moves, fit_response
 from hitl.envs.road import Response
-from hitl.envs.steps import Steps
+from hitl.envs.steps import RECORDED, Steps
 from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.learned.calibration import EXPLAINED, calibrate_margins, coverage, explained_share
 from hitl.world_model.learned.correction import CORRECTION
@@ -85,6 +85,7 @@ def fit_world_model(
     """Fit the ego's response, the margins and, where the physics does not explain the traffic, a correction."""
     road, seen = steps.scene.road, sightings_of(steps)
     rows = steps.decisions[~steps.table["crashed"][steps.decisions]]
+    rows = rows[steps.table["actor"][rows] != RECORDED]  # a recorded driver's car is not the ego's
     response = fit_response(
         road, Moves(steps.scene.ego[rows], steps.table["executed"][rows], steps.scene.ego[rows + 1])
     )

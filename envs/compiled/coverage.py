@@ -19,11 +19,15 @@ from hitl.envs.compiled.dynamics import (
 )
 from hitl.envs.compiled.tasks import TASKS as STOCK_TASKS
 from hitl.envs.compiled.tasks.hazards import HazardHighway
+from hitl.envs.compiled.tasks.recorded import RecordedHighway
 from hitl.envs.compiled.tasks.task import TRAFFIC, CompiledTask
 from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 
-TASKS = STOCK_TASKS | {"hitl.envs.hazards.stock.HazardEnv": HazardHighway}
+TASKS = STOCK_TASKS | {
+    "hitl.envs.hazards.stock.HazardEnv": HazardHighway,
+    "hitl.envs.recorded.stock.RecordedEnv": RecordedHighway,
+}
 TRIAL_RESETS, TRIAL_EPISODES, TRIAL_DECISIONS = 6, 2, 6
 TOLERANCE = 1e-3  # of positions, speeds and rewards
 

@@ -8,7 +8,7 @@ from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates, heading_at, position, wrap
 from hitl.envs.kernel.neighbours import lead
 from hitl.envs.kernel.random import shuffle_index
-from hitl.envs.kernel.state import CAR_LENGTH, OBSTACLE, record
+from hitl.envs.kernel.state import OBSTACLE, record
 from hitl.envs.road import Road
 
 FEATURES = ("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h", "cos_d", "sin_d", "long_off", "lat_off",
@@ -81,7 +81,7 @@ def _choose(setup: _Setup, world: Record, cars: Records, sight: float, chosen: R
         if index == world.ego or (car.x - me.x) ** 2 + (car.y - me.y) ** 2 >= sight**2:
             continue
         ahead, obstacle = lead(lanes, rules, me, car), car.kind == OBSTACLE
-        if (ahead <= -2 * CAR_LENGTH and (obstacle or not options.see_behind)) or (obstacle and not options.obstacles):
+        if (ahead <= -2 * me.length and (obstacle or not options.see_behind)) or (obstacle and not options.obstacles):
             continue
         slot, distance = found, abs(ahead) if options.sorted else 0.0
         while slot > 0 and chosen[slot - 1, 0] > distance:

@@ -22,7 +22,8 @@ def _origin(kind: type) -> Any:
 
 
 def _settings(env: Any) -> dict[str, Any]:
-    return {name: _plain(value) for name, value in env.config.items() if not any(word in name for word in _PASSIVE)}
+    settings = env.config | getattr(env, "traffic_settings", {})
+    return {name: _plain(value) for name, value in settings.items() if not any(word in name for word in _PASSIVE)}
 
 
 def _plain(value: Any) -> Any:

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
-from hitl.cli import drive, images, label, results, rule, run, takeover
+from hitl.cli import drive, images, label, results, rule, run, score, takeover
 from hitl.core.terminal import as_command
 
 
@@ -24,6 +24,7 @@ app = App(
 for verb, stage in run.STAGES.items():
     app.command(stage, name=verb)
 app.command(run.evaluate)
+app.command(score.score)
 app.command(results.report)
 app.command(results.sweep)
 app.command(results.export)

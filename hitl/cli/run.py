@@ -24,7 +24,7 @@ class Settings:
     config: Path | None = None
     """A TOML file of settings, laid over the preset."""
     scenario: str | None = None
-    """A highway-env id, a named scenario, or file.py:Class."""
+    """A highway-env id, a named scenario, file.py:Class, or a file or folder of tracks."""
     mode: Mode | None = None
     """How the gate acts during exploration."""
     oracle: Literal["simulated", "person"] | None = None
@@ -112,7 +112,7 @@ def evaluate(
     policy
         agent, cloned, random, slower, faster, expert, an SB3 model file, or file.py:Class.
     scenario
-        Another scenario than the run's.
+        Another scenario than the run's, or a file or folder of tracks.
     backend
         The simulator; by default the run's.
     """

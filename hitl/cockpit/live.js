@@ -1,6 +1,6 @@
 // The live drive: the server's latest state, a clock that follows the server's, and the panel beside the road.
 
-const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle" };
+const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle", recorded: "Recorded driver" };
 const ENDINGS = { crashed: "✕ Crashed", success: "Made it", unfinished: "The goal was not reached", off_road: "✕ Left the road" };
 const TRAINING = { running: "Training…", finished: "Training finished", unfinished: "Training waits for labels", failed: "▲ Training failed" };
 const ECHO = 400;  // ms

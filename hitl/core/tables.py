@@ -163,10 +163,8 @@ def _read_workbook(path: Path, required: Sequence[str], aliases: Mapping[str, st
     return header, sheets[title][header.index + 1 :]
 
 
-def _read_separated(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[Header, list[Record]]:
-    text = re.sub(r"(?m)\A\s*```\w*$|^```\s*\Z", "", read_text(path))  # the fence around text pasted from a chat
-    if not text.strip():
-        raise HitlError(f"{path} is empty.")
+def find_header(path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[str, Header]:
+    """The separator and the header of a table that starts with `text`, as `read_table` finds them."""
     # Known column names show which separator is right. Without them it has to be guessed.
     separators = _SEPARATORS + _NO_SEPARATOR if required else _guess_separator(text)
     tops = {separator: list(islice(_records(text, separator), HEADER_WITHIN)) for separator in separators}
@@ -174,7 +172,14 @@ def _read_separated(path: Path, required: Sequence[str], aliases: Mapping[str, s
     if not found:
         raise _no_header(path, tops.values(), required, aliases)
     separator = min(found, key=lambda mark: (found[mark].decorated, found[mark].index, -len(found[mark].columns)))
-    header, records = found[separator], []
+    return separator, found[separator]
+
+
+def _read_separated(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[Header, list[Record]]:
+    text = re.sub(r"(?m)\A\s*```\w*$|^```\s*\Z", "", read_text(path))  # the fence around text pasted from a chat
+    if not text.strip():
+        raise HitlError(f"{path} is empty.")
+    (separator, header), records = find_header(path, text, required, aliases), []
     try:
         for record in islice(_records(text, separator, strict=True), header.index + MAX_ROWS + 2):
             records.append(record)

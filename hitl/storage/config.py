@@ -43,7 +43,7 @@ class SensorNoise(Section):
 
 
 class ScenarioSettings(Section):
-    name: str = Field("highway-fast-v0", description="A highway-env id, a named scenario, or `file.py:Class`")
+    name: str = Field("highway-fast-v0", description="A highway-env id, a named scenario, tracks, or `file.py:Class`")
     config: dict[str, Any] = Field({}, description="highway-env's own settings")
     backend: Annotated[Literal["compiled", "stock"], _AnyCase] = Field("compiled", description="Which simulator")
     traffic: TrafficSettings | None = None

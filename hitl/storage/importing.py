@@ -16,6 +16,7 @@ from hitl.storage.minari_reader import Dataset, read_dataset
 from hitl.storage.opening import open_run
 from hitl.storage.replay import verify
 from hitl.storage.run import StoredRun, code_named_by
+from hitl.storage.scenarios import with_kept_tracks
 
 
 def import_demonstrations(
@@ -35,7 +36,9 @@ def import_demonstrations(
     else:
         settings = _new_settings(data, settings, trust)
         chosen = parse(settings)
-    verified = verify(data, chosen.scenario)
+    verified = verify(
+        data, with_kept_tracks(chosen.scenario, Path(path)) if Folder.is_run(Path(path)) else chosen.scenario
+    )
     run = open_run(StoredRun, Path(path), settings, trust)
     run.upgrade()
     file = _store(verified.episodes, run.folder)

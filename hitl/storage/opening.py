@@ -11,7 +11,7 @@ from hitl.storage.config import Config, flattened, parse
 from hitl.storage.folder import Folder
 from hitl.storage.plugins import built, require_parts
 from hitl.storage.run import StoredRun, code_named_by, models_named_by
-from hitl.storage.scenarios import make_scenario
+from hitl.storage.scenarios import keep_tracks, make_scenario
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rule_parser import read_rule
 
@@ -30,9 +30,13 @@ def open_run(
     if not Folder.is_run(path):
         config = parse(settings)
         _check_beforehand(config, parts)
-        return kind(Folder.create(path, config), True, parts)
+        folder = Folder.create(path, config)
+        keep_tracks(config.scenario, path)
+        return kind(folder, True, parts)
     folder = Folder(path)
     folder.require_same(settings)
+    if settings.get("scenario", {}).get("name"):  # the first command may have been stopped before it had copied them
+        keep_tracks(folder.config.scenario, path)
     models = models_named_by(folder.config)
     named_again = {*code_named_by(folder.config), *models} <= set(map(str, flattened(settings).values()))
     run = kind(folder, trust or named_again, parts)

@@ -14,7 +14,13 @@ from hitl.world_model.facts.measures import observed_facts
 
 WINDOWS, SMALLEST_WINDOW = 24, 256  # a curve's points, and the fewest decisions behind one
 CLOSE_CALL, TAILGATING = 3.0, 0.5  # s to collision, and s of time gap: SUMO's limits
-DEMONSTRATORS = {"simulated": "simulated driver", "person": "people", "imported": "imported"}  # by file name
+# By file name.
+DEMONSTRATORS = {
+    "simulated": "simulated driver",
+    "person": "people",
+    "imported": "imported",
+    "recorded": "real drivers",
+}
 
 Kind = Literal["demonstration", "exploration", "supervision"]
 Curve = tuple[np.ndarray, np.ndarray]  # decisions so far, and a value

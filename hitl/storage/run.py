@@ -31,7 +31,7 @@ from hitl.storage.format_1 import lacks_scenes, with_scenes
 from hitl.storage.frame_index import FrameIndex
 from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES, WORLD_MODEL, Inventory
 from hitl.storage.plugins import built, require_parts
-from hitl.storage.scenarios import make_scenario
+from hitl.storage.scenarios import make_scenario, recording_of, with_kept_tracks
 from hitl.world_model.fitting import UPDATES, FittedModel, fit_world_model
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
@@ -127,7 +127,7 @@ class StoredRun:
 
     @cached_property
     def scenario(self) -> Scenario:
-        return make_scenario(self.config.scenario)
+        return make_scenario(with_kept_tracks(self.config.scenario, self.path))
 
     def part(self, name: str) -> Any:
         """The researcher's own object for one of `Plugins`, or None. A simulator stays a class."""
@@ -167,7 +167,7 @@ class StoredRun:
     def physics(self) -> PhysicsModel:
         """What simulated people plan with. They know highway-env's own drivers, and are cautious among others."""
         stock_drivers = not self.part("simulator") and why_not_compiled(self.scenario) is None
-        return PhysicsModel(self.effort, NO_MARGINS if stock_drivers else CAUTIOUS)
+        return PhysicsModel(self.effort, NO_MARGINS if stock_drivers and not recording_of(self.scenario) else CAUTIOUS)
 
     def world_model(self, up_to: int | None = None) -> WorldModel:
         """The gate's model in the run's own traffic, now or in round `up_to`."""

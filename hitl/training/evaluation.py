@@ -1,6 +1,7 @@
 """Driving a policy through unseen episodes, with the gate on or off."""
 
 from collections.abc import Callable, Container
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,10 +18,9 @@ from hitl.envs.simulator import Simulator
 from hitl.gating.driving import Drive, Shield
 from hitl.gating.gates import Mode
 from hitl.gating.metrics import Tally
-from hitl.storage.config import ScenarioSettings
 from hitl.storage.plugins import built
 from hitl.storage.run import StoredRun
-from hitl.storage.scenarios import make_scenario
+from hitl.storage.scenarios import recording_of, scenario_beside
 from hitl.world_model.planning.model import margins_of
 
 MAX_EPISODES = 10_000_000
@@ -45,7 +45,7 @@ def evaluate(
     if backend not in (None, *BATCH):
         raise unknown("back end", str(backend), BATCH)
     seeds.evaluation_episodes(seed, episodes)
-    where = run.scenario if scenario is None else make_scenario(ScenarioSettings(name=scenario))
+    where = run.scenario if scenario is None else scenario_beside(run.scenario, scenario)
     used, mode = resolve_backend(where, backend or run.config.scenario.backend), gate or run.config.gate.mode
     count = min(episodes, BATCH[used])
     driver = make_policy(run, policy, where, seed) if isinstance(policy, str | Path) else built("policy", policy)
@@ -84,6 +84,8 @@ def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int)
     if name in ("agent", "cloned"):
         Interface.of(run.scenario.road).require(scenario.road, scenario.env_id)
         agent = run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
+        if recording_of(scenario) and run.scenario.road.target_speeds[0] > 0:
+            return BelowTrainedSpeeds(agent, replace(scenario.road, rules=run.scenario.road.rules))
         return BelowTrainedSpeeds(agent, run.scenario.road) if "hazards" in scenario.template.config else agent
     simple: dict[str, Policy] = {
         "random": RandomDriver(seed),

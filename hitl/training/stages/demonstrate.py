@@ -1,12 +1,17 @@
-"""Demonstrations by the simulated driver."""
+"""Demonstrations by the simulated driver or, in recorded traffic, by the real ones."""
 
 from hitl.agents.drivers import LapsingDriver, SimulatedExpert
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
 from hitl.envs import seeds
+from hitl.envs.compiled.tasks.highway import FastHighway
+from hitl.envs.recorded.decisions import drives_to_imitate, steps_of
 from hitl.envs.seeds import Purpose
+from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.run import StoredRun
+from hitl.storage.scenarios import recording_of
+from hitl.world_model.reconstruction import reconstruct
 
 SIDE_BY_SIDE = 10  # few, so that most episodes are whole
 
@@ -14,7 +19,10 @@ SIDE_BY_SIDE = 10  # few, so that most episodes are whole
 def demonstrate(run: StoredRun) -> None:
     config, path = run.config, run.path / "demonstrations" / "simulated.parquet"
     steps = config.demonstration.steps
-    if steps and not path.exists():
+    if steps and _has_real_drivers(run):
+        if not (path := path.with_name("recorded.parquet")).exists():
+            _real_driving(run, steps).save(path)
+    elif steps and not path.exists():
         seed = seeds.derived(config.seed, Purpose.DEMONSTRATION)
         driver = run.part("demonstrator") or LapsingDriver(
             SimulatedExpert(run.physics), config.demonstration.lapse_rate, seed
@@ -26,3 +34,24 @@ def demonstrate(run: StoredRun) -> None:
             drive.follow(driver, steps).finish().save(path)
     if not run.folder.demonstration_files():
         raise HitlError(f"{run.path} has no demonstrations. Record some with: hitl drive {run.path}")
+
+
+def _has_real_drivers(run: StoredRun) -> bool:
+    """Their decisions are meta-actions."""
+    return bool(recording_of(run.scenario)) and run.scenario.road.controls is None and not run.part("demonstrator")
+
+
+def _real_driving(run: StoredRun, decisions: int) -> Steps:
+    """From the stretch that training has, and paid as the road would have paid them."""
+    env, road, purpose = run.scenario.template, run.scenario.road, (run.config.seed, Purpose.DEMONSTRATION)
+    drives = drives_to_imitate(env.recording, road, env.config, decisions, seeds.derived(*purpose))
+    steps = steps_of(env.recording, road, drives, to_imitate=True)
+    if not len(steps.decisions):
+        raise HitlError(
+            f"No driver of {run.config.scenario.name} is seen for as long as a decision. Give longer tracks."
+        )
+    worlds, cars = reconstruct(steps.scene[steps.decisions + 1])
+    paid = FastHighway(env.config, road).judge(worlds, cars, steps.table["executed"][steps.decisions])
+    steps.table["reward"][steps.decisions] = paid.reward
+    steps.table["episode"] += next(seeds.episodes(*purpose))
+    return steps

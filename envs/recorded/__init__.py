@@ -1,0 +1,1 @@
+"""Recorded traffic: reading tracks, the drivers' own decisions, and driving among them."""

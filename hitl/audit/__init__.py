@@ -1,0 +1,1 @@
+"""Auditing recorded drivers with a run's gate."""
