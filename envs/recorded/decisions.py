@@ -1,6 +1,7 @@
 """Recorded drivers as egos: what each saw, and the meta-action nearest to what they did next."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.steps import RECORDED, Recorder, Steps
 
 BATCH = 256  # drivers side by side
+CHUNK = 5000  # decisions
 STRADDLE = 0.15  # m past the line at which a driver counts as in the next lane
 INTENT = 2.0  # s before crossing the line, at which a driver decides to
 
@@ -59,7 +61,7 @@ def drives_to_imitate(recording: Recording, road: Road, config: dict[str, Any], 
     first, last = spans(recording, "training" if config["stretch"] == "by_seed" else config["stretch"])
     first, last = np.maximum(first, tracks["start"]), np.minimum(last, tracks["end"])
     longest = math.ceil(min(config["duration"] / road.period, decisions))
-    counts = ((last - first) / stride + 1e-6).astype(int) * (tracks["ego"] & ~tracks["wrong_way"])
+    counts = ((last - first) / stride + 1e-6).astype(int) * recording.egos
     pieces = [(track, done) for track, count in enumerate(counts) for done in range(0, count, longest)]
     chosen, done = np.random.default_rng(seed).permutation(np.array(pieces, int).reshape(-1, 2)).T
     lengths = np.minimum(counts[chosen] - done, longest)
@@ -78,6 +80,18 @@ def steps_of(recording: Recording, road: Road, drives: Drives, to_imitate: bool 
     for rows in np.array_split(long_enough, math.ceil(len(long_enough) / BATCH)):
         _record(recording, road, Drives(*(each[rows] for each in drives)), rows, to_imitate, recorder)
     return recorder.steps()
+
+
+def episodes_of(recording: Recording, road: Road, tracks: np.ndarray) -> Iterator[tuple[int, Steps]]:
+    """Each of `tracks` that has a decision, whole. Only a few are in memory at once."""
+    drives = whole_tracks(recording, road, tracks)
+    chunks = np.cumsum(drives.decisions) // CHUNK
+    for chunk in np.unique(chunks):
+        part = Drives(*(each[chunks == chunk] for each in drives))
+        steps = steps_of(recording, road, part)
+        for first, closing in steps.bounds:
+            rows = slice(first, closing + 1)
+            yield int(part.tracks[steps.table["episode"][first]]), Steps(steps.scene[rows], steps.table[rows])
 
 
 def _record(

@@ -67,6 +67,11 @@ class Recording:
         whole.update(self.tracks["start"].tobytes())
         return whole.hexdigest()[:16]
 
+    @property
+    def egos(self) -> np.ndarray:
+        """(tracks,): the vehicles of interest that an ego could stand in for."""
+        return self.tracks["ego"] & ~self.tracks["wrong_way"]
+
     @cached_property
     def length(self) -> float:
         return float(self.poses["x"].max())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from hitl.audit.scoring import Driver, score_drivers
+from hitl.audit.scoring import Driver, ratings_of, score_drivers
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
 from hitl.envs.recorded.decisions import steps_of, whole_tracks
@@ -20,6 +20,7 @@ from hitl.gating.gates import Assessment
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import tracks_scenario
 from hitl.world_model.planning.model import margins_of
+from hitl.world_model.predictor.exposure import exposure
 
 MOMENTS, ROWS = 12, 200  # on the page
 
@@ -30,7 +31,8 @@ class Moment:
     time: float  # s, on the source's clock
     action: str
     score: float
-    reason: str
+    reason: str  # the gate's, for this decision
+    verdict: str  # what raters would say of the whole drive
     clip: Markup
 
 
@@ -42,10 +44,12 @@ def audit(run: StoredRun, tracks: Path | str, out: Path | str | None = None) -> 
     recording, where = read_tracks(tracks), tracks_scenario(tracks)
     shield, threshold = run.shield("self", familiar=run.has_driven_in(where)), run.config.gate.threshold
     drivers = score_drivers(recording, where.road, shield, threshold)
+    ratings = ratings_of(shield)
     result = {
         "tracks": str(tracks),
         "page": str(page),
         "margins": margins_of(shield.model),
+        "ratings": ratings and ratings.quality,
         "decisions": sum(driver.decisions for driver in drivers),
         "blocked": sum(driver.blocked for driver in drivers),
         "clips": [_entry(recording, driver) for driver in drivers],
@@ -74,4 +78,6 @@ def _moment(recording: Recording, road: Road, shield: Shield, driver: Driver) ->
     action, risks = int(steps.table["executed"][row]), Assessment(steps.scene[row], shield.model, shield.predictor)
     score, clip = float(risks.of(np.array([action]))[0]), Markup(svg(steps.clip(row, before=3, after=3)))
     time = recording.seconds(driver.track, driver.frame)
-    return Moment(driver, time, road.actions[action], score, risks.explain(0, action)[1], clip)
+    reason, ratings = risks.explain(0, action)[1], ratings_of(shield)
+    verdict = ratings.reason(exposure(steps.scene).max(axis=0)) if ratings else ""
+    return Moment(driver, time, road.actions[action], score, reason, verdict, clip)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from hitl.cli.output import Json, print_json, print_table
+from hitl.cli.ratings import import_ratings
 from hitl.cli.run import RunFolder, Trust
 from hitl.core.errors import HitlError, unknown
 from hitl.core.terminal import plain
@@ -100,6 +101,7 @@ def import_(
     ----------
     file
         A Label Studio export or target storage, or a table (CSV or .xlsx) of sample_id, verdict, category, explanation.
+        Or a table of clip, rating, for the clips of the run's recorded traffic: the higher, the riskier.
     annotator
         Whose answers these are; by default the file's own. A later table under the same name corrects them.
     replace
@@ -107,9 +109,13 @@ def import_(
     """
     from hitl.annotation.labels.importing import import_file
     from hitl.run import load
+    from hitl.storage.ratings import ratings_table
     from hitl.training.labellers import categories_of, flagged_tasks
 
     run = load(folder, trust=trust)
+    if table := ratings_table(file):
+        import_ratings(run, table, annotator, replace, json)
+        return
     samples = {task.sample_id for task in flagged_tasks(run)}
     changes = import_file(run.labels, file, samples, categories_of(run), annotator=annotator, replace_earlier=replace)
     _report_changes(run.path, run.labels, changes, json)

@@ -30,6 +30,10 @@ _SUMMARIES = {"total", "totals", "grand_total", "sum", "mean", "average", "media
 Record = list[str]  # one row's cells
 
 
+class NoHeaderError(HitlError):
+    """A table lacks the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class Row:
     number: int  # as a spreadsheet shows it, from 1
@@ -253,11 +257,11 @@ def _no_header(
     path: Path, tops: Iterable[Sequence[Record]], required: Sequence[str], aliases: Mapping[str, str]
 ) -> HitlError:
     if not required:
-        return HitlError(f"{path} has no header. Add a first row that names the columns.")
+        return NoHeaderError(f"{path} has no header. Add a first row that names the columns.")
     rows = (set(_names(record, required, aliases)[0]) & set(required) for top in tops for record in top)
     nearest = max(rows, key=len, default=set())
     missing = " or ".join(f"'{name}'" for name in required if name not in nearest)
-    return HitlError(f"{path} has no column named {missing}. It needs a header row with: {', '.join(required)}.")
+    return NoHeaderError(f"{path} has no column named {missing}. It needs a header row with: {', '.join(required)}.")
 
 
 def _row(path: Path, number: int, columns: Sequence[str], record: Record, needed: Sequence[str]) -> Row:

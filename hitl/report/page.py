@@ -60,6 +60,8 @@ def _people(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> lis
     if run.labels.labelled_by_people():
         labellers[SIMULATED] += ", set aside for people's"
     labelled = [f"{labellers.get(key, f'people, by {key}')} ({n:,})" for key, n in summary["label_sources"].items()]
+    if rated := run.ratings.means():
+        labelled.append(f"people's ratings of clips ({len(rated):,})")
     parts = [("Demonstrations", who) for who in shown] + [("Labels", who) for who in labelled]
     parts.append(("Oracle", f"plug-in {plugins.oracle}" if plugins.oracle else "simulated expert"))
     if of_kind(phases, "supervision"):

@@ -49,6 +49,8 @@ def _remedy(path: Path) -> str:
         return f"Delete the folder {path.parent} and any later round; `hitl run` makes them again"
     if path.name in ("config.toml", "simulated.parquet", "recorded.parquet", "inventory.json", "summary.json"):
         return "Delete it; `hitl run` makes it again"
+    if path.parent.name == "ratings":
+        return "Restore it from a copy, or move it out of the run and import its ratings again"
     if path.parent.name in ("demonstrations", "supervision"):
         return "Restore it from a copy, or move it out of the run to go on without its episodes"
     return "Restore it from a copy"

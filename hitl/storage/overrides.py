@@ -1,7 +1,7 @@
 """Decisions in which the agent's proposal was replaced, with the reason and with clips of both outcomes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.envs.render.clips import Clip
 from hitl.envs.steps import ACTORS
 from hitl.gating.gates import Assessment
+from hitl.storage.folder import Round, read_json
 from hitl.storage.inventory import GATE_FILES
 from hitl.storage.phases import Phase, of_kind
 from hitl.storage.run import StoredRun
@@ -42,7 +43,11 @@ def explained_overrides(run: StoredRun, phases: list[Phase], count: int) -> list
 
 
 def _predictor(run: StoredRun, number: int) -> AnomalyPredictor:
-    return run.part("predictor") or run.fitted_predictor(number) or CollisionsOnly()
+    if own := run.part("predictor"):
+        return own
+    fitted = run.fitted_predictor(number)
+    rated = "rating_digest" in read_json(Round(run.path, number).file("fit.json"))
+    return replace(fitted, ratings=run.rating_model() if rated else None) if fitted else CollisionsOnly()
 
 
 def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -31,6 +32,7 @@ from hitl.storage.format_1 import lacks_scenes, with_scenes
 from hitl.storage.frame_index import FrameIndex
 from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES, WORLD_MODEL, Inventory
 from hitl.storage.plugins import built, require_parts
+from hitl.storage.ratings import Ratings
 from hitl.storage.scenarios import make_scenario, recording_of, with_kept_tracks
 from hitl.world_model.fitting import UPDATES, FittedModel, fit_world_model
 from hitl.world_model.futures import WorldModel
@@ -43,6 +45,7 @@ from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
+from hitl.world_model.predictor.rated import RatingModel
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
@@ -71,7 +74,8 @@ class StoredRun:
 
     def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
         self.folder, self.path, self.config = folder, folder.path, folder.config
-        self.labels = folder.labels
+        self.labels, self.ratings = folder.labels, Ratings(folder.path)
+        self._rating_models: dict[str, RatingModel | None] = {"": None}  # by the ratings' digest
         self.inventory = Inventory(folder, bool(parts.get("predictor") or self.config.plugins.predictor))
         self._trust, self._given = trust, parts
         self._parts: dict[str, Any] = {}
@@ -210,13 +214,24 @@ class StoredRun:
                 "Give it again: hitl.load(RUN, predictor=...)"
             )
         if fitted := self.fitted_predictor():
-            return fitted
+            return replace(fitted, ratings=self.rating_model())
+        ratings = self.rating_model()
         if labels := self.labels.labels():
             raise HitlError(
                 f"{self.path} has {len(labels)} labels that its gate has not learned yet. "
                 f"Fit the predictor with: hitl fit {self.path}"
             )
-        return unlabelled_predictor(self.avoided_rules()) if self.config.labels.avoid else CollisionsOnly()
+        if ratings or self.config.labels.avoid:
+            return replace(unlabelled_predictor(self.avoided_rules()), ratings=ratings)
+        return CollisionsOnly()
+
+    def rating_model(self) -> RatingModel | None:
+        """What the ratings of recorded clips teach, from the moment that they are imported."""
+        digest = self.ratings.digest()
+        if digest not in self._rating_models:
+            recording = recording_of(self.scenario)
+            self._rating_models[digest] = recording and self.ratings.model(recording, self.scenario.road)
+        return self._rating_models[digest]
 
     def fitted_predictor(self, up_to: int | None = None) -> LabelledPredictor | None:
         """What the run has learned from labels, now or in round `up_to`. Gates use `predictor`."""

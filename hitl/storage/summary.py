@@ -33,6 +33,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "bad_labels": sum(label.verdict == "bad" for label in labels),
         "label_sources": run.labels.sources(),
         "predictor": getattr(predictor, "quality", None),
+        "ratings": getattr(run.rating_model(), "quality", None),
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
         "supervision": supervised,  # the part of the exploration that people watched

@@ -41,7 +41,7 @@ def gather_labels(run: StoredRun) -> bool:
         advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
     flagged = [path for path in run.folder.sample_files() if not path.name.startswith(COCKPIT)]
     newest = samples.ids if (samples := run.samples(flagged[-1:])) else ()
-    if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest):
+    if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest) and not run.rating_model():
         log.warning(advice)
         return False
     return True

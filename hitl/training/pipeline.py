@@ -76,12 +76,13 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
 
 
 def _next_round(run: StoredRun) -> Round | None:
-    """After the planned rounds there is one more whenever labels, rules, demonstrations or supervision change."""
+    """After the planned rounds there is one more whenever labels, ratings, rules or people's driving change."""
     finished = run.folder.rounds()
     if len(finished) >= run.config.exploration.rounds:
         last = read_json(finished[-1].file("round.json"))
         shown = [file.name for file in run.folder.demonstration_files()]
         same = last["label_digest"] == digest(run.labels.deciding_labels()) and last["demonstrations"] == shown
+        same = same and last.get("rating_digest", "") == run.ratings.digest()
         fitted = None if run.part("predictor") or not run.config.labels.avoid else run.fitted_predictor()
         same = same and (fitted is None or fitted.avoided == run.avoided_rules())
         if same and not untaught(run, finished[-1].file(TAUGHT)):

@@ -22,6 +22,7 @@ from hitl.world_model.predictor.frames import Camera, FrameProbe, fit_frame_prob
 from hitl.world_model.predictor.induction import induce
 from hitl.world_model.predictor.probe import Probe, best_share, blend, fit_probe
 from hitl.world_model.predictor.quality import assess
+from hitl.world_model.predictor.rated import RatingModel, judge_by_ratings
 from hitl.world_model.predictor.rule_lookahead import WORST, look_ahead
 from hitl.world_model.risk import OFF_ROAD, TOLERATED, Risk, combine, leaves_road
 
@@ -53,6 +54,7 @@ class LabelledPredictor:
     frame_probe: FrameProbe | None = None
     frames_alone: bool = False  # they decide, instead of sharing the say where the descriptions are undecided
     camera: Camera | None = None
+    ratings: RatingModel | None = None  # not saved: a run fits it from its ratings in a moment
 
     def disapproval(self, facts: np.ndarray) -> np.ndarray:
         """The chance that FACTS of any shape would be labelled bad, leaving aside slips of the hand. No frames."""
@@ -82,6 +84,8 @@ class LabelledPredictor:
         (disapproval, by_frame), outlook = self.judge(futures), look_ahead(futures, voters)
         cost = outlook.later + (disapproval >= 0.5) * np.maximum(outlook.now, 1)
         objection = np.maximum(np.minimum(disapproval, SURE), np.interp(cost, (0, SURE, WORST), (0, SURE, 1)))
+        by_raters, raters_reason = judge_by_ratings(self.ratings, futures)
+        objection = np.maximum(objection, np.minimum(by_raters, SURE))
 
         def explain(row: int, candidate: int) -> tuple[str, str]:
             at = row, candidate
@@ -90,6 +94,8 @@ class LabelledPredictor:
                 category, reason = "other", "Its predicted frame looks like those labelled bad."
             elif disapproval[at] >= 0.5:
                 category, reason = self._objection(futures.facts[at])
+            elif by_raters[at] >= 0.5:
+                category, reason = "other", raters_reason(row, candidate)
             elif outlook.later[at] and voters.vote(outlook.trouble[at]) >= 0.5:
                 category, reason = self._objection(outlook.trouble[at])
                 reason = f"Whatever it does next, a rule is broken within seconds. {reason}"

@@ -84,6 +84,8 @@ def fit(run: StoredRun, this: Round) -> None:
     if not run.part("world_model"):
         run.fit_world_model(seed).save(this.file(WORLD_MODEL))
     record = {"labels": len(labels), "label_digest": digest(labels)}
+    if rated := run.ratings.digest():
+        record["rating_digest"] = rated
     if run.part("predictor"):
         record["own_predictor"] = True
     write_json(this.file("fit.json"), record)

@@ -122,6 +122,8 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], np.ndarray]:
         if isinstance(predictor, LabelledPredictor):
             facts = observed_facts(turn.before, turn.after, turn.decision.executed)
             earned -= OBJECTION_COST * (predictor.disapproval(facts) >= 0.5)
+            if predictor.ratings:
+                earned -= OBJECTION_COST * (predictor.ratings.objection(turn.after) >= 0.5)
         return REWARD_SCALE * np.where(turn.outcome.crashed | left_road(turn.after), -CRASH_COST, earned)
 
     return reward
