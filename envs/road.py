@@ -143,7 +143,7 @@ def read_road(env: Any) -> Road:
     _connect(lanes, names, env.config["neighbour_vehicles_connected_lanes"])
     actions, rules = _read_controls(env)
     along_x = (lanes["shape"] == 0) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
-    spaced = np.diff(lanes["y"]) >= lanes["width"][1:]
+    spaced = np.diff(lanes["y"]) >= lanes["width"][1:] - 1e-9
     rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
     rules["right_of_way"] = isinstance(env.road, RegulatedRoad)
     goals, rules["ends_at_goal"] = goals_of(env), ends_at_goal(env)

@@ -29,6 +29,12 @@ def test_the_road_is_the_recordings(scenario):
     assert scenario.road.target_speeds.tolist() == [0, 5, 10, 15, 20, 25, 30, 35]
 
 
+def test_lanes_of_any_width_are_one_straight_road(motorway, tmp_path):
+    table = motorway(10)
+    table.assign(y=table["y"] * 2, lane_width=3.7).to_csv(tmp_path / "wide.csv", index=False)
+    assert make_scenario(ScenarioSettings(name=str(tmp_path / "wide.csv"))).road.rules["parallel"].all()
+
+
 def test_both_back_ends_play_the_same_episodes(scenario):
     seeds = dict(enumerate([0, 1, 2, EVALUATION_SEEDS + 3, EVALUATION_SEEDS + 4, EVALUATION_SEEDS + 5]))
     ours, stock = (make_simulator(scenario, len(seeds), backend) for backend in ("compiled", "stock"))
