@@ -1,8 +1,10 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.world_model.facts.measures import ACTIONS, FACTS, observed_facts
 from hitl.world_model.futures import every_action
+from hitl.world_model.language import descriptions
 from hitl.world_model.language.descriptions import NAMES, describe, embed_descriptions
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
@@ -23,6 +26,7 @@ from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.probe import Probe
 from hitl.world_model.risk import COLLISION_SCORE, DEFAULT_THRESHOLD, TOLERATED
 
 ENCODER, MODEL = SentenceEncoder(), PhysicsModel()
@@ -210,6 +214,39 @@ def test_descriptions_say_what_is_so():
     vectors = embed_descriptions(facts, ENCODER)
     assert vectors[0] @ vectors[1] == pytest.approx(1)
     assert vectors[0] @ vectors[2] < 0.999
+
+
+@pytest.mark.parametrize(
+    ("changes", "said", "unsaid"),
+    [
+        ({"command": 0, "lane": 0}, "is told to go left but keeps its lane", "steers"),
+        ({"command": 1, "off_centre": 0.7}, "is told to go right", "keeps its lane"),
+        ({"command": 0, "lane_shift": -1}, "steers left", "told"),
+        ({"command": 2, "speed": 30}, "is told to speed up but does not", "speeds up"),
+        ({"command": 3, "acceleration": -2}, "slows down", "told"),
+        ({"speed": 9}, "at town speed", "crawl"),
+        ({"speed": 2}, "at a crawl", "town"),
+        ({"speed": -3}, "reversing", "still"),
+        ({"place": 8, "oncoming_distance": 60}, "inside the junction", "oncoming|other way"),
+        ({"place": 8, "oncoming_distance": 12}, "a car going the other way 12 m off", "facing"),
+        ({"place": 4, "oncoming_distance": 60, "gap_ahead": np.inf}, "facing oncoming traffic", "open road"),
+        ({"lane": 0, "lanes_to_right": 0, "off_centre": 1.5}, "at the edge of its lane", "most lane|two lanes"),
+        ({"gap_ahead": 7}, "very close to the car ahead", "touching"),
+    ],
+)
+def test_a_description_says_nothing_that_another_fact_makes_untrue(changes, said, unsaid):
+    facts = moments(1)
+    for name, value in ({"command": 4, "lane": 1, "lanes_to_right": 1} | changes).items():
+        facts[name] = value
+    assert said in describe(facts[0]) and not re.search(unsaid, describe(facts[0]))
+
+
+def test_every_rewording_is_of_a_clause_and_a_stored_probe_keeps_its_weights():
+    vocabulary = Path(descriptions.__file__).with_name("vocabulary.toml").read_text(encoding="utf-8")
+    assert sum(len(clause.rewordings) for clause in descriptions.CLAUSES) == vocabulary.count("{ of = ")
+    facts = moments(3)
+    facts["speed"], facts["oncoming_distance"] = (2, 9, 25), (np.inf, np.inf, 30)
+    assert (Probe(-5, {"at a crawl": 10, "facing oncoming traffic": 10}).chance(facts) > 0.99).all()
 
 
 def test_a_warm_encoder_never_imports_transformers():

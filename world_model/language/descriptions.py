@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,15 @@ class Subject:
 
 
 @dataclass(frozen=True)
+class Rewording:
+    """Other words for a clause. vocabulary.toml explains the fields."""
+
+    of: str
+    where: dict[str, list[float]] = field(hash=False)
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class Clause:
     """Words that are true where `low <= fact < high`. An infinite `high` includes infinity."""
 
@@ -36,10 +45,20 @@ class Clause:
     text: str
     also: tuple[str, ...]
     quiet: bool
+    was: str
+    rewordings: tuple[Rewording, ...]
+
+    def words_for(self, facts_row: np.ndarray) -> str:
+        """As people read it of one moment, or "" where it would mislead."""
+        for rewording in self.rewordings:
+            if all(low <= facts_row[fact] < high for fact, (low, high) in rewording.where.items()):
+                return rewording.text.format_map(dict(zip(NAMES, facts_row.item(), strict=True)))
+        return self.text
 
 
 def _read_vocabulary() -> tuple[tuple[Subject, ...], tuple[Clause, ...]]:
     tables = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text(encoding="utf-8"))
+    rewordings = [Rewording(**entry) for table in tables.values() for entry in table.pop("rewordings", ())]
     clauses = tuple(
         Clause(
             NAMES.index(fact),
@@ -48,6 +67,8 @@ def _read_vocabulary() -> tuple[tuple[Subject, ...], tuple[Clause, ...]]:
             entry["text"],
             tuple(entry.get("also", ())),
             entry.get("quiet", False),
+            entry.get("was", ""),
+            tuple(rewording for rewording in rewordings if rewording.of == entry["text"]),
         )
         for fact, table in tables.items()
         for entry in table.pop("clauses")
@@ -84,7 +105,7 @@ def describe(facts_row: np.ndarray) -> str:
     said = [CLAUSES[index] for index in np.flatnonzero(said_clauses(facts_row)[0])]
     if facts_row["crashed"]:  # speeds and gaps then describe the wreck, not what led to it
         said = [clause for clause in said if NAMES[clause.fact] in ("command", "place", "off_road", "crashed")]
-    clauses = ", ".join(clause.text for clause in said)
+    clauses = ", ".join(filter(None, (clause.words_for(facts_row) for clause in said)))
     gap = f", {facts_row['gap_ahead']:.0f} m gap ahead" if np.isfinite(facts_row["gap_ahead"]) else ""
     return f"The car {clauses} ({facts_row['speed']:.1f} m/s{gap})."
 

@@ -119,11 +119,15 @@ class LabelledPredictor:
         cause = in_words(list(holders)[votes.argmax()]) if votes.any() else self.probe.worst_clause(facts_row)
         breaches, clauses = self._examples_seen
         # Nearest means bad for the same reason first, and alike in description second.
-        nearness = votes @ breaches + (clauses & said_clauses(facts_row)).mean(axis=1)
-        alike = [self.examples[k] for k in np.argsort(-nearness, kind="stable") if nearness[k] >= nearness.max() / 2]
+        same_reason = votes @ breaches
+        nearness = same_reason + (clauses & said_clauses(facts_row)).mean(axis=1)
+        order = np.argsort(-nearness, kind="stable")
+        # Words about a scene that is bad for another reason would explain nothing here.
+        related = same_reason > 0 if votes.any() else nearness >= nearness.max() / 2
+        alike = [self.examples[k] for k in order if related[k]]
         quote = next((example.explanation for example in alike if example.explanation), None)
-        said = f' A similar scene was explained as: "{" ".join(quote.split())[:MAX_QUOTE]}"' if quote else ""
-        return alike[0].category, f"Labels count this as bad: {cause}.{said}"
+        said = f' A similar scene was explained as: "{_shortened(quote)}"' if quote else ""
+        return self.examples[order[0]].category, f"Labels count this as bad: {cause}.{said}"
 
     @cached_property
     def _told(self) -> Committee:
@@ -164,6 +168,11 @@ class LabelledPredictor:
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise HitlError(f"Cannot read the predictor in {path}: {error}. Fit it again.") from None
+
+
+def _shortened(quote: str) -> str:
+    words = " ".join(quote.split())
+    return words if len(words) <= MAX_QUOTE else words[:MAX_QUOTE].rsplit(" ", 1)[0] + "…"
 
 
 def _rule(stored: list[list[Any]]) -> Rule:

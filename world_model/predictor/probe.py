@@ -23,10 +23,12 @@ class Probe(NamedTuple):
         return logistic(self.bias + said_clauses(facts) @ self._vector()).reshape(facts.shape)
 
     def worst_clause(self, facts_row: np.ndarray) -> str:
-        return CLAUSES[int(np.where(said_clauses(facts_row)[0], self._vector(), -np.inf).argmax())].text
+        worst = CLAUSES[int(np.where(said_clauses(facts_row)[0], self._vector(), -np.inf).argmax())]
+        return worst.words_for(facts_row) or worst.text
 
     def _vector(self) -> np.ndarray:
-        return np.array([self.weights.get(clause.text, 0.0) for clause in CLAUSES], np.float32)
+        weights = [self.weights.get(clause.text, self.weights.get(clause.was, 0.0)) for clause in CLAUSES]
+        return np.array(weights, np.float32)
 
 
 def logistic(log_odds: np.ndarray) -> np.ndarray:
