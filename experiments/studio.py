@@ -91,7 +91,7 @@ def measure_syncs(server: PrivateServer, folder: Path) -> None:
     sdk = LabelStudio(base_url=server.start(), api_key=server.login.token, timeout=300)
     sdk.actions.create(id="delete_tasks", project=project, selected_items={"all": True, "excluded": []})
     scripted = [
-        {"data": task_data(each, svg(each.clip())), "annotations": [{"result": GOOD}]}
+        {"data": task_data(each, svg(each.clip()), (1, 1)), "annotations": [{"result": GOOD}]}
         for each in map(task, range(5000))
     ]
     sdk.projects.import_tasks(project, request=scripted)

@@ -1,8 +1,9 @@
 """Labelling with no server: tasks go out as files in the run folder, and answers come back by import."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from hitl.annotation.labels.records import CATEGORIES, SHOWN, Annotation, Task
@@ -21,26 +22,39 @@ class FileLabeller:
         self.folder, self.store, self.categories = folder, store, categories
 
     def submit(self, tasks: Sequence[Task]) -> None:
+        """Add the tasks that are new, and put back any clip that is gone. No sheet is ever written over."""
         path = self.folder / "tasks.json"
         try:
             offered = [task["data"] for task in json.loads(path.read_text(encoding="utf-8"))] if path.exists() else []
             present = {data["sample_id"] for data in offered}
         except (ValueError, TypeError, KeyError):
-            raise HitlError(f"{path} is damaged. Move it away; `hitl run` writes it again.") from None
+            raise HitlError(f"{path} is damaged. Move it away; `hitl label sheet` writes it again.") from None
         new = []
-        for task in {task.sample_id: task for task in tasks if task.sample_id not in present}.values():
-            drawing, clip_file = svg(task.clip()), f"clips/{quote(task.sample_id, safe='')}.svg"
+        unique = {task.sample_id: task for task in tasks}.values()
+        for place, task in enumerate(unique, 1):
+            clip_file = f"clips/{quote(task.sample_id, safe='')}.svg"
+            if task.sample_id in present and (self.folder / clip_file).exists():
+                continue
+            drawing = svg(task.clip())
             write_text(self.folder / clip_file, drawing)
-            new.append(task_data(task, drawing) | {"clip_file": clip_file})
-        # Each batch has a sheet of its own, because someone may be filling in an earlier one.
-        sheet = self.folder / (f"to-label-from-{len(offered) + 1}.csv" if offered else "to-label.csv")
-        if new and not sheet.exists():
-            rows = [(data["sample_id"], "", "", "", *(data[name] for name in SHOWN)) for data in new]
-            write_csv(sheet, ("sample_id", "verdict", "category", "explanation", *SHOWN), rows)
+            if task.sample_id not in present:
+                new.append(task_data(task, drawing, (place, len(unique))) | {"clip_file": clip_file})
+        if not self.sheets():
+            self._write_sheet("to-label.csv", offered + new)
+        elif new:  # each batch has a sheet of its own, because someone may be filling in an earlier one
+            self._write_sheet(f"to-label-from-{len(offered) + 1}.csv" if offered else "to-label.csv", new)
         write_text(self.folder / "label_config.xml", label_config(self.categories))
         write_text(path, json.dumps([{"data": data} for data in offered + new], indent=1, allow_nan=False))
+
+    def sheets(self) -> list[Path]:
+        return sorted([*self.folder.glob("to-label.csv"), *self.folder.glob("to-label-from-*.csv")])
 
     def collect(self) -> Sequence[Annotation]:
         """The answers that were imported from files."""
         sources = [source for source in self.store.sources() if source.startswith(FILE)]
         return [annotation for source in sources for annotation in self.store.annotations(source)]
+
+    def _write_sheet(self, name: str, tasks: Sequence[Mapping[str, Any]]) -> None:
+        if not (self.folder / name).exists():
+            rows = [(data["sample_id"], "", "", "", *(data[column] for column in SHOWN)) for data in tasks]
+            write_csv(self.folder / name, ("sample_id", "verdict", "category", "explanation", *SHOWN), rows)

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from hitl.annotation.labels.readers import REPEAT, read_answers
-from hitl.annotation.labels.records import CATEGORIES, Annotation
+from hitl.annotation.labels.readers import read_answers
+from hitl.annotation.labels.records import CATEGORIES, REPEAT, Annotation
 from hitl.annotation.labels.store import FILE, Changes, LabelStore
+from hitl.annotation.labels.votes import last_words
 from hitl.core.errors import HitlError
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,9 @@ def import_file(
     with none named, of all that were imported.
     """
     annotations, blank = read_answers(path, samples, categories)
+    # Only here is it certain that two answers by Label Studio's user 1 are from one server, and so one person.
+    outdated = {each.key for each in set(annotations) - set(last_words(annotations)) if each.key}
+    annotations = [each for each in annotations if each.key not in outdated]
     fingerprint = _fingerprint(path, store.path.parent)
     source = FILE + annotator if annotator else _source_of(store, path, fingerprint, annotations)
     answered = set(map(_row_of, annotations))
@@ -37,6 +41,8 @@ def import_file(
         _require_same_sheet(path, store.annotations(source), annotations, cleared)
 
     def superseded(owner: str, old: Annotation) -> bool:
+        if old.key in outdated and owner.startswith(FILE):
+            return True
         if replace_earlier:
             return owner == source if annotator else owner.startswith(FILE)
         return owner == source and (_row_of(old) in cleared or (not old.key and _row_of(old) in answered))

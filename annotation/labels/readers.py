@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hitl.annotation.labels.records import CATEGORIES, SHOWN, Annotation
+from hitl.annotation.labels.records import CATEGORIES, REPEAT, SHOWN, Annotation
 from hitl.core.errors import HitlError, unknown
 from hitl.core.tables import Row, Table, keyword, read_table, read_text
 
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 MAX_EXPLANATION = 10_000  # characters
 MAX_FILES = 100_000  # in a folder of answers
-REPEAT = " #"  # joins an annotator's name to the number of their further answer about the same sample
 
 _ALIASES = {"sample": "sample_id", "sampleid": "sample_id"}
 # A heading with one of these words holds that field, as "Category (if bad)" and "Your comments" do.
@@ -189,7 +188,7 @@ def _json_answers(path: Path) -> list[tuple[str, Answer]]:
 
 
 def _told_apart(annotations: list[Annotation]) -> list[Annotation]:
-    """Drop repeated rows, and make differing answers under one name separate votes, so that none hides another."""
+    """Drop repeated rows, and number the differing answers under one name, so that each is kept."""
     counts: Counter[tuple[str, str]] = Counter()
     distinct = []
     for annotation in dict.fromkeys(annotations):

@@ -8,6 +8,7 @@ from hitl.envs.render.clips import Clip
 
 Verdict = Literal["good", "bad"]
 CATEGORIES = ("collision_risk", "out_of_lane", "environmental_anomaly", "other")
+REPEAT = " #"  # joins an annotator's name to the number of their further answer about the same sample
 SHOWN = ("action", "summary", "why_flagged", "clip_file")  # the columns that a blank sheet comes with filled in
 
 
@@ -46,6 +47,20 @@ class Label:
     verdict: Verdict
     categories: tuple[str, ...] = ()
     explanation: str | None = None
+
+
+@dataclass(frozen=True)
+class Sync:
+    """What a Label Studio project held when its answers were last pulled."""
+
+    at: str  # ISO time
+    page: str  # the address of its list of tasks
+    people: dict[str, str]  # by their numbers there
+    tasks: dict[str, int | None]  # each sample that it has ever had, with its task's number unless that is gone
+
+    def link_to(self, sample_id: str) -> str | None:
+        number = self.tasks.get(sample_id)
+        return f"{self.page}?task={number}" if number and self.page.startswith(("http://", "https://")) else None
 
 
 class Labeller(Protocol):

@@ -3,42 +3,32 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from hitl.annotation.labels import votes
+from hitl.annotation.labels.database import Database
 from hitl.annotation.labels.history import Change, Event, identity_of, lost_versions
-from hitl.annotation.labels.records import Annotation, Label
+from hitl.annotation.labels.records import Annotation, Label, Sync
 from hitl.core.errors import HitlError
 
 SIMULATED = "simulated"  # the one source that is not a person
 COCKPIT = "cockpit"  # marks made in passing, on samples of their own
 FILE, STUDIO = "file:", "studio:"  # how the source begins for an imported answer, and for a synced one
 RESTORED = "restored"  # answers brought back after Label Studio deleted them, which no sync may delete again
+SETTLED = "settled"  # a decision between answers that conflict, which outranks them
 
 Selector = Callable[[str, Annotation], bool]  # given an annotation's source, and the annotation
 _Row = tuple[Change, str, Annotation]  # a change to make, and the source that holds the annotation
 
 _TYPES = TypeAdapter(Annotation)
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS standing (identity TEXT PRIMARY KEY, source TEXT NOT NULL, annotation TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS history (
-    id INTEGER PRIMARY KEY, at TEXT NOT NULL, change TEXT NOT NULL, source TEXT NOT NULL, annotation TEXT NOT NULL
-);
-"""
+_VERSIONS = "SELECT annotation FROM history WHERE source = ?"
 _HISTORY = "SELECT id, at, change, source, annotation FROM history ORDER BY id"
-_FIXES = {
-    sqlite3.SQLITE_FULL: "Free some space and run the same command again.",
-    sqlite3.SQLITE_BUSY: "Close the program that holds it open, and run the same command again.",
-} | dict.fromkeys(
-    (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
-    "Restore it from a copy, or move it away and fetch them again with `hitl label studio` or `hitl label import`.",
-)
 
 
 @dataclass(frozen=True)
@@ -62,6 +52,7 @@ class LabelStore:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+        self._database = Database(self.path)
 
     def add(self, source: str, annotations: Iterable[Annotation], *, withdraw: Selector | None = None) -> Changes:
         """Insert new annotations and update known ones, all or none. An older version never replaces a newer.
@@ -71,7 +62,10 @@ class LabelStore:
         return self._write(source, annotations, withdraw, complete=False)
 
     def mirror(self, source: str, annotations: Iterable[Annotation]) -> Changes:
-        """Make these the only standing annotations of `source`. Those that went remain in the history."""
+        """Make these the only standing annotations of `source`. Those that went remain in the history.
+
+        A version that was withdrawn or replaced here stays so, until it is edited in Label Studio.
+        """
         return self._write(source, annotations, lambda owner, _: owner == source, complete=True)
 
     def withdraw(self, selected: Selector) -> Changes:
@@ -83,7 +77,7 @@ class LabelStore:
 
         By default it undoes the last write that edited or withdrew any. Annotations added since then stay.
         """
-        with self._transaction() as database:
+        with self._database.transaction() as database:
             standing = _standing_in(database)
             lost = [
                 version
@@ -109,20 +103,47 @@ class LabelStore:
 
     def file_sources(self) -> dict[str, str]:
         """The source that each file was imported under, by a fingerprint of where the file lies."""
-        if not self._read("SELECT name FROM sqlite_master WHERE name = 'files'"):
-            return {}
-        return dict(self._read("SELECT fingerprint, source FROM files"))
+        return self._database.lookup("files")
 
     def remember_file(self, fingerprint: str, source: str) -> None:
-        with self._transaction() as database:
-            # Made on first use, so that reading an older or read-only store never writes to it.
-            database.execute("CREATE TABLE IF NOT EXISTS files (fingerprint TEXT PRIMARY KEY, source TEXT NOT NULL)")
-            database.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", (fingerprint, source))
+        self._database.put("files", fingerprint, source)
+
+    def syncs(self) -> dict[str, Sync]:
+        """The last sync of each Label Studio project, by its source."""
+        return {source: Sync(**json.loads(text)) for source, text in self._database.lookup("syncs").items()}
+
+    def remember_sync(self, source: str, sync: Sync) -> None:
+        self._database.put("syncs", source, json.dumps(vars(sync)))
+
+    def answers(self) -> list[tuple[str, Annotation]]:
+        """Each person's last word on each sample, with its source. Label Studio's users go by name, where known."""
+        people = {source: sync.people for source, sync in self.syncs().items()}
+        latest: dict[tuple, tuple[str, Annotation]] = {}
+        for source, answer in sorted(self._standing(), key=lambda pair: votes.recency(pair[1])):
+            person: tuple = (source, votes.person_of(answer))
+            if name := people.get(source, {}).get(answer.annotator):
+                person, answer = (STUDIO, name), replace(answer, annotator=name)
+            elif answer.key and not source.startswith(STUDIO):
+                person = (source, answer.key)  # exports of two servers, saved under one name, both have a user 1
+            latest[answer.sample_id, *person] = source, answer
+        return sorted(latest.values(), key=lambda pair: identity_of(*pair))
+
+    def counted(self) -> list[tuple[str, Annotation]]:
+        """The `answers` that make the labels. People outrank the simulated labeller, and a settlement everyone."""
+        answers = self.answers()
+        by_people = {answer.sample_id for source, answer in answers if source != SIMULATED}
+        settled = {answer.sample_id: answer.verdict for source, answer in answers if source == SETTLED}
+        return [
+            (source, answer)
+            for source, answer in answers
+            if (source != SIMULATED or answer.sample_id not in by_people)
+            and answer.verdict == settled.get(answer.sample_id, answer.verdict)
+        ]
 
     def annotations(self, source: str | None = None) -> list[Annotation]:
         """The annotations that count, or all that stand from one source."""
         if source is None:
-            return [annotation for _, annotation in self._counted()]
+            return [annotation for _, annotation in self.counted()]
         return [annotation for origin, annotation in self._standing() if origin == source]
 
     def labels(self) -> list[Label]:
@@ -131,14 +152,16 @@ class LabelStore:
 
     def deciding_labels(self) -> list[Label]:
         """The labels that say what is bad: people's alone, as soon as there is one."""
-        by_people = [annotation for source, annotation in self._standing() if source != SIMULATED]
+        by_people = [annotation for source, annotation in self.counted() if source != SIMULATED]
         return votes.merge(by_people) or self.labels()
 
     def conflicts(self) -> list[str]:
+        """The samples that were called both good and bad, and are not settled."""
         return votes.conflicts(self.annotations())
 
     def agreement(self) -> votes.Agreement | None:
-        return votes.agreement(self.annotations())
+        """Among people, as they answered: settling a conflict does not raise it."""
+        return votes.agreement(answer for source, answer in self.answers() if source not in (SIMULATED, SETTLED))
 
     def seconds_spent(self) -> float:
         """The time that people spent on the standing annotations, where it was recorded."""
@@ -146,7 +169,7 @@ class LabelStore:
 
     def sources(self) -> dict[str, int]:
         """For each source, the number of labels that it has a say in. Any source but `SIMULATED` is people."""
-        pairs = {(source, annotation.sample_id) for source, annotation in self._counted()}
+        pairs = {(source, annotation.sample_id) for source, annotation in self.counted()}
         return dict(sorted(Counter(source for source, _ in pairs).items()))
 
     def labelled_by_people(self) -> set[str]:
@@ -155,26 +178,24 @@ class LabelStore:
 
     def history(self) -> list[Event]:
         """Every change, oldest first."""
-        return _events(self._read(_HISTORY))
+        return _events(self._database.read(_HISTORY))
 
     def _standing(self) -> list[tuple[str, Annotation]]:
-        rows = self._read("SELECT source, annotation FROM standing ORDER BY identity")
+        rows = self._database.read("SELECT source, annotation FROM standing ORDER BY identity")
         return [(source, _decode(text)) for source, text in rows]
-
-    def _counted(self) -> list[tuple[str, Annotation]]:
-        standing = self._standing()
-        by_people = {annotation.sample_id for source, annotation in standing if source != SIMULATED}
-        return [(source, a) for source, a in standing if source != SIMULATED or a.sample_id not in by_people]
 
     def _write(
         self, source: str, annotations: Iterable[Annotation], withdraw: Selector | None, complete: bool
     ) -> Changes:
         incoming = {identity_of(source, annotation): annotation for annotation in map(_checked, annotations)}
         rows: list[_Row] = []
-        with self._transaction() as database:
+        with self._database.transaction() as database:
             known = _standing_in(database)
+            mirrored = cache(lambda: {text for (text,) in database.execute(_VERSIONS, (source,))})
             for identity, new in incoming.items():
                 owner, old = known.get(identity, (source, None))
+                if complete and new.updated and new != old and _encode(new) in mirrored():
+                    continue
                 # A mirrored source owns what it holds, so that its later deletion also ends an imported copy.
                 if complete and owner != source:
                     owner = source
@@ -185,31 +206,6 @@ class LabelStore:
                 if withdraw and identity not in incoming and withdraw(owner, old):
                     rows.append(("deleted", owner, old))
             return _apply(database, rows)
-
-    def _read(self, query: str) -> list[tuple]:
-        if not self.path.exists():
-            return []
-        with self._connection() as database:
-            return database.execute(query).fetchall()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connection() as database, database:
-            database.execute("BEGIN IMMEDIATE")
-            yield database
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
-                database.executescript(_SCHEMA)
-                yield database
-        except sqlite3.DatabaseError as error:
-            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check its permissions and the free space.")
-            raise HitlError(
-                f"Cannot use the labels in {self.path}: {error}. Nothing in it was changed. {fix}"
-            ) from None
 
 
 def _standing_in(database: sqlite3.Connection) -> dict[str, tuple[str, Annotation]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hitl.annotation.labels.records import Annotation, Label, Verdict
+from hitl.annotation.labels.records import REPEAT, Annotation, Label, Verdict
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,21 @@ def agreement(annotations: Iterable[Annotation]) -> Agreement | None:
     differing = sum(2 * _bad(votes) * (len(votes) - _bad(votes)) / (len(votes) - 1) for votes in shared) / total
     by_chance = 2 * bad * (total - bad) / (total * (total - 1))
     return Agreement(len(shared), 1 - differing, 1 - differing / by_chance if by_chance else None)
+
+
+def person_of(annotation: Annotation) -> str:
+    """Within one source. Rows that name nobody may each be another person's."""
+    return annotation.annotator.partition(REPEAT)[0] or annotation.annotator + annotation.key
+
+
+def recency(annotation: Annotation) -> tuple:
+    """Orders one person's answers about a sample: by time, or else by row."""
+    return annotation.updated, annotation.key, len(annotation.annotator), annotation.annotator
+
+
+def last_words(annotations: Iterable[Annotation]) -> list[Annotation]:
+    """Of one file's answers, each person's latest about each sample."""
+    return list({(each.sample_id, person_of(each)): each for each in sorted(annotations, key=recency)}.values())
 
 
 def _by_sample(annotations: Iterable[Annotation]) -> list[list[Annotation]]:

@@ -62,7 +62,8 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", token):
             raise HitlError(f"Put your Label Studio token, and nothing else, in {TOKEN_VARIABLE}.")
         local = urlsplit(url).hostname in _LOOPBACK  # a proxy from the environment could not reach it
-        self._http = httpx.Client(timeout=httpx.Timeout(120, connect=10), trust_env=not local)
+        timeout, authorities = httpx.Timeout(120, connect=10), httpx.create_ssl_context()
+        self._http = httpx.Client(timeout=timeout, trust_env=not local, verify=authorities)
         with self._plain_errors():
             # An import that is tried again after its reply was lost would double its tasks.
             self._sdk = LabelStudio(base_url=url, api_key=token, httpx_client=self._http, max_retries=0)
@@ -107,6 +108,11 @@ class Connection:
         try:
             yield
         except httpx.TransportError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise HitlError(
+                    f"The certificate of {self.url} is not trusted, so nothing was sent. If your team signs its own, "
+                    "put the path of its authority's certificate in SSL_CERT_FILE."
+                ) from None
             raise Unreachable(
                 f"Label Studio does not answer at {self.url} ({type(error).__name__}). "
                 "Check the address and that the server is running. The labels pulled so far are safe."

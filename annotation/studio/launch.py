@@ -4,6 +4,8 @@ import gc
 import os
 import socket
 import threading
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 
@@ -63,14 +65,29 @@ def restore_login() -> None:
         Token.objects.create(user=user, key=token)
 
 
+def with_keys(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Django middleware that adds keys.js to every page."""
+    script = b"<script>%s</script></head>" % Path(__file__).with_name("keys.js").read_bytes()
+
+    def middleware(request: Any) -> Any:
+        response = respond(request)
+        if not response.streaming and response.get("Content-Type", "").startswith("text/html"):
+            response.content = response.content.replace(b"</head>", script, 1)
+        return response
+
+    return middleware
+
+
 if __name__ == "__main__":
     threading.Thread(target=exit_with_parent, daemon=True).start()
     stay_offline()
     gc.set_threshold(200_000)  # starting and syncing make millions of objects, and collecting often slows both
 
+    from django.conf import settings
     from label_studio import server
 
     server._setup_env()
+    settings.MIDDLEWARE.append("__main__.with_keys")
     build_database()
     server._apply_database_migrations()
     restore_login()

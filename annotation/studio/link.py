@@ -3,6 +3,7 @@
 import json
 import secrets
 import socket
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -22,6 +23,10 @@ class ProjectLink:
     title: str
     project: int | None = None
     created: str | None = None  # tells the project from another that a rebuilt server gave the same number
+    # What a later project starts with.
+    categories: Sequence[str] = ()
+    annotators: int | None = None
+    earlier: Sequence[tuple[str, int, str | None]] = ()  # the title, number and `created` of the run's other projects
     # Where the run was when it last synced.
     folder: str | None = None
     host: str | None = None
@@ -39,6 +44,14 @@ class ProjectLink:
             return ProjectLink(**json.loads(path.read_text(encoding="utf-8"))) if path.exists() else None
         except (ValueError, TypeError):
             raise HitlError(f"{path} is damaged. Add --new-project to `hitl label studio` to go on.") from None
+
+    def successor(self, server: str, folder: Path, follow: bool) -> "ProjectLink":
+        """To a new project like this one. With `follow`, this one's answers go on reaching the run."""
+        link = replace(ProjectLink.new(server, folder), categories=self.categories, annotators=self.annotators)
+        if not follow or server != self.server:
+            return link
+        this = [] if self.project is None else [(self.title, self.project, self.created)]
+        return replace(link, earlier=[*self.earlier, *this])
 
     def save(self, folder: Path) -> None:
         status, host = folder.stat(), socket.gethostname()

@@ -6,14 +6,15 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from hitl.annotation.labels.readers import answers_to, to_annotation
 from hitl.annotation.labels.records import Annotation, Task
-from hitl.annotation.labels.studio_form import label_config, task_data, with_categories
-from hitl.annotation.studio.api import Connection, TooLarge
+from hitl.annotation.labels.studio_form import brought_up_to_date, categories_in, label_config, task_data
+from hitl.annotation.studio.api import Connection, NotFound, TooLarge
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
 from hitl.envs.render.svg import svg
@@ -24,6 +25,15 @@ BATCH = 500  # tasks a request
 REQUEST_BYTES = 900_000  # a proxy may hang up on more: nginx allows 1 MB by default
 # One list names the fields of both a task and its annotations.
 _FIELDS = "id,data,total_annotations,annotations,result,completed_by,was_cancelled,lead_time,created_at,updated_at"
+# The list of tasks would show the clip as its markup.
+_CLIP_COLUMN = "tasks:data.clip"
+_MINOR_COLUMNS = [
+    *(f"tasks:data.{name}" for name in ("why_flagged", "predicted", "lane", "speed", "gap_ahead", "track")),
+    *(f"tasks:predictions_{name}" for name in ("score", "model_versions", "results")),
+    *(f"tasks:{name}" for name in ("inner_id", "total_predictions", "annotations_results", "annotations_ids")),
+    *(f"tasks:{name}" for name in ("file_upload", "storage_filename", "created_at", "updated_at", "updated_by")),
+    *(f"tasks:{name}" for name in ("avg_lead_time", "draft_exists")),
+]
 INSTRUCTIONS = (
     "<p>Judge the action named above the clip. The ego is the yellow car in the ring. Hollow cars in a frame are "
     "a prediction: the action was not taken.</p><p><b>1</b> is good. <b>2</b> is bad, and <b>3</b> onwards say what "
@@ -47,6 +57,7 @@ class Project:
         self._tasks: dict[int, TaskState] = {}
         self._newest: str | None = None  # the server's time of the last change that `_tasks` holds
         self._request_bytes = REQUEST_BYTES
+        self._people: dict[str, str] = {}
 
     @classmethod
     def titled(cls, connection: Connection, title: str, categories: Sequence[str]) -> "Project":
@@ -66,31 +77,41 @@ class Project:
             )
         return cls(connection, project.id)
 
+    @classmethod
+    def made_at(cls, connection: Connection, number: int, created: str | None) -> "Project | None":
+        """None if it was deleted, even where a rebuilt server has given its number to another."""
+        project = cls(connection, number)
+        with suppress(NotFound):
+            if str(project.details().created_at) == created:
+                return project
+        return None
+
     @property
-    def address(self) -> str:
-        return f"{self.connection.url}/projects/{self.number}/data?labeling=1"
+    def page(self) -> str:
+        return f"{self.connection.url}/projects/{self.number}/data"
 
     def details(self) -> Any:
         with self.connection.sdk() as sdk:
             return sdk.projects.get(self.number)
 
-    def configure(self, categories: Sequence[str], annotators: int | None) -> int:
-        """Offer every one of `categories`, and return how many people see each task."""
+    def configure(self, categories: Sequence[str], annotators: int | None) -> tuple[list[str], int]:
+        """Offer every one of `categories`. Returns all that are offered, and how many people see each task."""
         details = self.details()
         wanted: dict[str, Any] = {
-            "label_config": with_categories(details.label_config, categories),
+            "label_config": brought_up_to_date(details.label_config, categories),
             "maximum_annotations": annotators or details.maximum_annotations,
         }
         if changes := {name: value for name, value in wanted.items() if value != getattr(details, name)}:
             with self.connection.sdk() as sdk:
                 sdk.projects.update(self.number, **changes)
-        return wanted["maximum_annotations"]
+        self._hide_clip_column()
+        return categories_in(wanted["label_config"]), wanted["maximum_annotations"]
 
-    def send(self, tasks: Sequence[Task]) -> int:
-        """Add the tasks that the project lacked at the last `pull`, in order, and return how many."""
+    def send(self, tasks: Sequence[Task]) -> None:
+        """Add tasks, in order, after those that the project had at the last `pull`."""
         self._drop_unanswered_copies()
-        present = {task.sample_id for task in self._tasks.values()}
-        new = list({task.sample_id: task for task in tasks if task.sample_id not in present}.values())
+        before = len(self._tasks)
+        new = [(task, (place, before + len(tasks))) for place, task in enumerate(tasks, before + 1)]
         if new:
             with progress("Sending tasks", len(new)) as advance, ThreadPoolExecutor(1) as sender:
                 # The next batch is drawn while the server stores this one. One at a time keeps them in order.
@@ -100,7 +121,6 @@ class Project:
                     advance(len(batch))
                     batch = _drawn(new[start : start + BATCH])
                     storing.result()
-        return len(new)
 
     def pull(self, everything: bool = False) -> list[Annotation]:
         """Every answer that stands. Only changed tasks are fetched, unless the totals show that one was missed."""
@@ -121,6 +141,32 @@ class Project:
         for task in self._tasks.values():
             counts[task.sample_id] += task.handled
         return counts
+
+    def task_numbers(self) -> dict[str, int]:
+        return {task.sample_id: number for number, task in self._tasks.items() if task.sample_id}
+
+    def people(self) -> dict[str, str]:
+        """The email address of each person who had answered at the last `pull`, by their number."""
+        answered = {annotation.annotator for task in self._tasks.values() for annotation in task.annotations}
+        if not answered <= self._people.keys():
+            self._people = dict.fromkeys(answered, "")
+            with suppress(HitlError), self.connection.sdk() as sdk:  # not every account may list the others
+                self._people |= {str(user.id): user.email for user in sdk.users.list()}
+        return {number: self._people[number] for number in answered if self._people[number]}
+
+    def _hide_clip_column(self) -> None:
+        with self.connection.sdk() as sdk:
+            views = sdk.views.list(project=self.number)
+            if not views:
+                hidden = [_CLIP_COLUMN, *_MINOR_COLUMNS]
+                columns = {"explore": hidden, "labeling": [*hidden, "tasks:data.summary", "tasks:annotators"]}
+                sdk.views.create(project=self.number, data={"title": "Tasks", "type": "list", "hiddenColumns": columns})
+            for view in views:
+                data = view.data or {}
+                before = data.get("hiddenColumns") or {}
+                columns = {kind: sorted({*before.get(kind, ()), _CLIP_COLUMN}) for kind in ("explore", "labeling")}
+                if any(_CLIP_COLUMN not in before.get(kind, ()) for kind in columns):
+                    sdk.views.update(str(view.id), project=self.number, data=data | {"hiddenColumns": columns})
 
     def _store(self, tasks: list[dict[str, Any]]) -> None:
         """Import tasks in order, in smaller requests each time that one is refused for its size."""
@@ -159,8 +205,8 @@ class Project:
             seen.add(task.sample_id)
 
 
-def _drawn(tasks: Sequence[Task]) -> list[dict[str, Any]]:
-    return [{"data": task_data(task, svg(task.clip()))} for task in tasks]
+def _drawn(tasks: Sequence[tuple[Task, tuple[int, int]]]) -> list[dict[str, Any]]:
+    return [{"data": task_data(task, svg(task.clip()), place)} for task, place in tasks]
 
 
 def _state_of(task: Mapping[str, Any]) -> TaskState:

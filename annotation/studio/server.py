@@ -34,6 +34,10 @@ PRIVATE_SETTINGS = {
     "ALLOWED_HOSTS": "127.0.0.1,localhost",
     "CORS_ALLOW_ALL_ORIGINS": "false",
 }
+FEATURES = {
+    "fflag_fix_all_optic_79_task_count_is_wrong_short": "true",  # count the project's tasks, not those seen so far
+    "fflag_feat_all_leap_1081_reviewer_flow_updates": "false",  # it ignores Update when only words were added
+}
 # Label Studio also reads bare names such as HOST, DEBUG and DJANGO_DB, so it inherits only what Python needs.
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT", "USERPROFILE", "LD_LIBRARY_PATH")
 
@@ -60,18 +64,28 @@ def install() -> Path:
     return python
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("HITL_DATA") or user_data_path("hitl-drive")) / "label-studio"
+
+
+def has_database() -> bool:
+    return (data_folder() / "label_studio.sqlite3").exists()
+
+
 class PrivateServer:
     """One server for all of a user's runs. The first process that needs it runs it, and others share it meanwhile.
 
-    `port` defaults to the one used last time, and otherwise to any that is free.
+    `port` defaults to the one used last time, and otherwise to any that is free. If the server is already up on
+    another, a second one serves the same database.
     """
 
     def __init__(self, folder: Path | None = None, port: int | None = None) -> None:
-        self.folder = folder or Path(os.environ.get("HITL_DATA") or user_data_path("hitl-drive")) / "label-studio"
+        self.folder = folder or data_folder()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.login = self._login()
         self.process: subprocess.Popen[bytes] | None = None
         self._wanted_port = port
+        self._own_port: int | None = None  # of `process`
         self._lock = FileLock(self.folder / "server.lock", thread_local=False)
 
     def start(self) -> str:
@@ -88,8 +102,11 @@ class PrivateServer:
                         self._lock.release()
             if self.process and self.process.poll() is not None:
                 break
-            if (port := self._last_port()) and _answers(url := f"http://127.0.0.1:{port}"):
-                return url
+            port = self._own_port if self.process else self._last_port()
+            if port and _answers(url := f"http://127.0.0.1:{port}"):
+                if self._wanted_port in (None, port):
+                    return url
+                self.process = self._serve(install(), self._available_port(), f"server-{self._wanted_port}.log")
             time.sleep(0.2)
         self.stop()
         raise HitlError(f"Label Studio did not start. Its own account is in {self.folder / 'server.log'}.")
@@ -113,11 +130,18 @@ class PrivateServer:
         last_port = self._last_port()
         (self.folder / "port").unlink(missing_ok=True)  # until it is known, so that no one tries a stranger's port
         python = install()
-        port = _free_port(self._wanted_port or last_port or 0)
+        port = self._available_port(last_port)
+        write_text(self.folder / "port", str(port))
+        return self._serve(python, port, "server.log")
+
+    def _available_port(self, preferred: int | None = None) -> int:
+        port = _free_port(self._wanted_port or preferred or 0)
         if port is None and self._wanted_port:
             raise HitlError(f"Port {self._wanted_port} is not available. Choose another with --port.")
-        port = port or _free_port(0)
-        write_text(self.folder / "port", str(port))
+        return port or self._available_port()
+
+    def _serve(self, python: Path, port: int, log_name: str) -> subprocess.Popen[bytes]:
+        self._own_port = port
         log.info("Starting Label Studio.")
         settings = PRIVATE_SETTINGS | {
             "BASE_DATA_DIR": str(self.folder.resolve()),
@@ -126,10 +150,10 @@ class PrivateServer:
             "USER_TOKEN": self.login.token,
         }
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
+        environment |= {f"LABEL_STUDIO_{name}": value for name, value in settings.items()} | FEATURES
         command = [str(python), "-I", "-u", str(Path(__file__).with_name("launch.py")), "start", "--no-browser"]
         command += ["--internal-host", "127.0.0.1", "--port", str(port), "--enable-legacy-api-token"]
-        with (self.folder / "server.log").open("wb") as output:
+        with (self.folder / log_name).open("wb") as output:
             # A session of its own keeps it alive through Ctrl+C, for the last sync.
             return subprocess.Popen(
                 command,
@@ -150,12 +174,19 @@ class PrivateServer:
     def _login(self) -> Login:
         path = self.folder / "login.json"
         with FileLock(self.folder / "login.lock"):
-            if not path.exists():
-                login = Login("labeller@example.com", secrets.token_hex(8), secrets.token_hex(20))
-                with replacing(path) as partial:
-                    partial.touch(mode=0o600)
-                    partial.write_text(json.dumps(asdict(login)))
+            login = Login("labeller@example.com", secrets.token_hex(8), secrets.token_hex(20))
+            _keep_secret(path, json.dumps(asdict(login)))
+            # A key of Label Studio's own making may begin with $. It is then misread, and each start signs people out.
+            _keep_secret(self.folder / ".env", f"SECRET_KEY={secrets.token_hex(32)}\n")
         return Login(**json.loads(path.read_text()))
+
+
+def _keep_secret(path: Path, text: str) -> None:
+    """Write a file that only its owner can read, unless it exists."""
+    if not path.exists():
+        with replacing(path) as partial:
+            partial.touch(mode=0o600)
+            partial.write_text(text)
 
 
 def _uv(*arguments: str) -> None:

@@ -1,25 +1,20 @@
 """`hitl label`: label in Label Studio, read files of labels, and withdraw or restore answers."""
 
-import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from hitl.cli.label_report import print_disagreements, report, report_changes
 from hitl.cli.output import Json, print_json, print_table
 from hitl.cli.ratings import import_ratings
 from hitl.cli.run import RunFolder, Trust
 from hitl.core.errors import HitlError, unknown
-from hitl.core.terminal import plain
 
 if TYPE_CHECKING:
-    from hitl.annotation.labels.store import Changes, LabelStore, Selector
-    from hitl.annotation.labels.votes import Agreement
-
-log = logging.getLogger(__name__)
+    from hitl.annotation.labels.store import LabelStore, Selector
 
 app = App(name="label", help="Label a run's flagged samples in Label Studio, or from a file.")
 
@@ -57,11 +52,13 @@ def studio(
     once
         Send the tasks, pull the answers and exit.
     new_project
-        Start a new project for the tasks that have no label, as after the run's project was deleted.
+        Start a new project for the tasks that have no label, as after the run's project was deleted. Answers in the
+        earlier one still reach the run.
     moved
         Keep the project of a run that came here from another folder or machine, and is not in use there.
     """
     from hitl.annotation.studio.labeller import StudioLabeller
+    from hitl.annotation.studio.session import follow
     from hitl.run import load
     from hitl.training.labellers import categories_of, flagged_tasks
 
@@ -79,9 +76,68 @@ def studio(
     ) as labeller:
         labeller.submit(tasks)
         if not once:
-            with suppress(KeyboardInterrupt):
-                labeller.follow(until_done=False)
-        _report(run.path, run.labels, json, url=labeller.address)
+            follow(labeller)
+        report(run.path, run.labels, json, url=labeller.address)
+
+
+@app.command
+def done(folder: RunFolder, /, *, json: Json = False) -> None:
+    """Let a run that waits for labels, now or when it is next started, carry on with those that it has."""
+    from hitl.annotation.studio.catch_up import catch_up
+    from hitl.storage.folder import Folder
+    from hitl.training.labellers import stop_waiting
+
+    run = Folder(folder)
+    catch_up(folder, run.labels)
+    if not run.labels.labels():
+        raise HitlError(f"{folder} has no label to carry on with. Give some with: hitl label studio {folder}")
+    stop_waiting(run)
+    report(folder, run.labels, json)
+
+
+@app.command
+def sheet(folder: RunFolder, /, *, trust: Trust = False, json: Json = False) -> None:
+    """Write a blank sheet, the clips and Label Studio's task files into any run. A sheet that exists is kept."""
+    from hitl.annotation.labels.file_labeller import FileLabeller
+    from hitl.run import load
+    from hitl.training.labellers import categories_of, flagged_tasks
+
+    run = load(folder, trust=trust)
+    files, tasks = FileLabeller(run.path, run.labels, categories_of(run)), flagged_tasks(run)
+    files.submit(tasks)
+    sheets = list(map(str, files.sheets()))
+    if json:
+        print_json({"samples": len(tasks), "sheets": sheets, "clips": str(run.path / "clips")})
+    else:
+        print(f"Fill in {' and '.join(sheets)}. The {len(tasks)} clips are in {run.path / 'clips'}.")
+        print(f"Then run: hitl label import {folder} FILE")
+
+
+@app.command
+def settle(
+    folder: RunFolder,
+    sample: str,
+    verdict: Literal["good", "bad"],
+    /,
+    *,
+    category: Annotated[list[str] | None, Parameter(negative="")] = None,
+    explanation: str | None = None,
+    json: Json = False,
+) -> None:
+    """Decide a sample that people disagree on. `withdraw --source settled` opens it again.
+
+    Parameters
+    ----------
+    category
+        One more than those who gave this verdict chose. May be repeated.
+    explanation
+        Words to add to theirs.
+    """
+    from hitl.annotation.labels import conflicts
+    from hitl.storage.folder import Folder
+
+    store = Folder(folder).labels
+    report_changes(folder, store, conflicts.settle(store, sample, verdict, category or (), explanation), json)
 
 
 @app.command(name="import")
@@ -118,7 +174,7 @@ def import_(
         return
     samples = {task.sample_id for task in flagged_tasks(run)}
     changes = import_file(run.labels, file, samples, categories_of(run), annotator=annotator, replace_earlier=replace)
-    _report_changes(run.path, run.labels, changes, json)
+    report_changes(run.path, run.labels, changes, json)
 
 
 @app.command
@@ -136,20 +192,14 @@ def withdraw(
     annotator
         Only this person's.
     """
-    from hitl.annotation.labels.store import STUDIO
     from hitl.storage.folder import Folder
 
     if not (samples or source or annotator):
         raise HitlError("Say which answers to withdraw: name samples, a --source or an --annotator.")
     store = Folder(folder).labels
-    selected = _selector(store, samples, source, annotator)
-    synced = [name for name in store.sources() if name.startswith(STUDIO)]
-    returning = any(selected(name, answer) for name in synced for answer in store.annotations(name))
-    if not (changes := store.withdraw(selected)):
+    if not (changes := store.withdraw(_selector(store, samples, source, annotator))):
         raise HitlError(f"No answer by a person matches. See them with: hitl label status {folder} --history")
-    if returning:
-        log.warning("Delete them in Label Studio too, or the next sync brings them back.")
-    _report_changes(folder, store, changes, json)
+    report_changes(folder, store, changes, json)
 
 
 @app.command
@@ -180,21 +230,23 @@ def restore(
     store = Folder(folder).labels
     if not (changes := store.restore(_selector(store, samples, source, annotator), before)):
         raise HitlError(f"No edited or withdrawn answer matches. See them with: hitl label status {folder} --history")
-    _report_changes(folder, store, changes, json)
+    report_changes(folder, store, changes, json)
 
 
 @app.command
 def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False) -> None:
-    """Show a run's labels: their sources, the time spent, agreement and conflicts.
+    """Sync with Label Studio, and show a run's labels: their sources, the time spent, agreement and conflicts.
 
     Parameters
     ----------
     history
         Also list every answer that was ever added, edited or deleted.
     """
+    from hitl.annotation.studio.catch_up import catch_up
     from hitl.storage.folder import Folder
 
     store = Folder(folder).labels
+    catch_up(folder, store)
     events = store.history() if history else []
     if events and not json:
         rows = [
@@ -210,7 +262,7 @@ def status(folder: RunFolder, /, *, history: Switch = False, json: Json = False)
             for e in events
         ]
         print_table("History", ["No.", "UTC", "Change", "Source", "Sample", "Verdict", "Explanation"], rows)
-    _report(folder, store, json, **{"history": [asdict(event) for event in events]} if history else {})
+    report(folder, store, json, **{"history": [asdict(event) for event in events]} if history else {})
 
 
 @app.command
@@ -223,9 +275,10 @@ def check(file: Path, *, json: Json = False) -> None:
         A Label Studio export or target storage, or a table (CSV or .xlsx) of sample_id, verdict, category, explanation.
     """
     from hitl.annotation.labels import votes
+    from hitl.annotation.labels.conflicts import conflicts_among
     from hitl.annotation.labels.readers import read_answers
 
-    annotations = read_answers(file).annotations
+    annotations = votes.last_words(read_answers(file).annotations)
     labels, conflicts, agreement = votes.merge(annotations), votes.conflicts(annotations), votes.agreement(annotations)
     if json:
         print_json(
@@ -238,7 +291,7 @@ def check(file: Path, *, json: Json = False) -> None:
         return
     rows = [(label.sample_id, label.verdict, ", ".join(label.categories), label.explanation or "") for label in labels]
     print_table(f"{len(labels)} labels", ["Sample", "Verdict", "Categories", "Explanation"], rows)
-    _print_disagreements(agreement, conflicts)
+    print_disagreements(agreement, conflicts_among([(file.name, each) for each in annotations]))
 
 
 def _selector(store: "LabelStore", samples: Sequence[str], source: str | None, annotator: str | None) -> "Selector":
@@ -251,45 +304,13 @@ def _selector(store: "LabelStore", samples: Sequence[str], source: str | None, a
         raise HitlError(f"There has never been an answer about '{strays[0][:80]}'. Nothing was changed.")
     if source and sources.isdisjoint((source, FILE + source)):
         raise unknown("source", source, sorted(sources))
+    names = {owner: sync.people for owner, sync in store.syncs().items()}
     return lambda owner, answer: (
         (not samples or answer.sample_id in samples)
         and (not source or owner in (source, FILE + source))
-        and (not annotator or answer.annotator == annotator or owner == FILE + annotator)
+        and (
+            not annotator
+            or annotator in (answer.annotator, names.get(owner, {}).get(answer.annotator))
+            or owner == FILE + annotator
+        )
     )
-
-
-def _report_changes(folder: Path, store: "LabelStore", changes: "Changes", json: bool) -> None:
-    if not json:
-        print(f"Answers: {changes.added} added, {changes.edited} edited, {changes.deleted} withdrawn.")
-        if changes.edited or changes.deleted:
-            print(f"To bring back the earlier answers: hitl label restore {folder}")
-    _report(folder, store, json, **asdict(changes))
-
-
-def _report(folder: Path, store: "LabelStore", json: bool, **more: object) -> None:
-    labels, agreement, conflicts = store.labels(), store.agreement(), store.conflicts()
-    bad, sources, seconds = sum(label.verdict == "bad" for label in labels), store.sources(), store.seconds_spent()
-    deciding = store.deciding_labels()
-    set_aside, verdicts = len(labels) - len(deciding), {label.verdict for label in deciding}
-    if json:
-        counts = {"labels": len(labels), "bad": bad, "set_aside": set_aside, "sources": sources, "seconds": seconds}
-        print_json(counts | {"agreement": agreement and asdict(agreement), "conflicts": conflicts} | more)
-        return
-    print(f"Labels: {len(labels)}, of which {bad} bad. Labelling time on record: {seconds / 60:.1f} min.")
-    for source, count in sources.items():
-        print(f"  {count} from {plain(source)}")
-    if set_aside:
-        print(f"People's labels decide what is bad. The {set_aside} simulated ones are set aside.")
-    _print_disagreements(agreement, conflicts)
-    if len(verdicts) == 1:
-        print(f"Every label that decides is {deciding[0].verdict}. Learning what to avoid takes some of each kind.")
-    if labels:
-        print(f"To learn from the labels: hitl run {folder}")
-
-
-def _print_disagreements(agreement: "Agreement | None", conflicts: list[str]) -> None:
-    if agreement:
-        alpha = "" if agreement.alpha is None else f", Krippendorff's alpha {agreement.alpha:.2f}"
-        print(f"Agreement: {agreement.observed:.0%}{alpha}. Samples with several answers: {agreement.samples}.")
-    if conflicts:
-        print(f"Conflicts (the majority decides, and a tie is bad): {plain(', '.join(conflicts))}")

@@ -1,13 +1,17 @@
 """Getting a run's flagged samples labelled, by whichever labeller its settings name."""
 
 import logging
+from pathlib import Path
 
 from hitl.annotation.labels.file_labeller import FileLabeller
 from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
 from hitl.annotation.labels.simulated import SimulatedLabeller
-from hitl.annotation.labels.store import COCKPIT, SIMULATED
+from hitl.annotation.labels.store import SIMULATED
+from hitl.annotation.studio.catch_up import catch_up
 from hitl.core.errors import HitlError
+from hitl.core.files import write_text
 from hitl.core.tables import keyword
+from hitl.storage.folder import Folder, Round
 from hitl.storage.run import StoredRun
 
 log = logging.getLogger(__name__)
@@ -38,13 +42,18 @@ def gather_labels(run: StoredRun) -> bool:
         )
     else:
         _wait_for_studio(run, tasks)
-        advice = f"No new task has a label yet. Label some with: hitl label studio {run.path}"
-    flagged = [path for path in run.folder.sample_files() if not path.name.startswith(COCKPIT)]
-    newest = samples.ids if (samples := run.samples(flagged[-1:])) else ()
-    if len(newest) and {label.sample_id for label in run.labels.labels()}.isdisjoint(newest) and not run.rating_model():
+        advice = f"No task has a label yet. Label some with: hitl label studio {run.path}"
+    newest = _awaited_samples(run)
+    if newest and newest.isdisjoint(label.sample_id for label in run.labels.labels()) and not run.rating_model():
         log.warning(advice)
         return False
     return True
+
+
+def stop_waiting(folder: Folder) -> None:
+    """Let the run go on without more answers about the samples flagged so far."""
+    for batch in _batches(folder):
+        write_text(_marker(batch), "")
 
 
 def flagged_tasks(run: StoredRun) -> list[Task]:
@@ -58,10 +67,33 @@ def categories_of(run: StoredRun, *more: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(keyword, (*CATEGORIES, *run.config.labels.categories, *more)))))
 
 
-def _wait_for_studio(run: StoredRun, tasks: list[Task]) -> None:
-    from hitl.annotation.studio.labeller import StudioLabeller  # its SDK is slow to import
+def _batches(folder: Folder) -> list[Path]:
+    """The file of each round's flagged samples."""
+    return [path for path in folder.sample_files() if path.stem.isdigit()]
 
+
+def _marker(batch: Path) -> Path:
+    """Kept with the round, so that a run whose rounds are deleted waits afresh."""
+    return Round(batch.parent.parent, int(batch.stem)).file("labelled")
+
+
+def _awaited_samples(run: StoredRun) -> set[str]:
+    """Those flagged last, unless people have said that they are done with them."""
+    samples = run.samples(batch for batch in _batches(run.folder)[-1:] if not _marker(batch).exists())
+    return set() if samples is None else set(samples.ids)
+
+
+def _wait_for_studio(run: StoredRun, tasks: list[Task]) -> None:
+    """Only the round that flagged a batch waits for it. Later rounds take whatever has been answered since."""
+    from hitl.annotation.studio.labeller import StudioLabeller  # its SDK is slow to import
+    from hitl.annotation.studio.session import wait_for
+
+    this = Round(run.path, len(run.folder.rounds()) + 1)
+    if not this.samples.exists() or _marker(this.samples).exists():
+        catch_up(run.path, run.labels)
+        return
     with StudioLabeller(run.path, run.labels, categories_of(run)) as studio:
         studio.submit(tasks)
-        studio.follow()
-        studio.collect()
+        wait_for(studio, _awaited_samples(run), enough=_marker(this.samples).exists)
+    if run.labels.labels():
+        stop_waiting(run.folder)

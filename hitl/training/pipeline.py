@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, get_args
 
+from hitl.annotation.studio.catch_up import catch_up
 from hitl.core.errors import HitlError, unknown
 from hitl.storage.folder import Round, read_json
 from hitl.storage.run import StoredRun
@@ -29,6 +30,7 @@ def advance(
         raise unknown("stage", until, get_args(Stage))
     with run.folder.exclusive(), closing(SupervisionDesk(run.path, start_cockpit)) as desk:
         run.folder.check_weights()
+        catch_up(run.path, run.labels)
         _require_labels(run)
         run.upgrade()
         run.inventory.rewind()

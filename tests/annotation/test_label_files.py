@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,12 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hitl
 from hitl import HitlError
 from hitl.annotation.labels import votes
 from hitl.annotation.labels.importing import import_file
 from hitl.annotation.labels.readers import read_answers
 from hitl.annotation.labels.records import Annotation, Label
 from hitl.annotation.labels.store import Changes, LabelStore
+from hitl.cli import app
+from hitl.core.tables import read_table
 
 SHARED = Path(__file__).parents[3] / "shared/data/label-studio"
 EXPORTS = ["export.json", "export_default.json", "export_min.json", "export.csv", "export.tsv", "api_tasks_page.json"]
@@ -193,3 +197,28 @@ def test_any_json_is_read_or_refused_plainly(tmp_path_factory, document):
         assert all(annotation.verdict == "good" for annotation in read_answers(path).annotations)
     except HitlError as error:
         assert "any.json" in str(error)
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_a_named_persons_second_row_replaces_their_first(store, saved, exported):
+    rows = ["sample_id,verdict,annotator,annotation_id,created_at,updated_at"]
+    for number, (verdict, person) in enumerate([("bad", "1"), ("good", "2"), ("good", "1")], 1):
+        time = f"2026-01-0{number}T10:00:00" if exported else ""
+        rows.append(f"s1,{verdict},{person},{number},{time},{time}")
+        import_file(store, saved("\n".join(rows)), SAMPLES)
+    assert (store.labels(), store.conflicts(), store.agreement().observed) == ([Label("s1", "good")], [], 1)
+
+
+def test_a_finished_run_gets_its_sheet_and_clips_and_keeps_a_filled_sheet(own_run):
+    sheet = own_run / "to-label.csv"
+    app(["label", "sheet", str(own_run)])
+    blank, rows = sheet.read_bytes(), read_table(sheet).rows
+    assert [row.cells["sample_id"] for row in rows] == [task.sample_id for task in hitl.load(own_run).tasks()]
+    sheet.write_text("half filled in")
+    shutil.rmtree(own_run / "clips")
+    app(["label", "sheet", str(own_run)])
+    assert sheet.read_text() == "half filled in"
+    assert all((own_run / row.cells["clip_file"]).read_text().startswith("<svg") for row in rows)
+    sheet.unlink()
+    app(["label", "sheet", str(own_run)])
+    assert sheet.read_bytes() == blank

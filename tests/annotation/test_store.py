@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from hitl import HitlError
 from hitl.annotation.labels import votes
-from hitl.annotation.labels.records import Annotation, Label
+from hitl.annotation.labels.conflicts import open_conflicts, settle
+from hitl.annotation.labels.records import Annotation, Label, Sync
 from hitl.annotation.labels.store import SIMULATED, Changes, LabelStore
 
 FIRST = Annotation("s1", "bad", ("other",), "too close", "1", 2.0, "2026-01-01T10:00:00", "2026-01-01T10:00:00")
@@ -95,6 +96,36 @@ def test_a_withdrawal_recorded_under_another_import_is_restored_to_its_owner(sto
         database.execute("UPDATE history SET source = 'file:bob' WHERE change = 'deleted'")
     store.restore()
     assert store.sources() == {"file:ann": 1, "file:bob": 1}
+
+
+def test_one_persons_last_answer_counts_in_whichever_project_it_was_given(store):
+    later = replace(EDITED, key="2026-01-02T10:00:00", updated="2026-01-02T10:00:00")
+    store.mirror("studio:first", [later, FIRST])
+    assert (store.labels(), store.agreement()) == ([Label("s1", "good")], None)
+    store.mirror("studio:second", [replace(FIRST, key="2026-01-03T10:00:00", updated="2026-01-03T10:00:00")])
+    for source in ("studio:first", "studio:second"):
+        store.remember_sync(source, Sync("", "", {"1": "ann@example.com"}, {}))
+    assert ([label.verdict for label in store.labels()], store.agreement()) == (["bad"], None)
+
+
+def test_a_sync_undoes_no_withdrawal_until_the_answer_is_edited(store):
+    store.mirror("studio:mine", [FIRST])
+    store.withdraw(lambda source, annotation: True)
+    assert not store.mirror("studio:mine", [FIRST])
+    assert store.mirror("studio:mine", [EDITED]) == Changes(added=1)
+
+
+def test_a_settlement_outranks_the_majority_and_keeps_the_words_of_its_side(store):
+    for name, verdict in [("ann", "bad"), ("bob", "bad"), ("eve", "good")]:
+        store.add(f"file:{name}", [Annotation("s1", verdict, explanation=f"{name} thinks so")])
+    (conflict,) = open_conflicts(store)
+    assert conflict.answers[2].in_words() == 'eve: good, "eve thinks so"'
+    agreement = store.agreement()
+    settle(store, "s1", "good")
+    assert store.deciding_labels() == [Label("s1", "good", (), "eve thinks so")]
+    assert (open_conflicts(store), store.agreement()) == ([], agreement)
+    with pytest.raises(HitlError, match="nothing to settle"):
+        settle(store, "s2", "good")
 
 
 def test_a_bad_batch_adds_nothing(store):

@@ -4,16 +4,22 @@ import json
 import os
 import shutil
 import socket
+import ssl
+import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
+import trustme
 from label_studio_sdk import LabelStudio
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import hitl
 from hitl import HitlError
@@ -21,12 +27,13 @@ from hitl.annotation.labels.file_labeller import FileLabeller
 from hitl.annotation.labels.importing import import_file
 from hitl.annotation.labels.records import CATEGORIES, Label, Task
 from hitl.annotation.labels.store import Changes, LabelStore
-from hitl.annotation.studio import labeller as studio
-from hitl.annotation.studio import launch
+from hitl.annotation.labels.studio_form import categories_in, label_config
+from hitl.annotation.studio import launch, session
 from hitl.annotation.studio.api import TOKEN_VARIABLE, URL_VARIABLE, server_address
+from hitl.annotation.studio.catch_up import catch_up
 from hitl.annotation.studio.labeller import StudioLabeller
 from hitl.annotation.studio.link import ProjectLink
-from hitl.annotation.studio.server import PrivateServer
+from hitl.annotation.studio.server import PRIVATE_SETTINGS, PrivateServer, install
 from hitl.cli import app
 from hitl.core.tables import read_table
 from hitl.envs.render.clips import Clip, Marking
@@ -49,7 +56,7 @@ def server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HITL_DATA", str(tmp_path_factory.mktemp("data")))
         patch.delenv(URL_VARIABLE, raising=False)
-        patch.setattr(studio, "POLL", 0.1)
+        patch.setattr(session, "POLL", 0.1)
         server = PrivateServer()
         server.start()
         yield server
@@ -98,45 +105,135 @@ def result(verdict, *categories):
     return [{"from_name": k, "to_name": "clip", "type": "choices", "value": {"choices": v}} for k, v in fields.items()]
 
 
-def test_labelling_by_hotkeys_in_a_browser(server, store, tmp_path):
-    outside = []
-    with StudioLabeller(tmp_path, store, (*CATEGORIES, "cut_in")) as labeller, sync_playwright() as playwright:
-        labeller.submit(tasks(5))
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
-        page.set_default_timeout(60_000)
-        root = server.start()
-        page.route(lambda url: not url.startswith(root), lambda route: (outside.append(route.request), route.abort()))
+def command(capfd, *words):
+    capfd.readouterr()
+    app(["label", *map(str, words), "--json"])
+    return json.loads(capfd.readouterr().out)
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@contextmanager
+def signed_in(browser, root, login):
+    """A page that may ask for nothing from another host than `root`'s."""
+    outside, origin = [], str(httpx.URL(root).join("/"))
+    with browser.new_context(ignore_https_errors=True, viewport={"width": 1400, "height": 900}) as context:
+        page = context.new_page()
+        page.set_default_timeout(30_000)
+        page.route(lambda url: not url.startswith(origin), lambda route: (outside.append(route.request), route.abort()))
+        page.goto(f"{root}/user/login/?next={httpx.URL(root).path.rstrip('/')}/version/")
+        page.fill("#email", login.username)
+        page.fill("#password", login.password)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        yield page
+    assert outside == []
+
+
+@pytest.fixture(scope="module")
+def page(browser, server):
+    with signed_in(browser, server.start(), server.login) as page:
+        yield page
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.type(key) if " " in key else page.keyboard.press(key)
+
+
+def answer(page, number, *keys):
+    page.locator(".lsf-editor").get_by_text(f"Scene {number} <b>in words</b>").wait_for()
+    page.wait_for_timeout(500)  # the form binds its keys just after it appears
+    press(page, *keys)
+
+
+def stored(page, labeller, *labels):
+    eventually(lambda: labeller.sync() and set(labels) <= set(labeller.store.labels()), page.wait_for_timeout)
+
+
+def test_labelling_by_hotkeys_in_a_browser(page, store, tmp_path):
+    with StudioLabeller(tmp_path, store, (*CATEGORIES, "cut_in")) as labeller:
+        labeller.submit(tasks(7))
         page.goto(labeller.address)
-        page.fill("#email", server.login.username)
-        page.fill("#password", server.login.password)
-        page.keyboard.press("Enter")
-
-        def answer(number, *keys):
-            page.get_by_text(f"Scene {number} <b>in words</b>").wait_for()
-            page.wait_for_timeout(700)  # the form binds its keys just after it appears
-            for key in keys:
-                page.keyboard.type(key) if " " in key else page.keyboard.press(key)
-
-        answer(4)
+        answer(page, 6)
         clip = page.get_by_label("Driving clip")
         assert clip.screenshot() != clip.screenshot()
         assert "Judged action: FASTER" in clip.text_content()
         assert page.get_by_text("an unusual gap").is_visible()
-        answer(4, "2", "3", "Tab", "much too close", "Tab", "Control+Enter")
-        answer(3, "1", "Control+Enter")
-        answer(2, "1", "Tab", "plenty of room", "Tab", "Control+Enter")
-        answer(1, "2", "7", "Control+Enter")
-        answer(0, "2", "Control+Space")
+        expect(page.locator(".lsf-current-task__task-count")).to_have_text("1 of 7")
+        press(page, "3", "Control+Enter")
+        page.get_by_role("button", name="OK").click()
+        press(page, "2", "Tab", "gap under 10 m", "Tab", "Control+Enter")
+        answer(page, 5)
+        page.get_by_text("Instructions", exact=True).click()
+        page.get_by_text("Judge the action named above the clip").wait_for()
+        press(page, "Escape", "2", "Tab", "10 m is too close", "Control+Enter")
+        answer(page, 4, "2", "3", "Tab", "much too close", "Tab", "Control+Enter")
+        answer(page, 3)
+        expect(page.locator(".lsf-current-task__task-count")).to_have_text("4 of 7")
+        press(page, "1", "Control+Enter")
+        answer(page, 2, "1", "Tab", "plenty of room", "Tab", "Control+Enter")
+        answer(page, 1, "2", "Gap under 10 m", "Control+Enter", "Tab", "Tab", "7", "Control+Enter")
+        answer(page, 0, "2", "Control+Space")
         eventually(lambda: labeller.sync() and not labeller.waiting_for(), page.wait_for_timeout)
     assert store.labels() == [
         Label("s1", "bad", ("cut_in",)),
         Label("s2", "good", (), "plenty of room"),
         Label("s3", "good"),
         Label("s4", "bad", ("collision_risk",), "much too close"),
+        Label("s5", "bad", (), "10 m is too close"),
+        Label("s6", "bad", ("collision_risk",), "gap under 10 m"),
     ]
     assert store.seconds_spent() > 0
-    assert outside == []
+
+
+def test_an_answered_task_is_found_in_the_list_and_explained_or_reworded(page, labeller, sdk, store, tmp_path):
+    labeller.submit(tasks(2))
+    first, second = task_ids(sdk, tmp_path)
+    words = {"from_name": "explanation", "to_name": "clip", "type": "textarea", "value": {"text": ["fine"]}}
+    sdk.annotations.create(first, result=result("bad"))
+    sdk.annotations.create(second, result=[*result("good"), words])
+    labeller.sync()
+    (sync,) = store.syncs().values()
+    page.goto(sync.page)
+    page.get_by_text("Scene 1 <b>in words</b>").wait_for()
+    assert "<div" not in page.inner_text("body")
+    page.goto(sync.link_to("s1"))
+    answer(page, 1, "Tab", "only 12 m", "Tab", "Control+Enter")
+    stored(page, labeller, Label("s1", "bad", (), "only 12 m"))
+    page.wait_for_load_state("networkidle")
+    page.get_by_text("s0", exact=True).hover()
+    page.wait_for_timeout(500)  # the list ignores a click while it reloads after an update
+    page.get_by_text("s0", exact=True).click()
+    answer(page, 0, "2", "Tab", "Control+a", "gap under 10 m", "Tab", "Control+Enter")
+    stored(page, labeller, Label("s0", "bad", (), "gap under 10 m"))
+    assert "<div" not in page.inner_text("body")
+
+
+def test_a_project_of_the_last_version_gets_the_new_form_and_a_redesigned_one_keeps_its_own(labeller, sdk, tmp_path):
+    def reopened(form):
+        sdk.projects.update(project_of(tmp_path), label_config=form)
+        with StudioLabeller(tmp_path, labeller.store) as again:
+            again.sync()
+        return sdk.projects.get(project_of(tmp_path)).label_config
+
+    labeller.submit(tasks(1))
+    (view,) = sdk.views.list(project=project_of(tmp_path))
+    sdk.views.update(str(view.id), project=project_of(tmp_path), data={"title": "Mine"})
+    old = Path(__file__).with_name("label_config-0.2.0.xml").read_text().replace('"other"', '"cut_in"')
+    assert reopened(old).strip() == label_config([*CATEGORIES[:3], "cut_in", "other"]).strip()
+    assert "tasks:data.clip" in sdk.views.get(str(view.id)).data["hiddenColumns"]["explore"]
+    redesigned = reopened(old.replace("Why you see this", "Warum"))
+    assert "Warum" in redesigned and categories_in(redesigned)[-1] == "other"
 
 
 def test_edits_and_deletions_are_followed_and_exports_count_once(labeller, sdk, store, tmp_path, caplog):
@@ -192,7 +289,7 @@ def test_two_annotators_on_a_team_server_with_a_personal_token(
         assert team.waiting_for() == {"s0"}
         colleague = sdk.users.create(email="second@example.com", username="second")
         sdk.annotations.create(task, result=result("bad"), completed_by=colleague.id)
-        team.follow()
+        session.wait_for(team, ["s0"])
     assert (store.labels(), store.conflicts(), store.agreement().observed) == ([Label("s0", "bad")], ["s0"], 0)
     kept = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert not any(secret.encode() in kept for secret in (personal_token, server.login.token, server.login.password))
@@ -231,37 +328,52 @@ def test_an_address_keeps_where_the_server_is_mounted(mount, page):
     assert server_address(f"https://example.com{mount}{page}") == f"https://example.com{mount}"
 
 
+MOUNT = "/user/name/proxy/8080"
+STOCK = """
+import runpy, sys, threading
+launch = runpy.run_path(sys.argv.pop(1))
+threading.Thread(target=launch["exit_with_parent"], daemon=True).start()
+launch["stay_offline"]()
+from label_studio import server
+server.main()
+"""
+
+
 @pytest.fixture
 def proxy(server):
-    """Serves Label Studio under a path, with a limit on the size of a request."""
+    """Serves Label Studio under a path, with a limit on the size of a request. `serve` starts it."""
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             front.paths.append(self.path)
-            reply = httpx.Response(413, html="<h1>Request Entity Too Large</h1>")
-            if len(body) <= front.limit:
-                headers = {
-                    name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers
-                }
-                behind = server.start() + self.path.removeprefix(front.mount)
-                reply = httpx.request(self.command, behind, content=body, headers=headers, trust_env=False, timeout=60)
-            self.send_response(reply.status_code)
+            reply = httpx.Response(413 if self.path.startswith(MOUNT) else 404, html="<h1>Refused</h1>")
+            if len(body) <= front.limit and self.path.startswith(MOUNT):
+                behind = front.behind + self.path.removeprefix(MOUNT)
+                request = httpx.Request(self.command, behind, content=body, headers=self.headers.items())
+                reply = client.send(request)
+            self.send_response_only(reply.status_code)
+            for name, value in reply.headers.multi_items():
+                if name in ("content-type", "location", "set-cookie"):
+                    self.send_header(name, value)
+            self.send_header("Content-Length", str(len(reply.content)))
             self.end_headers()
             self.wfile.write(reply.content)
 
-        do_GET = do_POST = do_PATCH = forward
+        do_GET = do_POST = do_PATCH = do_DELETE = forward
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
-        front.mount, front.limit, front.paths = "/user/name/proxy/8080", 20_000, []
-        threading.Thread(target=front.serve_forever, daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front, httpx.Client(trust_env=False, timeout=60) as client:
+        front.behind, front.limit, front.paths = server.start(), 20_000, []
+        front.handle_error = lambda *request: None  # a browser hangs up on a certificate before it accepts it
+        front.serve = threading.Thread(target=front.serve_forever, daemon=True).start
         yield front
         front.shutdown()
 
 
 def test_a_proxy_with_a_path_and_a_size_limit(proxy, personal_token, sdk, store, tmp_path, monkeypatch):
+    proxy.serve()
     monkeypatch.setenv(TOKEN_VARIABLE, personal_token)
-    with StudioLabeller(tmp_path, store, url=f"http://127.0.0.1:{proxy.server_port}{proxy.mount}/projects/") as team:
+    with StudioLabeller(tmp_path, store, url=f"http://127.0.0.1:{proxy.server_port}{MOUNT}/projects/") as team:
         team.submit(tasks(30))
         sent = [task.data["sample_id"] for task in sdk.tasks.list(project=project_of(tmp_path), page_size=50).items]
         assert sent == [task.sample_id for task in tasks(30)]
@@ -269,7 +381,73 @@ def test_a_proxy_with_a_path_and_a_size_limit(proxy, personal_token, sdk, store,
         proxy.limit = 1000
         with pytest.raises(HitlError, match="too large"):
             team.submit(tasks(31))
-    assert all(path.startswith(f"{proxy.mount}/api/") for path in proxy.paths)
+    assert all(path.startswith(f"{MOUNT}/api/") for path in proxy.paths)
+
+
+@pytest.fixture
+def team_address(server, proxy, tmp_path):
+    """Of Label Studio as it ships, on the same database, behind https with an authority of the team's own."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    proxy.socket = context.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
+    origin, port = f"https://127.0.0.1:{proxy.server_port}", unused_port()
+    proxy.behind = f"http://127.0.0.1:{port}"
+    proxy.serve()
+    settings = PRIVATE_SETTINGS | {
+        "BASE_DATA_DIR": server.folder,
+        "HOST": origin + MOUNT,
+        "CSRF_TRUSTED_ORIGINS": origin,
+    }
+    environment = {"HOME": tmp_path} | {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
+    start = ["start", "--no-browser", "--internal-host", "127.0.0.1", "--port", str(port)]
+    words = [install(), "-I", "-c", STOCK, launch.__file__, *start]
+    with subprocess.Popen(words, env=environment, cwd=tmp_path, stdin=subprocess.PIPE):
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        eventually(listening)
+        yield origin + MOUNT
+
+
+def test_a_teams_server_behind_https_and_a_path(
+    team_address, proxy, browser, server, personal_token, store, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv(TOKEN_VARIABLE, personal_token)
+    with pytest.raises(HitlError, match=r"certificate .* SSL_CERT_FILE"):
+        StudioLabeller(tmp_path, store, url=team_address).collect()
+    assert proxy.paths == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    with StudioLabeller(tmp_path, store, url=f"{team_address}/projects/") as team:
+        team.submit(tasks(3))
+        address = team.address
+    assert all(path.startswith(f"{MOUNT}/api/") for path in proxy.paths)
+    with signed_in(browser, team_address, server.login) as page:
+        page.goto(address)
+        answer(page, 2, "2", "Tab", "gap under 10 m", "Tab", "Control+Enter")
+        answer(page, 1)
+        expect(page.get_by_text("Task 2 of 3")).to_be_visible()
+        expect(page.locator(".lsf-current-task__task-count")).to_be_hidden()
+        # Here the browser decides where Tab goes after a dialog, and words that miss the box must do no harm.
+        page.get_by_text("Instructions", exact=True).click()
+        press(page, "Escape")
+        page.get_by_text("Judge the action named above the clip").wait_for(state="hidden")
+        press(page, "2", "Tab", "gap under 10 m", "Enter", "Tab", "Control+Enter", "too close", "Tab", "Control+Enter")
+        answer(page, 0, "1", "Control+Enter")
+        catch_up(tmp_path, store)
+        assert store.labels() == [] and URL_VARIABLE in caplog.text
+        monkeypatch.setenv(URL_VARIABLE, team_address)
+        eventually(lambda: catch_up(tmp_path, store) or len(store.labels()) == 3, page.wait_for_timeout)
+        page.goto(next(iter(store.syncs().values())).link_to("s0"))
+        answer(page, 0, "x", "Tab", "all clear", "Shift+Enter", "End", " by 30 m", "Tab", "Control+Enter")
+        eventually(lambda: catch_up(tmp_path, store) or store.labels()[0].explanation, page.wait_for_timeout)
+    assert store.labels() == [
+        Label("s0", "good", (), "all clear by 30 m"),
+        Label("s1", "bad", (), "too close"),
+        Label("s2", "bad", (), "gap under 10 m"),
+    ]
 
 
 def test_a_copy_gets_its_own_project_and_a_moved_run_keeps_its_own(sdk, tmp_path):
@@ -319,6 +497,46 @@ def test_a_deleted_project_loses_no_label(labeller, sdk, store, tmp_path):
     assert store.labels() == [Label("s2", "good")]
 
 
+def test_a_new_project_keeps_the_categories_and_follows_the_earlier_one(sdk, store, tmp_path):
+    with StudioLabeller(tmp_path, store, (*CATEGORIES, "cut_in")) as first:
+        first.submit(tasks(3))
+    earlier, ids = project_of(tmp_path), task_ids(sdk, tmp_path)
+    sdk.projects.update(earlier, label_config=label_config([*CATEGORIES, "cut_in", "added_on_the_page"]))
+    sdk.annotations.create(ids[0], result=result("good"))
+    with StudioLabeller(tmp_path, store, new_project=True) as second:
+        second.submit(tasks(3))
+    assert len(task_ids(sdk, tmp_path)) == 2 and project_of(tmp_path) != earlier
+    sdk.annotations.create(ids[1], result=result("bad", "cut_in"))
+    catch_up(tmp_path, store)
+    assert store.labels() == [Label("s1", "bad", ("cut_in",)), Label("s2", "good")]
+    sdk.projects.delete(project_of(tmp_path))
+    with StudioLabeller(tmp_path, store, new_project=True) as third:
+        third.submit(tasks(3))
+    offered = categories_in(sdk.projects.get(project_of(tmp_path)).label_config)
+    assert offered == [*CATEGORIES, "cut_in", "added_on_the_page"]
+
+
+def test_a_task_deleted_on_the_page_stays_deleted(labeller, sdk, store, tmp_path):
+    labeller.submit(tasks(3))
+    sdk.tasks.delete(task_ids(sdk, tmp_path)[0])
+    with StudioLabeller(tmp_path, store) as again:
+        again.submit(tasks(4))
+        again.sync()
+        assert again.waiting_for() == {"s0", "s1", "s3"}
+
+
+def test_a_port_is_served_even_when_the_server_is_up_on_another(server, store, tmp_path):
+    with pytest.raises(HitlError, match="not available"), socket.create_server(("127.0.0.1", 0)) as taken:
+        PrivateServer(port=taken.getsockname()[1]).start()
+    url, port = server.start(), unused_port()
+    with StudioLabeller(tmp_path, store, port=port) as labeller:
+        labeller.submit(tasks(1))
+        assert labeller.address.startswith(f"http://127.0.0.1:{port}/")
+    with StudioLabeller(tmp_path, store) as labeller:
+        labeller.sync()
+        assert labeller.address.startswith(url) and labeller.waiting_for() == {"s0"}
+
+
 def test_task_files_import_into_label_studio_and_spare_a_filled_sheet(sdk, store, tmp_path):
     files = FileLabeller(tmp_path, store)
     files.submit(tasks(2))
@@ -337,39 +555,86 @@ def test_task_files_import_into_label_studio_and_spare_a_filled_sheet(sdk, store
     assert sdk.projects.import_tasks(project.id, request=offered).task_count == 3
 
 
-def test_enter_at_a_terminal_ends_the_wait(labeller, monkeypatch):
+def test_enter_ends_the_wait_unless_it_was_pressed_beforehand(labeller, monkeypatch, caplog):
+    caplog.set_level("INFO", "hitl")
     labeller.submit(tasks(1))
     keyboard, terminal = os.openpty()
     with os.fdopen(keyboard, "w", buffering=1) as keys, os.fdopen(terminal) as stdin:
         monkeypatch.setattr("sys.stdin", stdin)
         keys.write("\n")
-        labeller.follow()
-    assert labeller.waiting_for() == {"s0"}
+        waiting = threading.Thread(target=session.wait_for, args=(labeller, ["s0"]), daemon=True)
+        waiting.start()
+        eventually(lambda: "press Enter" in caplog.text)
+        waiting.join(1)
+        assert waiting.is_alive()
+        keys.write("\n")
+        waiting.join(60)
+    assert not waiting.is_alive() and labeller.waiting_for() == {"s0"}
 
 
-def test_a_run_waits_for_its_labels_and_the_commands_add_to_them(sdk, tmp_path, capfd):
-    def command(*words):
-        capfd.readouterr()
-        app(["label", *map(str, words), "--json"])
-        return json.loads(capfd.readouterr().out)
-
-    folder, config = tmp_path / "run", {"demonstration": {"steps": 200}, "labels": {"labeller": "studio", "budget": 3}}
-    samples = [task.sample_id for task in hitl.train(folder, config=config, until="flag").tasks()]
-    assert command("studio", folder, "--once")["labels"] == 0
-    running = threading.Thread(target=lambda: hitl.train(folder, config=config, until="label"), daemon=True)
+def test_a_run_waits_once_and_can_be_told_to_carry_on_with_no_terminal(sdk, tmp_path, capfd):
+    folder = tmp_path / "run"
+    config = {
+        "demonstration": {"steps": 200},
+        "labels": {"labeller": "studio", "budget": 4},
+        "exploration": {"rounds": 2, "steps": 64, "imagined_steps": 0, "environments": 2, "width": 16},
+        "world_model": {"updates": 0},
+        "evaluation": {"episodes": 1, "stock_episodes": 0},
+    }
+    run = hitl.train(folder, preset="quick", config=config, until="flag")
+    assert command(capfd, "studio", folder, "--once")["labels"] == 0
+    with pytest.raises(HitlError, match="no label"):
+        command(capfd, "done", folder)
+    running = threading.Thread(target=run.advance, daemon=True)
     running.start()
-    for number, verdict in zip(task_ids(sdk, folder), ["good", "bad", "good"], strict=True):
-        running.join(0.5)
-        assert running.is_alive()
+    ids = task_ids(sdk, folder)
+    for number, verdict in zip(ids[:2], ["good", "bad"], strict=True):
         sdk.annotations.create(number, result=result(verdict))
-    running.join(60)
+    eventually(lambda: len(run.labels.labels()) == 2)
+    running.join(0.5)
+    assert running.is_alive()
+    command(capfd, "done", folder)
+    running.join(300)
     assert not running.is_alive()
-    assert command("status", folder)["bad"] == 1
+    assert len(run.folder.rounds()) == 2 and (folder / "report.html").exists()
 
-    (tmp_path / "second.csv").write_text(f"sample_id,verdict\n{samples[0]},bad\n")
-    report = command("import", folder, tmp_path / "second.csv")
-    assert (report["added"], report["labels"], report["bad"], report["conflicts"]) == (1, 3, 2, samples[:1])
-    assert len(command("status", folder, "--history")["history"]) == 4
+
+def test_a_finished_run_takes_in_answers_that_no_command_of_its_own_saw(own_run, server, sdk, capfd):
+    samples = [task.sample_id for task in hitl.load(own_run).tasks()]
+    store = LabelStore(own_run / "labels.sqlite")
+    with StudioLabeller(own_run, store) as labeller:
+        labeller.submit(hitl.load(own_run).tasks()[:3])
+    ids = task_ids(sdk, own_run)
+    sdk.annotations.create(ids[0], result=result("bad"))
+    hitl.load(own_run).advance("flag")
+    assert store.deciding_labels() == [Label(samples[0], "bad")]
+
+    sdk.annotations.create(ids[1], result=result("bad"))
+    sdk.annotations.create(ids[1], result=result("good"))
+    status = command(capfd, "status", own_run)
+    assert (status["agreement"], status["conflicts"]) == (None, [])
+    assert datetime.now(UTC) - datetime.fromisoformat(status["last_synced"]) < timedelta(minutes=1)
+    assert Label(samples[1], "good") in store.labels()
+
+    colleague = sdk.users.create(email="third@example.com", username="third")
+    sdk.annotations.create(ids[1], result=result("bad", "other"), completed_by=colleague.id)
+    app(["label", "status", str(own_run)])
+    printed = capfd.readouterr().out
+    for words in (
+        "Last synced",
+        f"data?task={ids[1]}",
+        "third@example.com: bad (other)",
+        f"{server.login.username}: good",
+    ):
+        assert words in printed
+    settled = command(capfd, "settle", own_run, samples[1], "good")
+    assert (settled["conflicts"], settled["agreement"]["observed"]) == ([], 0)
+    assert Label(samples[1], "good") in store.labels()
+
+    command(capfd, "withdraw", own_run, "--source", "settled")
+    assert command(capfd, "status", own_run)["conflicts"] == [samples[1]]
+    command(capfd, "withdraw", own_run, "--annotator", "third@example.com")
+    assert command(capfd, "status", own_run)["conflicts"] == []
 
 
 def test_the_server_is_private(server):
@@ -397,7 +662,7 @@ def test_a_killed_server_comes_back_with_its_answers_and_never_outlives_its_owne
     sdk.users.reset_token()  # the restart must also put the stored login back
     server.process.kill()
     server.stop()
-    waiting = threading.Thread(target=labeller.follow, daemon=True)
+    waiting = threading.Thread(target=session.wait_for, args=(labeller, ["s0", "s1"]), daemon=True)
     waiting.start()
     eventually(lambda: labeller.server.process)
     assert server.start() == url
