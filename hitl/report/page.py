@@ -7,12 +7,14 @@ from typing import Any
 import tomli_w
 from markupsafe import Markup
 
+from hitl.annotation.labels.conflicts import open_conflicts
 from hitl.annotation.labels.store import SIMULATED
 from hitl.core.page import write_page
 from hitl.envs.compiled.coverage import why_not_compiled
 from hitl.envs.render.svg import svg
 from hitl.report import figures
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
+from hitl.report.lessons import lessons_of
 from hitl.report.tensorboard import write_tensorboard
 from hitl.storage.overrides import explained_overrides
 from hitl.storage.phases import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
@@ -38,6 +40,7 @@ def write_report(run: StoredRun, summary: dict[str, Any], path: Path | None = No
         has_goal=run.scenario.road.has_goal,
         steered=run.scenario.road.controls is not None,
         people=_people(run, summary, phases),
+        lessons=lessons_of(run),
         phases=phases,
         curves=learning_curves(phases),
         figures=figures,
@@ -77,7 +80,7 @@ def _labelling(run: StoredRun) -> dict[str, Any]:
         "seconds": run.labels.seconds_spent(),
         "timed": len(timed),
         "agreement": run.labels.agreement(),
-        "conflicts": run.labels.conflicts(),
+        "conflicts": open_conflicts(run.labels),
         "explained": sum(bool(label.explanation) for label in labels if label.verdict == "bad"),
         "categories": Counter(category for label in labels for category in label.categories).most_common(),
         "predicted": 0 if samples is None else int(samples.predicted.sum()),

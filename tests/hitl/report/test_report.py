@@ -10,6 +10,7 @@ import hitl
 from hitl.annotation.labels.records import Annotation
 from hitl.core.page import percent
 from hitl.report.contrasts import SceneSet, contrast
+from hitl.report.lessons import lessons_of
 from hitl.storage.journal import Journal
 from hitl.storage.overrides import explained_overrides
 from hitl.storage.phases import read_phases
@@ -45,6 +46,24 @@ def variant(run, path, **changes):
     return path
 
 
+def test_the_page_opens_with_each_rule_beside_peoples_words_and_a_clip(own_run, show):
+    run = hitl.load(own_run)
+    left = {task.sample_id: task.facts["lane"] == 0 for task in run.tasks()[:60]}
+    words = [f"Stay out of the left lane {MARKUP}", "Hogging the overtaking lane", "The left lane is for passing"]
+    said = {sample: words[place % 3] if bad else "Nothing wrong" for place, (sample, bad) in enumerate(left.items())}
+    run.labels.add("file:ann", [Annotation(s, "bad" if left[s] else "good", (), said[s]) for s in left])
+    assert lessons_of(run).outdated
+    run.advance("fit")
+    hitl.report_runs(own_run)
+    page = show(own_run / "report.html")
+    assert page.locator("h2").first.inner_text() == "What the car was taught"
+    rule = page.locator(".lessons article").first
+    assert all(text in rule.inner_text() for text in ("Avoid: in the leftmost lane", "In your words", "ann", *words))
+    assert "Nothing wrong" not in rule.inner_text() and rule.get_by_label("Driving clip").is_visible()
+    assert left[rule.locator("figcaption").inner_text().partition(":")[0]]
+    assert "simulated" not in page.inner_text(".lessons") and "have changed" not in page.inner_text(".lessons")
+
+
 def test_the_page_shows_the_run_and_keeps_peoples_words_as_text(own_run, show):
     run, journal = hitl.load(own_run), Journal(own_run)
     sample = run.tasks()[0].sample_id
@@ -55,9 +74,9 @@ def test_the_page_shows_the_run_and_keeps_peoples_words_as_text(own_run, show):
     summary = hitl.report_runs(own_run)
     page = show(own_run / "report.html")
     text = page.inner_text("body")
-    for words in ("simulated driver", "people, by file (1)", "compiled back end", "1.5 minutes", f"1: {sample}"):
+    for words in ("simulated driver", "people, by file (1)", "compiled back end", "1.5 minutes", "b (file): good"):
         assert words in text
-    assert f"{MARKUP}\t1\t4.0" in text and page.locator("figure > svg").count() == 12
+    assert f"{MARKUP}\t1\t4.0" in text and page.locator(".card > .pair figure > svg").count() == 12
     for row in summary["evaluation"]:
         assert f"{row['crashes']}\xa0of\xa0{row['episodes']}\t{percent(row['crash_rate'])}" in text
     figure = json.loads(page.get_attribute("[aria-label^='Crashes so far']", "data-figure"))
