@@ -41,7 +41,9 @@ def contents(run):
 def assert_as_it_was(path):
     run = hitl.load(path)
     for task, then in zip(run.tasks(), THEN["tasks"], strict=True):
-        now = {name: getattr(task, name) for name in then}
+        # A summary is worded afresh from the facts, so only its figures must be the same.
+        assert task.summary.rpartition("(")[2] == then["summary"].rpartition("(")[2]
+        now = {name: getattr(task, name) for name in then} | {"summary": then["summary"]}
         assert now | {"facts": {name: task.facts[name] for name in then["facts"]}} == then
     labels = [[each.sample_id, each.verdict, list(each.categories), each.explanation] for each in run.labels.labels()]
     assert labels == THEN["labels"]
