@@ -73,11 +73,15 @@ class Scenario:
         limited = "duration" in self.template.config or gym.spec(self.env_id).max_episode_steps
         return math.inf if limited else TIME_LIMIT
 
+    @cached_property
+    def duration(self) -> float:
+        """Seconds after which an episode is cut off, by whichever limit comes first."""
+        config, decisions = self.template.config, gym.spec(self.env_id).max_episode_steps or math.inf
+        return min(config.get("duration", self.time_limit), decisions / config["policy_frequency"])
+
     def require_an_end(self) -> None:
         """Refuse episodes that would never end, or would outlast their road, for those who play them to the end."""
-        env, road = self.template, self.road
-        decisions = gym.spec(self.env_id).max_episode_steps or math.inf
-        duration = min(env.config.get("duration", self.time_limit), decisions / env.config["policy_frequency"])
+        env, road, duration = self.template, self.road, self.duration
         if {"_is_terminated", "_is_truncated"} & changes(type(env)).keys():
             return
         if duration == math.inf:

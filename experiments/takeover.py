@@ -44,7 +44,8 @@ def compare(path: Path) -> None:
 
 def guarantee(path: Path) -> None:
     comparison = Comparison(hitl.load(path), TakeoverSettings(policies=()))
-    rule, episodes = comparison.tune()[0]["predictor"].rule, comparison.episodes(100)
+    searches, _ = comparison.tune(*comparison.fit_rules(["predictor"]))
+    rule, episodes = searches["predictor"].rule, comparison.episodes(100)
     signals = {"takeover rule": lambda *now: scores(rule, Moment(*now)), "gate's risk": Assessment.of}
     found: dict[str, list[float]] = {name: [] for name in signals}
     while len(found["gate's risk"]) < SPLITS * UNSAFE + FRESH:

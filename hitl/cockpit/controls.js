@@ -4,20 +4,22 @@ const DRIVING_KEYS = {
   arrowleft: "LANE_LEFT", arrowright: "LANE_RIGHT", arrowup: "FASTER", arrowdown: "SLOWER", " ": "IDLE",
   a: "LANE_LEFT", d: "LANE_RIGHT", w: "FASTER", s: "SLOWER",
 };
-const BUTTON_KEYS = { p: "pause", "-": "slower", "+": "faster", "=": "faster", h: "hand-back", b: "mark", e: "explain", u: "unmark", m: "mute" };
+const BUTTON_KEYS = {
+  p: "pause", "-": "slower", "+": "faster", "=": "faster", h: "hand-back", b: "mark", e: "explain", u: "unmark", x: "discard", m: "mute",
+};
 const REPLAY_KEYS = { arrowleft: "previous", arrowright: "next", " ": "pause" };
 // The W3C standard gamepad: A, B, Y, the triggers, Start and the D-pad.
 const PAD_KEYS = { 0: " ", 1: "b", 3: "h", 6: "s", 7: "w", 9: "p", 12: "w", 13: "s", 14: "arrowleft", 15: "arrowright" };
 const STICK = 0.6;  // how far counts as a press
-const RECENT = 6000;  // ms in which "explain" refers to the latest mark, not to the present moment
-let padHeld = new Set(), marked = null;
+let padHeld = new Set();
 
-const replaying = () => viewing() === "replay";
+const canTakeOver = () => live.state.mode !== "intervention" || !wished("paused", live.state.paused);
 
 // The key lights up at once, without waiting for the server.
 function press(action, repeated) {
   const episode = live.state?.episode;
   if (!episode || episode.result || !ROAD.actions.includes(action) || !live.connected) return;
+  if (!canTakeOver()) return notify("The drive is paused, so there is nothing to take over. Press P first.");
   if (repeated && action === wished("action", episode.pending)) return;
   send("press", { action });
   wish("action", action);
@@ -26,10 +28,12 @@ function press(action, repeated) {
 
 // Returns whether the key means something.
 function useKey(key, repeated) {
-  const button = $((replaying() && REPLAY_KEYS[key]) || BUTTON_KEYS[key]) ?? document.querySelectorAll("nav button")[parseInt(key) - 1];
-  if (button && !repeated) button.click();
-  if (!button && DRIVING_KEYS[key] && !replaying()) press(DRIVING_KEYS[key], repeated);
-  return Boolean(button || DRIVING_KEYS[key]);
+  const goesOn = key === "enter" && !replaying() && hasEnded(live.state.episode);
+  const id = goesOn ? "pause" : (replaying() && REPLAY_KEYS[key]) || BUTTON_KEYS[key];
+  const button = $(id) ?? document.querySelectorAll("nav button")[parseInt(key) - 1], action = !replaying() && DRIVING_KEYS[key];
+  if (button?.checkVisibility() && !repeated) button.click();
+  if (!button && action) press(action, repeated);
+  return Boolean(button || action);
 }
 
 function pollGamepads() {
@@ -38,44 +42,14 @@ function pollGamepads() {
     pad.buttons.forEach((button, k) => button.pressed && PAD_KEYS[k] && held.add(PAD_KEYS[k]));
     [["arrowleft", "arrowright"], ["w", "s"]].forEach((keys, axis) => Math.abs(pad.axes[axis]) > STICK && held.add(keys[+(pad.axes[axis] > 0)]));
   }
-  if (!document.querySelector("dialog[open]")) held.forEach((key) => padHeld.has(key) || useKey(key, false));
+  if (live.state && !document.querySelector("dialog[open]")) held.forEach((key) => padHeld.has(key) || useKey(key, false));
   padHeld = held;
 }
 
-function presentMoment() {
-  if (replaying()) return replay.episode && { file: replay.episode.file, row: replay.decisions[replayStep()].row };
-  const episode = live.state?.episode;
-  return episode?.count ? { file: episode.file, row: clamp(Math.floor(live.time / ROAD.period), 0, episode.count - 1) } : null;
-}
-
-function mark() {
-  const moment = presentMoment();
-  if (!moment) return notify("Nothing has happened yet that could be marked.");
-  send("mark", moment);
-  notify("Marking…");
-  marked = { moment, at: performance.now() };
-}
-
-function unmark() {
-  send("unmark", presentMoment() ?? {});
-  marked = null;
-}
-
-function explain() {
-  if (!(performance.now() - marked?.at < RECENT)) {
-    marked = null;
-    mark();
-  }
-  if (!marked || !driving()) return;
-  const wasRunning = !live.state.paused, form = $("explanation").querySelector("form");
-  send("pause");
-  form.reset();
-  form.onsubmit = () => send("mark", { ...marked.moment, explanation: form.explanation.value, category: form.category.value || null });
-  $("explanation").onclose = () => {
-    marked = null;
-    if (wasRunning) send("resume");
-  };
-  $("explanation").showModal();
+function discard() {
+  const episode = shownEpisode();
+  if (!episode?.count) return notify("Nothing has been driven in this episode. An earlier one can be discarded in Replay.");
+  send(isDiscarded(episode) ? "restore" : "discard", { file: episode.file });
 }
 
 function changeSpeed(direction) {
@@ -87,6 +61,7 @@ function changeSpeed(direction) {
 }
 
 function togglePause() {
+  if (hasEnded(live.state.episode)) return send("next");
   const paused = !wished("paused", live.state.paused);
   send(paused ? "pause" : "resume");
   wish("paused", paused);
@@ -113,34 +88,28 @@ const CLICKS = {
   train: () => send("train"),
   "end-session": () => send("end_session"),
   claim: () => send("claim"),
+  explain: () => explain(),
   mark,
-  explain,
   unmark,
+  discard,
 };
 Object.entries(CLICKS).forEach(([id, act]) => ($(id).onclick = act));
 document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => chooseView(button.dataset.view)));
 document.querySelectorAll(".action").forEach((button) => (button.onclick = () => press(button.dataset.action, false)));
 document.documentElement.style.setProperty("--threshold", `${100 * SETUP.threshold}%`);
 
-$("group").onchange = () => ($("group").blur(), openGroup());
+$("group").onchange = () => ($("group").blur(), openLibrary());
 $("eventful").onchange = showEpisodes;
 $("scrub").oninput = () => seek($("scrub").valueAsNumber);
-$("participant").onfocus = () => driving() && send("pause");
-$("participant").onchange = ({ target }) => {
-  send("participant", { name: target.value.trim() });
-  target.blur();
-};
-$("survey").querySelector("form").onsubmit = (event) => {
-  event.preventDefault();  // the server's next state closes it, so answers are not lost with a connection
-  const rows = [...event.target.querySelectorAll("tr")].slice(1);
-  send("answers", { scores: rows.map((row) => Number(row.querySelector(":checked")?.value) || null) });
-};
-$("survey").onclose = () => live.state.surveying || $("survey").querySelector("form").reset();
+// Or a later Enter, meant for the next episode, would press the same button again.
+addEventListener("pointerup", (event) => event.target.closest("dialog") || event.target.closest("button")?.blur());
+$("report").href = address("/report");
+document.querySelectorAll("[data-closes]").forEach((button) => (button.onclick = () => button.closest("dialog").close()));
 
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("#participant, select") || document.querySelector("dialog[open]");
+  const typing = event.target.matches("#participant") || document.querySelector("dialog[open]");
   const key = event.key.toLowerCase();
-  if (typing || event.ctrlKey || event.metaKey || event.altKey || !useKey(key, event.repeat)) return;
+  if (!live.state || typing || event.ctrlKey || event.metaKey || event.altKey || !useKey(key, event.repeat)) return;
   event.preventDefault();
   steering.keys.add(key);
 });
@@ -155,7 +124,9 @@ function frame(now) {
   lastFrame = now;
   pollGamepads();
   if (ROAD.controls && !replaying()) steer(seconds);
-  (replaying() ? replayFrame : liveFrame)(seconds);
+  ($("explanation").open ? explanationFrame : replaying() ? replayFrame : liveFrame)(seconds);
+  showMarks();
+  showOutbox();
 }
 
 connect(onState, onClose);

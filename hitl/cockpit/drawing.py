@@ -36,10 +36,15 @@ def road_map(scenario: Scenario) -> dict[str, Any]:
     }
 
 
-def motion(steps: Steps, row: int) -> list[dict[str, Any]]:
-    """Each vehicle's size and path (x, y, heading, speed) from `row` to the next. The ego is first."""
-    period = steps.scene.road.period
-    return _vehicles(_smooth(steps.poses([row, row + 1]), period))
+def motion(before: Scene, after: Scene) -> list[dict[str, Any]]:
+    """Each vehicle's size and path (x, y, heading, speed) from one scene to the next. The ego is first."""
+    period, poses = before.road.period, Steps(Scene.concatenate([before, after]), np.empty(0)).poses([0, 1])
+    # What has just come into sight is traced back, or a person would see it a decision later than the agent.
+    new = np.isnan(poses[0, :, 0])
+    heading, speed = poses[1, new, 2:4].T
+    poses[0, new] = poses[1, new]
+    poses[0, new, :2] -= (period * speed * [np.cos(heading), np.sin(heading)]).T
+    return _vehicles(_smooth(poses, period))
 
 
 def standstill(scene: Scene) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 // Talking to the server, and telling the person what it says.
 
 const TOKEN = new URLSearchParams(location.search).get("token");
-const TAB = crypto.randomUUID();
+const TAB = (sessionStorage.tab ??= crypto.randomUUID());  // a reload keeps the seat
 const RETRY = 500, NOTICE = 6000;  // ms
 let socket, noticeTimer;
 
@@ -16,18 +16,23 @@ function connect(onState, onClose) {
 
 function send(type, fields = {}) {
   if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ type, ...fields }));
+  else notify("Not connected, so that was not sent. Try again in a moment.");
 }
 
-async function ask(path, query = {}) {
-  const response = await fetch(`${path}?${new URLSearchParams({ ...query, token: TOKEN })}`);
+const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token: TOKEN })}`;
+
+async function ask(path, query) {
+  const response = await fetch(address(path, query));
   if (!response.ok) throw new Error((await response.json()).detail);
   return response.json();
 }
 
+// A dialog covers the road, so it shows the words itself.
 function notify(text) {
-  Object.assign($("notice"), { textContent: text, hidden: false });
+  const places = [$("notice"), ...document.querySelectorAll("dialog[open] .notice")];
+  places.forEach((place) => Object.assign(place, { textContent: text, hidden: !text }));
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => ($("notice").hidden = true), NOTICE);
+  noticeTimer = setTimeout(() => document.querySelectorAll(".notice").forEach((place) => (place.hidden = true)), NOTICE);
 }
 
 addEventListener("unhandledrejection", (event) => notify(event.reason.message));

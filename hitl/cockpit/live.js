@@ -1,10 +1,9 @@
 // The live drive: the server's latest state, a clock that follows the server's, and the panel beside the road.
 
-const ACTOR_NAMES = { agent: "Agent", gate: "Gate", person: "You", oracle: "Simulated oracle", recorded: "Recorded driver" };
-const ENDINGS = { crashed: "✕ Crashed", success: "Made it", unfinished: "The goal was not reached", off_road: "✕ Left the road" };
 const TRAINING = { running: "Training…", finished: "Training finished", unfinished: "Training waits for labels", failed: "▲ Training failed" };
+const REPORT = { ready: "Report", writing: "Updating the report…", failed: "▲ No new report: see report.log" };
 const ECHO = 400;  // ms
-const live = { state: null, connected: false, received: 0, time: 0, muted: false, audio: null };
+const live = { state: null, connected: false, received: 0, time: 0, decisions: [], muted: false, audio: null };
 
 // What the person has just asked for stands in for the server's word, so that every key shows at once.
 const wishes = {};
@@ -14,6 +13,8 @@ const wished = (name, confirmed) => (performance.now() - wishes[name]?.at < ECHO
 const write = (ids, texts) => ids.forEach((id, k) => put($(id), "textContent", texts[k]));
 const driving = () => live.connected && live.state.seat === "driver";
 const viewing = () => document.body.dataset.view;
+const replaying = () => viewing() === "replay";
+const inSeconds = (decisions) => `${+(decisions * ROAD.period).toFixed(1)} s`;
 const sinceState = () => (live.connected && live.state.clock.running ? (performance.now() - live.received) / 1000 : 0);
 
 function setView(view) {
@@ -24,16 +25,17 @@ function setView(view) {
 function onState(state) {
   const before = live.state;
   Object.assign(live, { state, connected: true, received: performance.now() });
-  if (state.episode?.id !== before?.episode?.id) live.time = state.clock.time;
+  const end = (state.episode?.count ?? 0) * ROAD.period;
+  if (state.episode?.id !== before?.episode?.id) Object.assign(live, { time: Math.min(state.clock.time, end), decisions: [] });
+  Object.assign(live.decisions, state.episode?.recent);
   if (state.episode?.pending === wishes.action?.value) delete wishes.action;
   if (state.request && state.request.id !== before?.request?.id) chime();
+  if (!replaying()) setView(state.mode);
+  else if (state.revision !== before?.revision) refreshLibrary();
+  showParticipant(state);
   if (before && state.notice.id !== before.notice.id) notify(state.notice.text);
   if (state.refused) notify(state.refused);
-  if (viewing() !== "replay") setView(state.mode);
-  if (document.activeElement !== $("participant")) $("participant").value = state.participant;
-  const surveying = state.surveying && state.seat === "driver";
-  if (surveying && !$("survey").open) $("survey").showModal();
-  if (!surveying && $("survey").open) $("survey").close();
+  flushOutbox();
   showPanel();
 }
 
@@ -53,25 +55,26 @@ function chime() {
 }
 
 function whoDrives({ mode, episode }) {
-  const actor = episode?.outlook?.actor ?? "agent";
-  if (mode === "demonstrate") return ["person", "You are driving", "Every decision is saved as a demonstration."];
+  const actor = episode?.outlook?.actor ?? episode?.last?.actor ?? "agent";
+  if (episode?.result) return [actor, "The episode ends", "Nothing more is recorded until you go on."];
+  if (mode === "demonstrate") return ["person", "You are driving", SETUP.study ? "With no key, the car carries on." : "Every decision is saved as a demonstration."];
   if (mode === "joint") {
     const title = { agent: "The agent's proposal wins", person: "Your proposal wins", gate: "The gate steps in" }[actor];
     return [actor, title, "Propose with a driving key. The lower risk wins."];
   }
-  if (actor === "person") return [actor, "You have the wheel", `With no key, it goes back in ${+(episode.held_for * ROAD.period).toFixed(1)} s.`];
+  if (actor === "person") return [actor, "You have the wheel", `With no key, it goes back in ${inSeconds(episode.held_for)}.`];
   return [actor, actor === "gate" ? "The gate steps in" : "The agent is driving", "Any driving key takes over."];
 }
 
 function showActions() {
   const { episode } = live.state, outlook = episode?.outlook, pending = wished("action", episode?.pending);
   for (const row of document.querySelectorAll(".action")) {
-    const { action } = row.dataset, risk = outlook?.risks[ROAD.actions.indexOf(action)], risky = risk >= SETUP.threshold;
+    const { action } = row.dataset, risk = outlook?.risks?.[ROAD.actions.indexOf(action)], risky = risk >= SETUP.threshold;
     row.classList.toggle("pressed", action === pending);
     row.classList.toggle("risky", risky);
     row.classList.toggle("wins", action === outlook?.executed);
     row.style.setProperty("--share", `${100 * (risk ?? 0)}%`);
-    put(row.querySelector(".risk"), "textContent", outlook ? `${risky ? "▲" : ""}${risk.toFixed(ROAD.controls ? 1 : 2)}` : "");
+    put(row.querySelector(".risk"), "textContent", outlook?.risks ? `${risky ? "▲" : ""}${risk.toFixed(ROAD.controls ? 1 : 2)}` : "");
     put(row.querySelector(".agent"), "hidden", action !== outlook?.agent);
     put(row.querySelector(".gate"), "hidden", !(outlook?.actor === "gate" && action === outlook.executed));
     put(row.querySelector(".person"), "hidden", action !== (pending ?? outlook?.person));
@@ -85,7 +88,9 @@ function judgementFirst(reason) {
 }
 
 function showPanel() {
-  const { state } = live, { episode, call, training } = state, last = episode?.last;
+  const { state } = live, { episode, call, training, study, report } = state, last = episode?.last;
+  document.body.classList.toggle("no-reasons", study?.reasons === false);
+  write(["task-title", "task-text"], [study?.place ?? (episode ? `Episode ${episode.number}` : ""), episode?.task ?? ""]);
   const [actor, ...words] = whoDrives(state);
   put($("who").dataset, "actor", actor);
   write(["who-title", "who-text"], words);
@@ -96,35 +101,21 @@ function showPanel() {
   put($("request-reason"), "textContent", judgementFirst(state.request?.reason ?? "")[0]);
   put($("last"), "textContent", last ? last.why : "None yet.");
   put($("call"), "hidden", !call);
-  put($("call"), "textContent", call ? `Round ${call.round} of the run is waiting for you: ${call.decisions} decisions to go.` : "");
+  put($("call"), "textContent", call ? `Round ${call.round} of the run is waiting for you: ${Math.max(call.decisions, 0)} decisions to go.` : "");
   put($("training"), "hidden", !training);
   put($("training").firstChild, "textContent", TRAINING[training?.state] ?? "");
   put($("training").lastChild, "textContent", training?.line ?? "");
+  put($("report"), "hidden", !report);
+  put($("report"), "textContent", REPORT[report] ?? "");
+  put($("report"), "inert", report !== "ready");
   $("train").disabled = Boolean(call) || training?.state === "running";
   document.querySelectorAll("[data-count]").forEach((cell) => (cell.textContent = state.tally[cell.dataset.count]));
   put($("reaction"), "textContent", state.reaction === null ? "–" : `${state.reaction.toFixed(2)} s`);
 }
 
-// What, if anything, is written across the road.
-function curtain() {
-  if (!live.connected) return ["Not connected", "The drive is paused and resumes on reconnecting. A restarted cockpit has a new URL."];
-  const { seat, episode, paused, surveying } = live.state;
-  if (seat === "vacant") return ["Paused", "The tab that was driving has left."];
-  if (!episode) return surveying ? ["Session over", ""] : ["Getting ready…", ""];
-  if (episode.result && live.time >= episode.count * ROAD.period) return [ENDINGS[episode.result], "Saved. The next episode follows."];
-  if (!paused) return null;
-  if (seat === "watcher") return ["Paused", "Another tab is driving."];
-  return episode.count ? ["Paused", "Press P to go on."] : ["Ready", `${ROAD.goals.length ? "Reach the pale stretch of road. " : ""}Press P to start.`];
-}
-
-function showCurtain(words) {
-  put($("curtain"), "hidden", !words);
-  write(["curtain-title", "curtain-text"], words ?? ["", ""]);
-  put($("claim"), "hidden", !(live.connected && live.state.seat === "vacant"));
-}
-
-function showTransport(paused, speed) {
-  put($("pause").lastChild, "textContent", paused ? "Play" : "Pause");
+function showTransport(verb, speed, episode) {
+  put($("pause").lastChild, "textContent", verb);
+  put($("discard").lastChild, "textContent", isDiscarded(episode) ? "Restore" : "Discard");
   put($("speed"), "textContent", speed === 1 ? "Real time" : `${speed}× speed`);
 }
 
@@ -143,16 +134,26 @@ function advanceClock({ time, speed, lag, running }, seconds, end) {
   live.time = Math.min(Math.abs(gap) > ROAD.period ? target : live.time + step + clamp(gap, -step / 4, step / 4), end);
 }
 
+function progress({ time_limit }, ego, arrived) {
+  const time = `${Math.max(live.time, 0).toFixed(0)}${time_limit ? ` of ${+time_limit.toFixed(1)}` : ""} s`;
+  const goal = GOALS.length && (arrived ? "goal reached" : `goal ${distanceToGoal(ego).toFixed(0)} m away`);
+  return [time, goal, live.state.seat !== "driver" && "watching"].filter(Boolean).join("\n");
+}
+
 function liveFrame(seconds) {
   showCurtain(curtain());
   const { state } = live, episode = state?.episode;
   showRequest(live.connected && state.request);
+  put($("stage").dataset, "empty", String(!episode));
   if (!episode) return;
   advanceClock(state.clock, seconds, episode.count * ROAD.period);
   const at = live.time / ROAD.period, step = clamp(Math.floor(at), Math.max(episode.count - 3, -1), episode.count - 1);
-  drawRoad(placesAt(episode.motions[step], at - step), episode.outlook, seconds);
-  showTransport(wished("paused", state.paused), wished("speed", state.clock.speed));
+  const { vehicles, arrived, fog } = episode.recent[step], cars = placesAt(vehicles, at - step);
+  drawStage(cars, { outlook: episode.outlook, fog }, seconds);
+  const verb = hasEnded(episode) ? "Next" : wished("paused", state.paused) ? "Play" : "Pause";
+  showTransport(verb, wished("speed", state.clock.speed), episode);
   $("beat").style.transform = `scaleX(${clamp(at - episode.count + 1, 0, 1)})`;
-  put($("progress"), "textContent", `${Math.max(live.time, 0).toFixed(0)} s into the episode${state.seat === "driver" ? "" : " · watching"}`);
+  $("elapsed").firstChild.style.transform = `scaleX(${clamp(at / shownEpisode().span, 0, 1)})`;
+  put($("progress"), "textContent", progress(episode, cars[0], arrived));
 }
 

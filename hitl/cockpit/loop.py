@@ -1,146 +1,66 @@
-"""The cockpit's clock. One thread takes the driver's messages in order and makes each decision when it is due."""
+"""Free driving: a person chooses the mode, marks decisions, trains the agent, and answers a run that calls."""
 
-import queue
-import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
 from hitl.cockpit import messages
+from hitl.cockpit.drive_loop import DriveLoop, State, Survey
 from hitl.cockpit.episode import Episode
 from hitl.cockpit.recordings import Recordings
-from hitl.cockpit.session import COUNTDOWN, Session
+from hitl.cockpit.session import Session
 from hitl.cockpit.training import Training, taught_agent
-from hitl.cockpit.wheel import CockpitMode
 from hitl.core.errors import HitlError
-from hitl.storage.journal import Journal
+from hitl.storage.journal import ANONYMOUS, Journal
+from hitl.storage.questionnaire import Answer
 from hitl.storage.run import StoredRun
+from hitl.storage.trust_survey import QUESTIONNAIRE
 from hitl.training.supervision_request import SupervisionRequest
 
-LEAD_IN, AFTERMATH = 1.0, 2.0  # s of standstill before an episode's first decision and after its last
-REFRESH = 0.25  # s between states when nothing happens
-LAG = 0.08  # s that the page stays behind this clock, on top of the time a step takes, so that it never runs dry
+RECEIPTS = 32  # that a state lists
 
 
-class Cockpit:
-    """`run` drives until `stop`. Other threads call `post` and `seat`, and `publish` is called with each new state."""
-
-    def __init__(self, run: StoredRun, participant: str = "anonymous") -> None:
-        run.upgrade()
-        self.source, self.recordings, self._journal = run, Recordings(run), Journal(run.path)
-        self.publish: Callable[[dict[str, Any]], object] = lambda state: None
-        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._session, self._training = Session(self._journal, participant), Training(run.path)
-        self._mode: CockpitMode = "demonstrate"
-        self._episode: Episode | None = None
+class Cockpit(DriveLoop):
+    def __init__(self, run: StoredRun, participant: str = ANONYMOUS) -> None:
+        self._journal = Journal(run.path)
+        super().__init__(run, Session(self._journal, participant))
+        self.recordings, self._training = Recordings(run), Training(run.path)
         self._call: SupervisionRequest | None = None
-        self._time, self._speed = -LEAD_IN, 1.0  # s into the episode, and such seconds in one real second
-        self._ticked, self._step_cost = time.monotonic(), 0.0
-        self._seated = self._stopped = self._surveying = False
-        self._paused = True
-        self._notice: dict[str, Any] = {"id": 0, "text": ""}
+        self._receipts: deque[str] = deque(maxlen=RECEIPTS)
+        self._marks: list[dict[str, Any]] = []  # on the episode
+        self._revision = 0  # counts changes to marks and recordings, so that the page knows when to ask again
 
-    def post(self, message: messages.Message) -> None:
-        arrived = time.monotonic()
-        self._inbox.put(lambda: self._obey(message, arrived))
+    def marks(self, file: str) -> list[dict[str, Any]]:
+        return self.recordings.marks(file, self._session.participant)
 
-    def seat(self, taken: bool) -> None:
-        """The clock only runs while a tab is in the driver's seat."""
-        self._inbox.put(lambda: setattr(self, "_seated", taken))
-
-    def stop(self) -> None:
-        self._inbox.put(lambda: setattr(self, "_stopped", True))
-
-    def run(self) -> None:
+    def _next_episode(self) -> Episode:
+        self._marks = []
         try:
-            while not self._stopped:
-                self._attempt(self._turn)
-                self._show()
-        finally:
-            self._training.stop()
-
-    @property
-    def _running(self) -> bool:
-        return self._seated and not self._paused and not self._surveying and self._episode is not None
-
-    @property
-    def _due(self) -> float:
-        """When the next decision, or the next episode, is due."""
-        assert self._episode is not None
-        return self._episode.count * self.source.scenario.road.period + AFTERMATH * bool(self._episode.result)
-
-    def _attempt(self, work: Callable[[], None]) -> None:
-        """A full disk or a damaged file pauses the drive and is shown, so that nobody drives on unrecorded."""
-        try:
-            work()
-        except (HitlError, OSError) as error:
-            self._paused = True
-            self._say(str(error))
-
-    def _turn(self) -> None:
-        wait = min(REFRESH, (self._due - self._time) / self._speed) if self._running else REFRESH
-        try:
-            waiting = [self._inbox.get(timeout=max(wait - (time.monotonic() - self._ticked), 0))]
-        except queue.Empty:
-            waiting = []
-        for work in [*waiting, *(self._inbox.get() for _ in range(self._inbox.qsize())), self._follow_call]:
-            self._tick()
-            self._attempt(work)
-        if self._running and self._time >= self._due:
-            self._advance()
-        elif self._episode is None and self._seated and not self._surveying:
-            self._begin(self._mode)
-        self._ask_if_needed()
-
-    def _tick(self) -> None:
-        now = time.monotonic()
-        passed, self._ticked = now - self._ticked, now
-        if self._running:
-            # After a stall the drive goes on from where it was, rather than rushing through decisions unseen.
-            self._time = min(self._time + passed * self._speed, self._due + self.source.scenario.road.period / 2)
-            self._session.wait(passed)
-        elif self._session.request is not None:
-            self._session.request.timed = False
-
-    def _begin(self, mode: CockpitMode) -> None:
-        self._episode, self._mode, self._session.request = None, mode, None
-        self._show()
-        try:
-            agent = None if mode == "demonstrate" else taught_agent(self.source)
-            self._episode = Episode(self.source, mode, agent, self._session.id)
+            agent = None if self._mode == "demonstrate" else taught_agent(self.source)
+            return Episode(self.source, self._mode, agent, self._session.id)
         except HitlError:
             self._mode = "demonstrate"
             raise
-        self._time, self._ticked = -LEAD_IN, time.monotonic()
 
     def _advance(self) -> None:
-        episode, session = self._episode, self._session
-        assert episode is not None
         if self._call is not None and self._call.decisions <= 0:
-            return self._finish_call()
-        if episode.result:
-            return self._begin(self._mode)
-        started = time.monotonic()
-        episode.step()
-        self._step_cost += 0.3 * (time.monotonic() - started - self._step_cost)
-        self._show()
-        episode.save(self._speed)
-        session.tally["decisions"] += 1
-        session.tally["crashes"] += episode.result == "crashed"
-        if self._call is not None and self._mode != "demonstrate":
-            self._call = replace(self._call, decisions=self._call.decisions - 1)
-        episode.look_ahead()
+            self._finish_call()
+        else:
+            super()._advance()
 
-    def _ask_if_needed(self) -> None:
-        episode, session = self._episode, self._session
-        if episode is None or episode.outlook is None:
-            session.request = None
-        elif self._running and episode.needs_help and session.request is None:
-            request = session.ask(episode, episode.outlook["reason"])
-            self._tick()
-            request.waited = 0.0  # the reaction time starts now, not before the journal was written
+    def _decided(self, episode: Episode) -> None:
+        self._owe(episode, -1)
 
-    def _follow_call(self) -> None:
+    def _owe(self, episode: Episode, decisions: int) -> None:
+        """Change what a calling run still waits for."""
+        if self._call is not None and episode.wheel.mode != "demonstrate":
+            self._call = replace(self._call, decisions=self._call.decisions + decisions)
+
+    def _upkeep(self) -> None:
+        if not self._training.running:  # both write the summary
+            super()._upkeep()
         call = SupervisionRequest.waiting(self.source.path)
         if call is None:
             self._call = None
@@ -148,89 +68,106 @@ class Cockpit:
             self._call, self._mode = call, call.mode
             self._interrupt()
 
+    def _close(self) -> None:
+        self._training.stop()
+        super()._close()
+
     def _finish_call(self) -> None:
         assert self._call is not None
-        self._surveying = self._call.last
+        if self._call.last:
+            return self._open_survey()
         self._interrupt()
-        if not self._surveying:
+        SupervisionRequest.dismiss(self.source.path)
+        self._say("Thank you. The run is training again, and will call you for its next round.")
+
+    def _open_survey(self) -> None:
+        self._survey, self._paused = Survey(str(self._session.id), "How was that session?", QUESTIONNAIRE), True
+
+    def _answered(self, answers: Mapping[str, Answer]) -> None:
+        self._session.answer(answers)
+        self._new_session(self._session.participant)
+        if self._call is None:
+            self.report.request()
+            self._say("Thank you. The session is saved, and the report is linked above.")
+        else:
             SupervisionRequest.dismiss(self.source.path)
-            self._say("Thank you. The run is training again, and will call you for its next round.")
+            self._say("Thank you. The session is saved. The run writes its report when it finishes.")
 
-    def _interrupt(self) -> None:
-        """Leave the episode, which is saved already. Another begins, paused."""
-        self._episode, self._session.request, self._paused = None, None, True
-
-    def _obey(self, message: messages.Message, arrived: float) -> None:
+    def _obey(self, message: messages.Message) -> None:
         match message:
-            case messages.Press() | messages.Hold():
-                self._press(message, arrived)
             case messages.SetSpeed(speed=speed):
                 self._speed = speed
             case messages.SetMode(mode=mode) if mode != self._mode:
                 self._mode = mode
                 self._interrupt()
             case messages.SetParticipant(name=name) if name != self._session.participant:
-                self._new_session(name)
-            case messages.Mark():
-                self._say(f"Marked as bad: {self.recordings.mark(message, self._session.participant)}")
-            case messages.Unmark():
-                withdrawn = self.recordings.unmark(message, self._session.participant)
-                self._say("The mark is withdrawn." if withdrawn else "You have no mark to withdraw here.")
-            case messages.Answers(scores=scores) if self._surveying:
-                self._session.answer(scores)
-                self._new_session(self._session.participant)
-                SupervisionRequest.dismiss(self.source.path)
-                self._say("Thank you. The session is saved.")
+                self._set_participant(name, message.same_person)
+            case messages.Mark() | messages.Unmark() if message.receipt not in self._receipts:
+                self._label(message)
+            case messages.Discard():
+                self._discard(message)
             case messages.Button(type="pause" | "resume"):
                 self._paused = message.type == "pause"
-            case messages.Button(type="hand_back") if self._episode is not None:
-                self._episode.wheel.hand_back()
-                self._episode.look_ahead()
+            case messages.Button(type="next") if self._episode is not None and self._episode.result:
+                if self._call is not None and self._call.decisions <= 0:
+                    self._finish_call()
+                else:
+                    self._episode, self._paused = None, False
             case messages.Button(type="train"):
                 self._interrupt()
                 self._training.start()
             case messages.Button(type="end_session"):
-                self._interrupt()
-                self._surveying = True
+                self._open_survey()
+            case messages.Button(type="cancel_survey"):
+                self._survey = None
 
-    def _press(self, message: messages.Press | messages.Hold, arrived: float) -> None:
-        episode, actions = self._episode, self.source.scenario.road.actions
-        if episode is None or episode.result or message.action not in (*actions, None):
-            return
-        wheel, was_holding = episode.wheel, episode.wheel.holding
-        action = None if message.action is None else actions.index(message.action)
-        if isinstance(message, messages.Hold):
-            wheel.steady = action
-        if action is not None:
-            wheel.press(action)
-        if wheel.holding and not was_holding:
-            self._session.take_over(episode, self._speed, self._ticked - arrived)
-        episode.look_ahead()
+    def _label(self, message: messages.Mark | messages.Unmark) -> None:
+        participant = self._session.participant
+        if isinstance(message, messages.Mark):
+            self._say(f"Marked as bad: {self.recordings.mark(message, participant)}")
+        elif self.recordings.unmark(message, participant):
+            self._say("The mark is withdrawn.")
+        else:
+            self._say("You have no mark to withdraw here.")
+        if message.receipt is not None:
+            self._receipts.append(message.receipt)
+        self._revise()
+
+    def _discard(self, message: messages.Discard) -> None:
+        discarding = message.type == "discard"
+        episode = self._episode if self._episode is not None and self._episode.file == message.file else None
+        # Training may be reading an earlier episode, unless it is waiting for this person.
+        with nullcontext() if episode or self._call else self.source.folder.exclusive():
+            moved = self.recordings.discard(message.file) if discarding else self.recordings.restore(message.file)
+        if episode is not None:
+            episode.stop()
+            episode.file = moved
+            self._session.tally["episodes"] += -1 if discarding else 1
+            self._owe(episode, episode.count if discarding else -episode.count)
+        self._say("Discarded: nothing will learn from that episode." if discarding else "The episode is restored.")
+        self._revise()
+
+    def _set_participant(self, name: str, same_person: bool) -> None:
+        session, was = self._session, self._session.participant
+        if same_person or was == ANONYMOUS or was.casefold() == name.casefold():
+            session.rename(name)
+            self.recordings.credit_marks(was, session.participant)
+            self._say(f"This whole session is now {session.participant}'s.")
+            self._revise()
+        else:
+            self._new_session(name)
 
     def _new_session(self, participant: str) -> None:
-        self._session, self._surveying = Session(self._journal, participant), False
+        self._session, self._survey = Session(self._journal, participant), None
+        self.recordings.begin_session()
         self._interrupt()
+        self._revise()
 
-    def _say(self, text: str) -> None:
-        self._notice = {"id": self._notice["id"] + 1, "text": text}
+    def _revise(self) -> None:
+        self._marks = [] if self._episode is None else self.marks(self._episode.file)
+        self._revision += 1
 
-    def _show(self) -> None:
-        self._tick()
-        session, request = self._session, self._session.request
-        clock = {"time": self._time, "speed": self._speed, "lag": LAG + self._step_cost, "running": self._running}
-        self.publish(
-            {
-                "mode": self._mode,
-                "paused": self._paused,
-                "surveying": self._surveying,
-                "clock": clock,
-                "episode": self._episode and self._episode.view(),
-                "participant": session.participant,
-                "tally": dict(session.tally),
-                "reaction": session.reaction,
-                "request": request and asdict(request) | {"seconds": COUNTDOWN},
-                "call": self._call and asdict(self._call),
-                "training": self._training.status(),
-                "notice": self._notice,
-            }
-        )
+    def _state(self, common: dict[str, Any]) -> State:
+        beside = {"call": self._call and asdict(self._call), "training": self._training.status()}
+        labels = {"marks": self._marks, "receipts": list(self._receipts), "revision": self._revision}
+        return State(common | beside | labels | {"report": self.report.status()})

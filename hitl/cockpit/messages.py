@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from hitl.cockpit.wheel import CockpitMode
-from hitl.storage.trust_survey import QUESTIONS, SCALE
+from hitl.storage.questionnaire import MAX_QUESTIONS, MAX_WORDS
 
-MAX_BYTES = 8192  # of one message
-MAX_EXPLANATION = 1000  # characters
+MAX_BYTES = 65_536  # of one message
 SPEEDS = (0.25, 0.5, 1, 2, 4)
 
 ActionName = Annotated[str, Field(max_length=60)]  # one that the road lacks is ignored
+Words = Annotated[str, Field(max_length=MAX_WORDS)]
+Receipt = Annotated[str, Field(max_length=40)]  # chosen by the page, which sends again until a state lists it
 
 
 class _Message(BaseModel):
@@ -31,7 +32,7 @@ class Hold(_Message):
 
 
 class Button(_Message):
-    type: Literal["pause", "resume", "hand_back", "train", "end_session", "claim"]
+    type: Literal["pause", "resume", "next", "hand_back", "train", "end_session", "cancel_survey", "claim"]
 
 
 class SetSpeed(_Message):
@@ -45,37 +46,48 @@ class SetMode(_Message):
 
 
 class SetParticipant(_Message):
+    """Someone else's session begins, unless the session is anonymous or this is the `same_person`."""
+
     type: Literal["participant"]
     name: str
+    same_person: bool = False
+    scripted: bool = False  # a program is at the keys
 
 
 class Mark(_Message):
-    """Label the decision in `row` of a recording as bad. A second mark of the same one edits the first."""
+    """Label the decision in `row` of a recording as bad. A second mark of it replaces the fields that it gives."""
 
     type: Literal["mark"]
     file: str
     row: Annotated[int, Field(ge=0)]
     category: str | None = None
-    explanation: Annotated[str, Field(max_length=MAX_EXPLANATION)] | None = None
+    explanation: Words | None = None
+    receipt: Receipt | None = None
 
 
 class Unmark(_Message):
-    """Withdraw the participant's mark on this decision or, if it has none, their latest since the cockpit started."""
+    """Withdraw the participant's mark on this decision or, if it has none, their latest of the session."""
 
     type: Literal["unmark"]
     file: str | None = None
     row: Annotated[int, Field(ge=0)] = 0
+    receipt: Receipt | None = None
+
+
+class Discard(_Message):
+    """Set a person's episode aside, or take it back."""
+
+    type: Literal["discard", "restore"]
+    file: str
 
 
 class Answers(_Message):
-    """One score for each question, None where it was skipped."""
+    """One answer for each question, None where it was skipped."""
 
     type: Literal["answers"]
-    scores: Annotated[
-        list[Annotated[int, Field(ge=1, le=len(SCALE))] | None],
-        Field(min_length=len(QUESTIONS), max_length=len(QUESTIONS)),
-    ]
+    scores: Annotated[list[int | Words | None], Field(max_length=MAX_QUESTIONS)]
+    survey: str | None = None  # the id of the questionnaire, so that a second click never answers the next one
 
 
-Message = Press | Hold | Button | SetSpeed | SetMode | SetParticipant | Mark | Unmark | Answers
+Message = Press | Hold | Button | SetSpeed | SetMode | SetParticipant | Mark | Unmark | Discard | Answers
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

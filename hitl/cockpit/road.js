@@ -3,6 +3,11 @@
 const $ = (id) => document.getElementById(id);
 // Writing a property again, even unchanged, makes the browser lay the page out again.
 const put = (target, name, value) => target[name] === value || (target[name] = value);
+const element = (tag, properties, ...children) => {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+};
 const ROAD = SETUP.road;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
@@ -33,6 +38,7 @@ function paintStrips({ points, striped }) {
 
 const slabs = (edges) => pieces(edges, 8).map(({ from, to }) => [from.slice(0, 2), to.slice(0, 2), to.slice(2), from.slice(2)]);
 const ASPHALT = ROAD.lanes.flatMap(slabs), GOALS = ROAD.goals.flatMap(slabs);
+const distanceToGoal = ({ x, y }) => Math.min(...GOALS.map(([[gx, gy]]) => Math.hypot(gx - x, gy - y)));
 const PAINT = ROAD.markings.flatMap(paintStrips);
 
 // Each vehicle's place a `fraction` of the way through its path.
@@ -126,7 +132,16 @@ function drawGround(pen, view) {
   ["asphalt", "goal", "paint"].forEach((layer) => fill(pen, view, INK[layer], ground[layer]));
 }
 
-function drawChase(pen, width, height, cars, outlook) {
+// What lies beyond `metres` was never sent, so the fog only has to say why.
+function drawFog(pen, view, width, height, metres) {
+  const [, edge] = view([eye.x + metres * Math.cos(eye.heading), eye.y + metres * Math.sin(eye.heading)]);
+  const fog = pen.createLinearGradient(0, edge, 0, height);
+  [[0, "#9aa3ad"], [0.15, "#9aa3ad55"], [1, "#9aa3ad11"]].forEach((stop) => fog.addColorStop(...stop));
+  pen.fillStyle = fog;
+  pen.fillRect(0, 0, width, height);
+}
+
+function drawChase(pen, width, height, cars, { outlook, fog }) {
   const view = chaseView(width, height);
   pen.fillStyle = INK.ground;
   pen.fillRect(0, 0, width, height);
@@ -136,7 +151,8 @@ function drawChase(pen, width, height, cars, outlook) {
   haze.addColorStop(1, `${INK.ground}00`);
   pen.fillStyle = haze;
   pen.fillRect(0, 0, width, 0.22 * height);
-  if (outlook) drawPaths(pen, view, outlook);
+  if (fog) drawFog(pen, view, width, height, fog);
+  if (outlook?.paths) drawPaths(pen, view, outlook);
   const [ego] = cars, depth = (car) => view([car.x, car.y])[2];
   const ring = Array.from({ length: 33 }, (_, k) => [ego.x + 3.2 * Math.cos(k * Math.PI / 16), ego.y + 3.2 * Math.sin(k * Math.PI / 16)]);
   stroke(pen, view, "#ffd23f88", 2, [], ring);
@@ -161,12 +177,12 @@ function drawMap(pen, width, height, cars) {
 
 let drawn;
 
-function drawRoad(cars, outlook, seconds) {
-  const canvas = $("road"), pen = canvas.getContext("2d", { alpha: false }), { clientWidth: width, clientHeight: height } = canvas;
+function drawRoad(canvas, cars, { outlook, fog }, seconds) {
+  const pen = canvas.getContext("2d", { alpha: false }), { clientWidth: width, clientHeight: height } = canvas;
   const pixels = [width, height].map((size) => Math.round(size * devicePixelRatio));
   follow(cars[0], seconds);
   // A still picture is not drawn again, which leaves the processor to the training.
-  const picture = JSON.stringify([pixels, cars, eye.y.toFixed(2), eye.heading.toFixed(3), outlook?.executed, outlook?.risks]);
+  const picture = JSON.stringify([canvas.id, pixels, cars, eye.y.toFixed(2), eye.heading.toFixed(3), outlook?.executed, outlook?.risks]);
   if (picture === drawn) return;
   drawn = picture;
   if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
@@ -175,8 +191,12 @@ function drawRoad(cars, outlook, seconds) {
     const inSight = ([[x, y]]) => Math.abs(x - eye.x) < SIGHT && Math.abs(y - eye.y) < SIGHT;
     ground = { x: eye.x, y: eye.y, asphalt: ASPHALT.filter(inSight), goal: GOALS.filter(inSight), paint: PAINT.filter(inSight) };
   }
-  drawChase(pen, width, height, cars, outlook);
+  drawChase(pen, width, height, cars, { outlook, fog });
   drawMap(pen, width, height, cars);
+}
+
+function drawStage(cars, overlays, seconds) {
+  drawRoad($("road"), cars, overlays, seconds);
   put($("speedometer"), "textContent", Math.abs(cars[0].speed).toFixed(0));
 }
 

@@ -15,17 +15,18 @@ from urllib.parse import urlsplit
 import uvicorn
 from fastapi import FastAPI, Request, WebSocket
 from fastapi.requests import HTTPConnection
-from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse
 from filelock import Timeout
 
 from hitl.cockpit import messages
 from hitl.cockpit.captions import action_captions
 from hitl.cockpit.drawing import road_map
+from hitl.cockpit.drive_loop import DriveLoop
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.tabs import Tabs
 from hitl.core.errors import HitlError
 from hitl.core.page import render_page
-from hitl.storage import trust_survey
+from hitl.storage.journal import ANONYMOUS
 from hitl.training.supervision_request import cockpit_lock
 
 HOST = "127.0.0.1"
@@ -34,7 +35,7 @@ PING, PING_TIMEOUT = 1.0, 2.0  # s; a dropped connection pauses the drive within
 
 
 @contextmanager
-def serving(cockpit: Cockpit, port: int = 0) -> Iterator[str]:
+def serving(cockpit: DriveLoop, port: int = 0) -> Iterator[str]:
     """Serve in the background, and yield the page's URL. Port 0 is any that is free."""
     token, path = secrets.token_urlsafe(24), cockpit.source.path
     with ExitStack() as stack:
@@ -88,12 +89,10 @@ class TokenCheck:
         return secrets.compare_digest(connection.query_params.get("token", "").encode(), self._token) and local
 
 
-def make_app(cockpit: Cockpit) -> FastAPI:
-    tabs, recordings, nonce = Tabs(cockpit), cockpit.recordings, secrets.token_urlsafe(16)
+def make_app(cockpit: DriveLoop) -> FastAPI:
+    tabs, nonce = Tabs(cockpit), secrets.token_urlsafe(16)
     page = _page(cockpit, nonce)
     policy = f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'"
-    headers = {"Content-Security-Policy": f"{policy}; img-src data:; frame-ancestors 'none'"}
-    headers |= {"Referrer-Policy": "no-referrer", "Cache-Control": "no-store"}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -109,7 +108,19 @@ def make_app(cockpit: Cockpit) -> FastAPI:
 
     @app.get("/")
     def index() -> HTMLResponse:
-        return HTMLResponse(page, headers=headers)
+        return HTMLResponse(page, headers=_headers(f"{policy}; img-src data:"))
+
+    @app.websocket("/ws")
+    async def connect(socket: WebSocket, tab: str = "") -> None:
+        await tabs.serve(socket, tab)
+
+    if isinstance(cockpit, Cockpit):  # a study's participants get nothing that others have done
+        _add_records(app, cockpit)
+    return app
+
+
+def _add_records(app: FastAPI, cockpit: Cockpit) -> None:
+    recordings = cockpit.recordings
 
     @app.get("/groups")
     def groups() -> JSONResponse:
@@ -123,29 +134,38 @@ def make_app(cockpit: Cockpit) -> FastAPI:
     def replay(file: str, row: int) -> JSONResponse:
         return JSONResponse(recordings.replay(file, row))
 
-    @app.websocket("/ws")
-    async def connect(socket: WebSocket, tab: str = "") -> None:
-        await tabs.serve(socket, tab)
+    @app.get("/marks")
+    def marks(file: str) -> JSONResponse:
+        return JSONResponse(cockpit.marks(file))
 
-    return app
+    @app.get("/report")
+    def report() -> FileResponse:
+        if not cockpit.report.page.is_file():
+            raise HitlError("This run has no report yet. End session writes one.")
+        # The file may have come with someone else's run, so its scripts do not get the cockpit's origin.
+        return FileResponse(cockpit.report.page, headers=_headers("sandbox allow-scripts allow-downloads"))
 
 
-def _page(cockpit: Cockpit, nonce: str) -> str:
+def _headers(policy: str) -> dict[str, str]:
+    private = {"Referrer-Policy": "no-referrer", "Cache-Control": "no-store"}
+    return private | {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
+
+
+def _page(cockpit: DriveLoop, nonce: str) -> str:
     """One document with its style and scripts inside, so that one token covers all of it."""
     run = cockpit.source
     setup = {
         "road": road_map(run.scenario),
         "threshold": run.config.gate.threshold,
         "names": action_captions(run.scenario.road),
+        "anonymous": ANONYMOUS,
+        "study": not isinstance(cockpit, Cockpit),
     }
-    title = f"{run.path.resolve().name} · {run.config.scenario.name}"
-    categories = cockpit.recordings.categories
     return render_page(
         "cockpit/page.html",
         setup=setup,
-        title=title,
+        title=f"{run.path.resolve().name} · {run.config.scenario.name}",
         nonce=nonce,
-        categories=categories,
-        trust=trust_survey,
+        categories=cockpit.recordings.categories if isinstance(cockpit, Cockpit) else (),
         limits=messages,
     )

@@ -1,6 +1,8 @@
 // Wheel and pedal on a road with continuous actions, from held keys or an analogue stick. Each runs from -1 to 1.
 
-const WINDING = 1.2;  // of the wheel's travel, for each simulated second that a key is held
+// A held key winds the wheel to the angle of an ordinary bend, and only creeps on from there. The wheel runs back more
+// slowly than a finger lifts, so tapping holds the angles in between. Rates are of its travel in a simulated second.
+const BEND = 0.4, WINDING = 0.6, CREEPING = 0.04, UNWINDING = 1.0;
 const DEAD_ZONE = 0.08;  // of the stick
 const RESEND = 60;  // ms, which keeps well under the server's limit on messages
 const steering = { keys: new Set(), wound: 0, sent: 0 };
@@ -20,13 +22,18 @@ function stickAngle() {
   return tilt && tilt * Math.abs(tilt);
 }
 
+function wind(angle, side, seconds) {
+  if (!side) return Math.sign(angle) * Math.max(Math.abs(angle) - UNWINDING * seconds, 0);
+  const least = ROAD.controls.reduce((low, [, wheel]) => (wheel > 0 ? Math.min(low, wheel) : low), 1), turned = side * angle;
+  return side * clamp(turned + (turned < BEND ? WINDING : CREEPING) * seconds, least, 1);
+}
+
 function steer(seconds) {
   const episode = live.state?.episode;
-  if (!episode || episode.result || !driving()) return;
-  const side = isHeld("LANE_RIGHT") - isHeld("LANE_LEFT"), least = ROAD.controls.reduce((low, [, wheel]) => (wheel > 0 ? Math.min(low, wheel) : low), 1);
-  steering.wound = side * clamp(side * steering.wound + WINDING * seconds * live.state.clock.speed, least, 1);
+  if (!episode || episode.result || !driving()) return (steering.wound = 0);
+  steering.wound = wind(steering.wound, isHeld("LANE_RIGHT") - isHeld("LANE_LEFT"), seconds * live.state.clock.speed);
   const action = nearestAction(isHeld("FASTER") - isHeld("SLOWER"), stickAngle() ?? steering.wound);
-  if (action === episode.steady || performance.now() - steering.sent < RESEND) return;
+  if (action === episode.steady || (action && !canTakeOver()) || performance.now() - steering.sent < RESEND) return;
   send("hold", { action });
   steering.sent = performance.now();
   wish("action", action);

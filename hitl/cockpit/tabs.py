@@ -6,12 +6,11 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect, status
 from pydantic import ValidationError
 
-from hitl.cockpit.loop import Cockpit
+from hitl.cockpit.drive_loop import DriveLoop, State
 from hitl.cockpit.messages import MESSAGE
 
 MAX_TABS = 16
@@ -29,13 +28,13 @@ class Tab:
 class Tabs:
     """Lives on the server's event loop. A slow tab skips states, so it holds nobody up."""
 
-    def __init__(self, cockpit: Cockpit) -> None:
+    def __init__(self, cockpit: DriveLoop) -> None:
         self._cockpit = cockpit
         self._open: set[Tab] = set()
         self._driver: Tab | None = None
-        self._state: dict[str, Any] | None = None
+        self._state: State | None = None
 
-    def show(self, state: dict[str, Any]) -> None:
+    def show(self, state: State) -> None:
         self._state = state
         for tab in self._open:
             tab.stale.set()
@@ -60,7 +59,7 @@ class Tabs:
 
     def _seat(self, tab: Tab | None) -> None:
         self._driver = tab
-        self._cockpit.seat(tab is not None)
+        self._cockpit.seat(tab and tab.name)
 
     async def _listen(self, tab: Tab) -> None:
         arrivals: deque[float] = deque(maxlen=MAX_RATE)
@@ -91,4 +90,5 @@ class Tabs:
                 if self._state is not None:
                     seat = "driver" if self._driver is tab else "watcher" if self._driver else "vacant"
                     own, tab.refused = {"seat": seat, "refused": tab.refused}, None
-                    await tab.socket.send_text(json.dumps(self._state | own, separators=(",", ":")))
+                    shown = self._state.seen_from(tab.name, self._driver is tab)
+                    await tab.socket.send_text(json.dumps(shown | own, separators=(",", ":")))

@@ -1,10 +1,10 @@
 """Training from the cockpit: `hitl run` in a process of its own, and what the agent learns between episodes."""
 
 import subprocess
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hitl.cockpit.process import start_command
 from hitl.core.errors import HitlError
 from hitl.storage.folder import read_json
 from hitl.storage.run import StoredRun
@@ -20,13 +20,14 @@ class Training:
         self._run_path, self._log = run_path, run_path / "training.log"
         self._process: subprocess.Popen[bytes] | None = None
 
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def start(self) -> None:
-        if self._process is not None and self._process.poll() is None:
+        if self.running:
             return
-        # The run's code is trusted already, or the cockpit could not have opened it.
-        command = [sys.executable, "-P", "-m", "hitl", "run", str(self._run_path.resolve()), "--trust", "--json"]
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log)
+        self._process = start_command("run", self._run_path, self._log)
 
     def status(self) -> dict[str, Any] | None:
         if self._process is None:

@@ -58,6 +58,29 @@ def paired_rates(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
     }
 
 
+def paired_means(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
+    """The mean difference within pairs, each (pairs,), its t interval, and the sign-flip test's p-value.
+
+    That test holds for few pairs and for counts. One pair gives no p-value, and equal differences no interval.
+    """
+    from scipy.stats import permutation_test, ttest_1samp
+
+    differences, interval, p_value = (ours - theirs).round(12), None, None
+    if len(differences) > 1:
+        test = permutation_test((differences,), np.mean, permutation_type="samples", n_resamples=4 * RESAMPLES, rng=0)
+        p_value = float(test.pvalue)
+    if np.ptp(differences) > 0:
+        interval = [float(end) for end in ttest_1samp(differences, 0).confidence_interval()]
+    return {"difference": float(differences.mean()), "difference_interval": interval, "p_value": p_value}
+
+
+def adjusted_p_values(p_values: list[float]) -> list[float]:
+    """Benjamini and Hochberg's adjustment for having made all these tests."""
+    from scipy.stats import false_discovery_control
+
+    return np.atleast_1d(false_discovery_control(p_values)).tolist() if p_values else []
+
+
 def _normal_interval(centre: float, error: float) -> list[float]:
     from scipy.special import ndtri
 

@@ -12,9 +12,11 @@ from hitl.annotation.labels.store import SIMULATED
 from hitl.core.page import write_page
 from hitl.envs.compiled.coverage import why_not_compiled
 from hitl.envs.render.svg import svg
+from hitl.gating.metrics import counts
 from hitl.report import figures
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
 from hitl.report.lessons import lessons_of
+from hitl.report.study import study_results
 from hitl.report.tensorboard import write_tensorboard
 from hitl.storage.overrides import explained_overrides
 from hitl.storage.phases import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
@@ -51,6 +53,8 @@ def write_report(run: StoredRun, summary: dict[str, Any], path: Path | None = No
         overrides=explained_overrides(run, phases, CLIPS),
         svg=lambda clip: Markup(svg(clip)),
         trust=trust_by_participant(run.path),
+        discarded=counts(run.steps(run.folder.discarded_files())),
+        studies=study_results(run.path),
     )
 
 

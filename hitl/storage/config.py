@@ -15,7 +15,7 @@ MAX_BYTES = 1_000_000  # of a settings file
 MAX_SEED = 2**32 - 1
 ORACLE_BUDGET = 2000  # in intervention mode
 
-_AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -45,7 +45,7 @@ class SensorNoise(Section):
 class ScenarioSettings(Section):
     name: str = Field("highway-fast-v0", description="A highway-env id, a named scenario, tracks, or `file.py:Class`")
     config: dict[str, Any] = Field({}, description="highway-env's own settings")
-    backend: Annotated[Literal["compiled", "stock"], _AnyCase] = Field("compiled", description="Which simulator")
+    backend: Annotated[Literal["compiled", "stock"], AnyCase] = Field("compiled", description="Which simulator")
     traffic: TrafficSettings | None = None
     noise: SensorNoise = SensorNoise()
 
@@ -56,7 +56,7 @@ class Demonstration(Section):
 
 
 class Labels(Section):
-    labeller: Annotated[Literal["simulated", "studio", "file"], _AnyCase] = Field("simulated", description="Who labels")
+    labeller: Annotated[Literal["simulated", "studio", "file"], AnyCase] = Field("simulated", description="Who labels")
     budget: int = Field(300, ge=0, le=20_000, description="Samples flagged in the whole run")
     later_share: float | None = Field(
         None, ge=0, lt=1, description="Share kept for later rounds: 0.3 for the simulated labeller, 0 for people"
@@ -68,13 +68,13 @@ class Labels(Section):
 
 
 class Embeddings(Section):
-    flagging: Annotated[Literal["text", "frames", "both"], _AnyCase] = Field("text", description="What novelty is of")
-    predictor: Annotated[Literal["text", "frames", "both"], _AnyCase] = Field("text", description="What it reads")
+    flagging: Annotated[Literal["text", "frames", "both"], AnyCase] = Field("text", description="What novelty is of")
+    predictor: Annotated[Literal["text", "frames", "both"], AnyCase] = Field("text", description="What it reads")
     image_encoder: str = Field(IMAGE_MODEL, description="The open_clip model for frames: a name or a folder")
 
 
 class WorldModelSettings(Section):
-    kind: Annotated[Literal["auto", "physics", "learned"], _AnyCase] = Field(
+    kind: Annotated[Literal["auto", "physics", "learned"], AnyCase] = Field(
         "auto", description="`auto` adds the learned correction where the physics fails"
     )
     samples: int = Field(8, ge=1, le=256, description="Worlds sampled for each decision")
@@ -83,13 +83,11 @@ class WorldModelSettings(Section):
 
 
 class GateSettings(Section):
-    mode: Annotated[Literal["self", "intervention", "joint", "off"], _AnyCase] = Field(
-        "self", description="How it acts"
-    )
+    mode: Annotated[Literal["self", "intervention", "joint", "off"], AnyCase] = Field("self", description="How it acts")
     threshold: float = Field(
         DEFAULT_THRESHOLD, ge=0, le=COLLISION_SCORE, description="Risk from which an action is blocked"
     )
-    oracle: Annotated[Literal["simulated", "person"], _AnyCase] = Field("simulated", description="Who takes over")
+    oracle: Annotated[Literal["simulated", "person"], AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
     oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
     miss_rate: float = Field(0.1, gt=0, lt=1, description="Of unsafe episodes, that intervention may fail to ask in")
@@ -99,7 +97,7 @@ class GateSettings(Section):
 
 
 class Exploration(Section):
-    algorithm: Annotated[Literal["ppo", "dqn"], _AnyCase] = Field("ppo", description="The SB3 learner")
+    algorithm: Annotated[Literal["ppo", "dqn"], AnyCase] = Field("ppo", description="The SB3 learner")
     steps: int = Field(20_000, ge=1, le=10_000_000, description="Real decisions, rounded up to whole rollouts")
     imagined_steps: int = Field(5_400_000, ge=0, description="Decisions of practice inside the world model")
     rounds: int = Field(3, ge=1, le=500, description="Of flagging, fitting, practice and exploration")
@@ -196,6 +194,8 @@ def parse_as(kind: type[AnySection], settings: Mapping[str, Any]) -> AnySection:
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "missing":
+            raise HitlError(f"The setting {name} is missing.") from None
         if problem["type"] != "extra_forbidden":
             complaint = "Input should be a [table] of settings" if problem["type"] == "model_type" else problem["msg"]
             raise HitlError(f"The setting {name} cannot be {problem['input']!r}. {complaint}.") from None

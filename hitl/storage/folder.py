@@ -196,6 +196,10 @@ class Folder:
     def demonstration_files(self) -> list[Path]:
         return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
 
+    def discarded_files(self) -> list[Path]:
+        """The episodes that people discarded in the cockpit. Nothing learns from them."""
+        return sorted((self.path / "discarded").glob("*/[!.]*.parquet"), key=lambda path: path.name)
+
     def driving_files(self) -> list[Path]:
         """All recorded driving, that of unfinished rounds included."""
         return [

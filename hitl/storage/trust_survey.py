@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from hitl.storage.journal import Journal
+from hitl.storage.questionnaire import Question
 
-SCALE = ("Strongly disagree", "Disagree", "Neither", "Agree", "Strongly agree")  # scores 1 to 5
 QUESTIONS = (  # a higher score always means more trust
     "I trust the agent to drive safely.",
     "I could tell what the agent would do next.",
@@ -13,6 +13,7 @@ QUESTIONS = (  # a higher score always means more trust
     "The reasons it gave made sense to me.",
     "I would let it drive without watching.",
 )
+QUESTIONNAIRE = tuple(Question(name=text, text=text) for text in QUESTIONS)
 
 _PARTICIPANTS = """
 SELECT participant, COUNT(*) AS sessions,

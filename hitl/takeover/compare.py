@@ -20,7 +20,7 @@ from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.storage.run import StoredRun
 from hitl.takeover.gates import ALWAYS_DRIVE, NEVER_ASK, Trigger
-from hitl.takeover.rule_catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, chosen_policies, own_rules
+from hitl.takeover.rule_catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, Variants, chosen_policies, own_rules
 from hitl.takeover.rules.moment import Moment, scores
 from hitl.takeover.scenario import settings_for, stages_hazards, with_hazards
 from hitl.takeover.settings import MAX_EPISODES, TakeoverSettings
@@ -66,7 +66,7 @@ class Comparison:
         self._tuning_episodes = settings.tuning_episodes or max(settings.episodes // 5, 8)
 
     def play(self) -> None:
-        self.searches, self.tuning = self.tune()
+        self.searches, self.tuning = self.tune(*self.fit_rules(self.names))
         self.calibration = self.calibrate(self.searches[OURS], self.episodes(CONFORMAL))
         log.info(self.calibration.in_words())
         planned = self._plan()
@@ -93,7 +93,8 @@ class Comparison:
             simulator = make_simulator(scenario or self.setup.scenario, rows)
         return drive_alone(simulator, self.setup.agent, islice(episodes, count))
 
-    def tune(self) -> tuple[dict[str, ThresholdSearch], list[dict[str, object]]]:
+    def fit_rules(self, names: Sequence[str]) -> tuple[dict[str, Variants], Moment]:
+        """The variants of those of `names` that have a threshold, and the agent's usual decisions."""
         log.info("Fitting the rules")
         settings, steps = self.settings, self.alone(self.episodes(USUAL), min(self._tuning_episodes, 1000))
         usual = self.setup.moment(steps.scene[steps.decisions[:MAX_USUAL]])
@@ -101,13 +102,16 @@ class Comparison:
         known = with_hazards(self.run.scenario, rates) if stages_hazards(self.run) else None
         practice = partial(self.alone, self.episodes(PRACTICE), min(10 * self._tuning_episodes, MAX_PRACTICE), known)
         inputs = RuleInputs(self.run, self.setup, usual, practice, settings.seed)
-        policies = {name: SWEPT[name](inputs) for name in self.names if name in SWEPT} | self._own
+        return {name: SWEPT[name](inputs) for name in names if name in SWEPT} | self._own, usual
 
+    def tune(
+        self, policies: dict[str, Variants], usual: Moment
+    ) -> tuple[dict[str, ThresholdSearch], list[dict[str, object]]]:
         def play(number: int) -> Play:
             count = self._tuning_episodes * (1 + number)
             return partial(self._trial, "Tuning", list(islice(self.episodes(TUNING + number), count)))
 
-        return tune(policies, usual, settings.budget, settings.hand_back.margin, play)
+        return tune(policies, usual, self.settings.budget, self.settings.hand_back.margin, play)
 
     def calibrate(self, search: ThresholdSearch, episodes: Iterator[int]) -> Calibration:
         batches = (self.alone(episodes, self._tuning_episodes) for _ in range(CALIBRATION_BATCHES[self._pace]))

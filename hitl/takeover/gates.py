@@ -33,6 +33,13 @@ class Trigger:
 NEVER_ASK, ALWAYS_DRIVE = Trigger(), Trigger(starts_with=PERSON)
 
 
+def fallback_actions(risks: Assessment, rows: np.ndarray) -> np.ndarray:
+    """The least risky action. A blind car finds no risk in what it cannot see, so of equal actions it brakes."""
+    risk, slower = risks.of_all(rows), risks.scene.road.actions.index("SLOWER")
+    braking = is_blind(risks.scene)[rows] & (risk[:, slower] <= risk.min(axis=1))
+    return np.where(braking, slower, risks.least_risky(rows))
+
+
 class Handover:
     """The agent drives until a rule asks, the fallback drives until the person answers, and the person drives until
     all has been calm for a while. A request that will be answered cannot be withdrawn.
@@ -76,12 +83,9 @@ class Handover:
         return decision
 
     def _fall_back(self, risks: Assessment, proposed: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The least risky action. A blind car finds no risk in what it cannot see, so of equal actions it brakes."""
         if self._setup.gate_is_plugin and len(rows):
             return self._setup.shield.decide(risks.scene[rows], proposed[rows])[0].executed
-        risk, slower = risks.of_all(rows), risks.scene.road.actions.index("SLOWER")
-        braking = is_blind(risks.scene)[rows] & (risk[:, slower] <= risk.min(axis=1))
-        return np.where(braking, slower, risks.least_risky(rows))
+        return fallback_actions(risks, rows)
 
     def _arrive(self, now: Snapshot, worlds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self._setup.person.act(now.glance(worlds, by_person=True), now.worlds[worlds])

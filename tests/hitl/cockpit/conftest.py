@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -8,22 +9,31 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 from websockets.sync.client import connect
 
 import hitl
+from hitl.cockpit.drive_loop import DriveLoop
 from hitl.cockpit.loop import Cockpit
 from hitl.cockpit.server import serving
 from hitl.storage.config import parse
 from hitl.storage.folder import Folder
 
 PATIENCE = 240  # s; only ever reached by a failing test
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+HARDWARE = """
+window.pad = { buttons: Array.from({ length: 16 }, () => ({ pressed: false })), axes: [0, 0] };
+navigator.getGamepads = () => [window.pad];
+const start = OscillatorNode.prototype.start;
+OscillatorNode.prototype.start = function (when) { window.sounded = true; start.call(this, when); };
+"""
 
 
 class Tab:
     """A scripted stand-in for the page, on a real WebSocket."""
 
     def __init__(self, socket):
-        self.socket = socket
+        self.socket, self._left = socket, None
 
     def say(self, kind, **fields):
         self.socket.send(json.dumps({"type": kind, **fields}))
@@ -39,7 +49,31 @@ class Tab:
         self.until(lambda state: state["episode"])
         self.say("speed", speed=4)
         self.say("resume")
-        return self.until(lambda state: state["tally"]["decisions"] >= decisions)
+        while (state := self.until(lambda state: state["episode"]))["tally"]["decisions"] < decisions:
+            if state["episode"]["result"] and state["episode"]["id"] != self._left:
+                self._left = state["episode"]["id"]
+                self.say("next")
+        return state
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium on PATH")
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 900, "height": 600}) as context:
+        errors = []
+        context.set_default_timeout(1000 * PATIENCE)
+        context.add_init_script(HARDWARE)
+        context.on("weberror", lambda error: errors.append(error.error))
+        yield context.new_page()
+        assert not errors
 
 
 @pytest.fixture
@@ -64,11 +98,10 @@ def new_run(tmp_path):
 
 @pytest.fixture
 def serve():
-    """Serve a run's cockpit in this process, and return its URL."""
+    """Serve a cockpit, or a run's, in this process, and return its URL."""
 
     @contextmanager
-    def running(run):
-        cockpit = Cockpit(run, "P01")
+    def running(cockpit):
         thread = threading.Thread(target=cockpit.run)
         with serving(cockpit) as url:
             thread.start()
@@ -77,7 +110,7 @@ def serve():
             thread.join()
 
     with ExitStack() as stack:
-        yield lambda run: stack.enter_context(running(run))
+        yield lambda what: stack.enter_context(running(what if isinstance(what, DriveLoop) else Cockpit(what, "P01")))
 
 
 @pytest.fixture

@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import hitl
 from hitl.agents.drivers import ConstantDriver
+from hitl.cockpit.captions import task_caption
 from hitl.cockpit.drawing import road_map
 from hitl.cockpit.episode import Episode
 from hitl.cockpit.messages import Mark, Unmark
@@ -145,6 +148,31 @@ def test_a_mark_is_a_label_on_its_own_sample_and_is_no_answer_to_the_flagged_one
             recordings.mark(mark.model_copy(update=wrong), "P01")
 
 
+@pytest.mark.parametrize(
+    ("road", "words"),
+    [
+        ("merge", "Get past the merging traffic, to the pale stretch of road, within 40 s."),
+        ("roundabout", "Cross the roundabout, to the pale stretch of road, within 11 s."),
+        ("exit", "Take the exit on the right, to the pale stretch of road, within 18 s."),
+    ],
+)
+def test_each_road_names_its_goal_and_its_time_limit(new_run, road, words):
+    assert task_caption(new_run(scenario={"name": road}).scenario) == words
+
+
+def test_a_stored_journal_is_listed_whole_and_what_was_learned_cannot_be_discarded(tmp_path):
+    stored_run = Path(__file__).parents[1] / "storage/stored_runs/format-1-people"
+    run = hitl.load(shutil.copytree(stored_run, tmp_path / "old"))
+    recordings, stored = Recordings(run), (run.path / "cockpit.sqlite").read_bytes()
+    (shown,), (supervised,) = (recordings.episodes(f"{verb} by people") for verb in ("Demonstrated", "Supervised"))
+    assert (shown["name"], supervised["name"], supervised["decisions"]) == ("Episode 1", "Episode 2", 9)
+    assert [mark["row"] for mark in recordings.marks(shown["file"], shown["participant"])] == [8]
+    for file in (shown["file"], supervised["file"], "demonstrations/simulated.parquet"):
+        with pytest.raises(HitlError, match=r"already been trained|from the cockpit"):
+            recordings.discard(file)
+    assert (run.path / "cockpit.sqlite").read_bytes() == stored
+
+
 def test_trust_is_summed_up_by_participant(new_run):
     run = new_run()
     assert trust_by_participant(run.path) == []
@@ -157,10 +185,15 @@ def test_trust_is_summed_up_by_participant(new_run):
             session.ask(episode, "why").timed = timed
             session.wait(waited)
             session.take_over(episode, 1.0, 0.0)
-        session.answer([score, None, None, None, None])
+        session.answer({QUESTIONS[0]: score, QUESTIONS[1]: None})
     expected = {"sessions": 2, "unasked_takeovers": 2, "requests": 6, "mean_reaction_time": 1.0}
     assert trust_by_participant(run.path) == [{"participant": "P01", "scores": {QUESTIONS[0]: 3.5}, **expected}]
     lines = (run.path / "reaction_times.csv").read_text().splitlines()
     assert [line.split(",")[:2] for line in lines] == [["seconds", "participant"], ["0.500", "P01"], ["1.500", "P01"]]
+    session.rename("P02")
+    lines = (run.path / "reaction_times.csv").read_text().splitlines()
+    assert [line.split(",")[:2] for line in lines[1:]] == [["0.500", "P01"], ["1.500", "P02"]]
+    assert [each["mean_reaction_time"] for each in trust_by_participant(run.path)] == [0.5, 1.5]
+    assert Session(journal, "p02").participant == "P02"
     with pytest.raises(HitlError, match="participant's name"):
         Session(journal, "=1+1")

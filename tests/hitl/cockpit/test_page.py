@@ -1,38 +1,13 @@
 """The whole of a person's part, in real Chromium with scripted keys."""
 
 import re
-import shutil
+from datetime import datetime, timedelta
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import hitl
 from hitl.envs.steps import PERSON
 from hitl.storage.trust_survey import QUESTIONS, trust_by_participant
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-PATIENCE = 600_000  # ms; only ever reached by a failing test
-HARDWARE = """
-window.pad = { buttons: Array.from({ length: 16 }, () => ({ pressed: false })), axes: [0, 0] };
-navigator.getGamepads = () => [window.pad];
-const start = OscillatorNode.prototype.start;
-OscillatorNode.prototype.start = function (when) { window.sounded = true; start.call(this, when); };
-"""
-
-
-@pytest.fixture
-def page():
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium on PATH")
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
-        opened, errors = browser.new_page(viewport={"width": 900, "height": 600}), []
-        opened.set_default_timeout(PATIENCE)
-        opened.add_init_script(HARDWARE)
-        opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-        assert not errors
 
 
 def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path, tiny_settings):
@@ -58,16 +33,14 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
 
     key("2")
     expect(page.locator(".action .agent:visible")).to_have_count(1)
-    key("ArrowDown")  # unasked
-    expect(page.locator("#who")).to_contain_text("You have the wheel")
-    key("h")
-    expect(page.locator("#who")).not_to_contain_text("You have the wheel")
     key("p")
     expect(page.locator("#request")).to_contain_text(re.compile(r"Take over.*\d\.\d s"))
     key("ArrowDown")
     expect(page.locator("#reaction")).to_contain_text(" s")
     expect(page.locator("#last")).to_contain_text("You have the wheel")
     assert page.evaluate("window.sounded")
+    key("h")
+    expect(page.locator("#who")).not_to_contain_text("You have the wheel")
 
     key("e")
     page.keyboard.type("<b>too close</b>\n")
@@ -83,9 +56,14 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
     page.check("[name=q0][value='4']")
     page.get_by_role("button", name="Finish").click()
     expect(page.locator("#notice")).to_contain_text("session is saved")
+    expect(page.locator("#report")).to_have_text("Report")
+    with page.expect_popup() as opened:
+        page.click("#report")
+    expect(opened.value.locator("#trust + .card")).to_contain_text(re.compile(r"P07\s*1\s*4\.0"))
+    assert "nobody has supervised" not in (path / "report.html").read_text(encoding="utf-8")
     page.close()
     (person,) = trust_by_participant(path)
-    assert (person["participant"], person["scores"], person["unasked_takeovers"]) == ("P07", {QUESTIONS[0]: 4}, 1)
+    assert (person["participant"], person["scores"], person["unasked_takeovers"]) == ("P07", {QUESTIONS[0]: 4}, 0)
     assert person["mean_reaction_time"] > 0 and "P07" in (path / "reaction_times.csv").read_text()
     assert not run.labels.annotations("cockpit") and run.labels.restore()
     assert [mark.explanation for mark in run.labels.annotations("cockpit")] == ["<b>too close</b>"]
@@ -95,12 +73,20 @@ def test_from_demonstration_through_training_to_takeover(page, launch, tmp_path,
 
 def test_a_continuous_road_is_steered_by_held_keys_and_by_the_stick(page, serve, new_run):
     run = new_run(scenario={"name": "racetrack-v1", "config": {"other_vehicles": 0}})
+    page.clock.install()
     page.goto(serve(run))
-    page.get_by_text("Press P to start.").wait_for()
+    page.get_by_text("Stay on the road without a crash for 300 s. Press P to start.").wait_for()
+    page.clock.pause_at(datetime.now() + timedelta(hours=1))
     lit, names = page.locator(".action.pressed"), run.scenario.road.actions
     page.keyboard.down("ArrowLeft")
-    expect(lit).to_have_attribute("data-action", "LEFT_43.0")  # wound to full lock
+    # Its bends need 9 to 19 degrees for several seconds. A held key stays there, and a lifted one eases off.
+    for milliseconds, action in ((350, "LEFT_8.6"), (450, "LEFT_17.2"), (2000, "LEFT_17.2")):
+        page.clock.run_for(milliseconds)
+        expect(lit).to_have_attribute("data-action", action)
     page.keyboard.up("ArrowLeft")
+    page.clock.run_for(310)
+    expect(lit).to_have_attribute("data-action", "LEFT_8.6")
+    page.clock.resume()
     page.evaluate("pad.axes[0] = 0.45")
     expect(lit).to_have_attribute("data-action", "RIGHT_8.6")
     page.keyboard.press("p")

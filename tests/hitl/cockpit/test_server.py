@@ -12,7 +12,7 @@ from hitl.core.errors import HitlError
 from hitl.storage.journal import Journal
 from hitl.storage.trust_survey import trust_by_participant
 
-EMPTY_ROAD = {"config": {"vehicles_count": 0, "duration": 1000}}
+EMPTY_ROAD = {"config": {"vehicles_count": 0, "duration": 300}}
 
 
 def test_only_the_printed_url_and_our_own_page_are_answered(new_run, serve, open_tab):
@@ -34,7 +34,7 @@ def test_malformed_and_oversized_messages_harm_nothing(new_run, serve, open_tab)
     url = serve(new_run())
     tab = open_tab(url)
     wrong = ["", "{", "[" * 4000, b"\xff", '{"type": "press", "action": 7}', '{"type": "speed", "speed": NaN}']
-    for text in [*wrong, '{"type": "mark", "file": "\\ud800", "row": 0}', '{"type": "answers", "scores": [9]}']:
+    for text in [*wrong, '{"type": "mark", "file": "\\ud800", "row": 0}', '{"type": "answers", "scores": [[9]]}']:
         tab.socket.send(text)
         assert "not understood" in tab.until(lambda state: state["refused"])["refused"]
     tab.say("mode", mode="joint")
@@ -75,14 +75,25 @@ def test_a_killed_server_loses_at_most_the_step_in_flight(new_run, launch, open_
     assert len(Journal(run.path).read("SELECT * FROM decisions")) >= seen - 1
 
 
+def test_the_command_that_made_a_run_opens_it_again(tmp_path, launch):
+    for _ in range(2):
+        process, _ = launch("drive", tmp_path / "mine", "--preset", "quick", "--no-browser")
+        process.terminate()
+        assert process.wait() == 0
+    config = hitl.load(tmp_path / "mine").config
+    assert (config.demonstration.steps, config.exploration.rounds) == (0, 2)
+
+
 def test_a_run_waits_for_a_person_who_is_its_oracle(tmp_path, tiny_settings, launch, open_tab):
     tiny_settings.write_text(tiny_settings.read_text() + "demonstration.steps = 40\n")
     path = tmp_path / "run"
     process, url = launch("explore", path, "--config", tiny_settings, "--oracle", "person", "--mode", "intervention")
     tab = open_tab(url)
     assert tab.until(lambda state: state["call"] and state["episode"])["mode"] == "intervention"
+    tab.say("resume")
     tab.say("press", action="SLOWER")
     tab.drive(3)
+    tab.say("next")  # in case that was a crash
     tab.until(lambda state: state["surveying"])
     assert not hitl.load(path).folder.rounds()
     tab.say("answers", scores=[4, 4, 4, 4, 4])
