@@ -59,7 +59,7 @@ class Tabs:
 
     def _seat(self, tab: Tab | None) -> None:
         self._driver = tab
-        self._cockpit.seat(tab and tab.name)
+        self._cockpit.seat(None if tab is None else tab.name)
 
     async def _listen(self, tab: Tab) -> None:
         arrivals: deque[float] = deque(maxlen=MAX_RATE)

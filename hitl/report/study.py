@@ -28,7 +28,7 @@ def _results(records: StudyRecords) -> dict[str, Any]:
     titles = MEASURES | {question.name: question.text for question in scales}
     conditions = [condition.name for condition in study.conditions]
     means = _participant_means(rows, len(study.trials), list(titles))
-    comparisons = [
+    comparisons: list[dict[str, Any]] = [
         {"measure": measure, "first": first, "second": second} | compared
         for first, second in combinations(conditions, 2)
         for measure in titles
