@@ -49,6 +49,12 @@ class Run(StoredRun):
 
         return audit(self, tracks, out)
 
+    def forecast_radii(self) -> dict[float, float]:
+        """By seconds ahead: the metres around `world_model().forecast` that hold 90% of the run's recorded drivers."""
+        from hitl.training.forecasts import forecast_radii
+
+        return forecast_radii(self)
+
     def takeover(self, out: Path | str | None = None, **settings: Any) -> dict[str, Any]:
         """As `hitl takeover`, with the settings of its TOML file as keywords."""
         from hitl.takeover.output import takeover

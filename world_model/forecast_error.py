@@ -40,13 +40,22 @@ def _constant_velocity(scene: Scene, seconds: np.ndarray) -> np.ndarray:
     return np.stack([seen["x"] + reach * np.cos(seen["heading"]), seen["y"] + reach * np.sin(seen["heading"])], axis=3)
 
 
+def _share_within(errors: np.ndarray, radius: float | None) -> float | None:
+    return None if radius is None else float(np.mean(errors <= radius))
+
+
 def error_by_horizon(
-    steps: Steps, models: Mapping[str, WorldModel], horizon: float = 5.0, moments: int = 400
+    steps: Steps,
+    models: Mapping[str, WorldModel],
+    horizon: float = 5.0,
+    moments: int = 400,
+    radii: Mapping[float, float] | None = None,
 ) -> dict[str, Any]:
     """The position error, in metres, of vehicles near the ego, given the actions that the ego really took.
 
     Returns `{"seconds": [...], "vehicles": [...], "mean": {name: [...]}, "p95": {name: [...]}}`, with BASELINE among
-    the names. A horizon that no recorded vehicle reaches is left out. `steps` should be held out from training.
+    the names. "p90" is like "p95", and "coverage" is the share of errors within `radii`, which are by seconds ahead.
+    A horizon that no recorded vehicle reaches is left out. `steps` should be held out from training.
     """
     period = steps.scene.road.period
     seconds = period * np.arange(1, max(1, round(horizon / period)) + 1)
@@ -61,9 +70,12 @@ def error_by_horizon(
         name: [np.linalg.norm((guess[:, k] - truth[:, k])[known[:, k]], axis=1) for k in reached]
         for name, guess in guesses.items()
     }
+    limits = [(radii or {}).get(ahead) for ahead in seconds[reached].round(6).tolist()]
     return {
         "seconds": seconds[reached].round(6).tolist(),
         "vehicles": known.sum(axis=(0, 2))[reached].tolist(),
         "mean": {name: [float(error.mean()) for error in each] for name, each in errors.items()},
+        "coverage": {name: [*map(_share_within, each, limits)] for name, each in errors.items()},
+        "p90": {name: [float(np.quantile(error, 0.9)) for error in each] for name, each in errors.items()},
         "p95": {name: [float(np.quantile(error, 0.95)) for error in each] for name, each in errors.items()},
     }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,12 +55,12 @@ def whole_tracks(recording: Recording, road: Road, tracks: np.ndarray) -> Drives
     return Drives(tracks, own["start"], ((own["end"] - own["start"]) / (road.period * RATE) + 1e-6).astype(int))
 
 
-def drives_to_imitate(recording: Recording, road: Road, config: dict[str, Any], decisions: int, seed: int) -> Drives:
-    """Up to `decisions` of the training stretch, at random, in pieces no longer than an episode."""
+def sample_drives(recording: Recording, road: Road, stretch: str, seconds: float, decisions: int, seed: int) -> Drives:
+    """Up to `decisions` of a stretch, at random, in pieces of at most `seconds`."""
     tracks, stride = recording.tracks, road.period * RATE
-    first, last = spans(recording, "training" if config["stretch"] == "by_seed" else config["stretch"])
+    first, last = spans(recording, stretch)
     first, last = np.maximum(first, tracks["start"]), np.minimum(last, tracks["end"])
-    longest = math.ceil(min(config["duration"] / road.period, decisions))
+    longest = math.ceil(min(seconds / road.period, decisions))
     counts = ((last - first) / stride + 1e-6).astype(int) * recording.egos
     pieces = [(track, done) for track, count in enumerate(counts) for done in range(0, count, longest)]
     chosen, done = np.random.default_rng(seed).permutation(np.array(pieces, int).reshape(-1, 2)).T

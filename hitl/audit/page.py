@@ -19,6 +19,7 @@ from hitl.gating.driving import Shield
 from hitl.gating.gates import Assessment
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import tracks_scenario
+from hitl.training.forecasts import forecast_figures
 from hitl.world_model.planning.model import margins_of
 from hitl.world_model.predictor.exposure import exposure
 
@@ -52,6 +53,7 @@ def audit(run: StoredRun, tracks: Path | str, out: Path | str | None = None) -> 
         "ratings": ratings and ratings.quality,
         "decisions": sum(driver.decisions for driver in drivers),
         "blocked": sum(driver.blocked for driver in drivers),
+        "forecast": forecast_figures(run, where),
         "clips": [_entry(recording, driver) for driver in drivers],
     }
     moments = [_moment(recording, where.road, shield, driver) for driver in drivers[:MOMENTS] if driver.decisions]

@@ -8,7 +8,7 @@ import pytest
 import hitl
 from hitl.envs.backends import make_simulator
 from hitl.envs.compiled.simulator import CompiledSimulator
-from hitl.envs.recorded.decisions import drives_to_imitate, steps_of, whole_tracks
+from hitl.envs.recorded.decisions import sample_drives, steps_of, whole_tracks
 from hitl.envs.recorded.episodes import starts_of
 from hitl.envs.recorded.recording import RATE
 from hitl.envs.seeds import EVALUATION_SEEDS
@@ -82,7 +82,7 @@ def test_training_never_sees_the_time_that_evaluation_has(scenario):
     recording, road = scenario.template.recording, scenario.road
     starts, held_out = starts_of(recording, "by_seed")
     first_unseen = starts["frame"][:held_out].min()
-    drives = drives_to_imitate(recording, road, scenario.template.config, 10**6, 0)
+    drives = sample_drives(recording, road, "training", 30, 10**6, 0)
     assert (drives.frames + drives.decisions * RATE).max() < first_unseen
     simulator = make_simulator(scenario, 200)
     simulator.reset({row: row + EVALUATION_SEEDS * (row >= 100) for row in range(200)})

@@ -17,17 +17,20 @@ from hitl.envs.kernel.state import IDM, LEARNED, MAX_SPEED, NONE, record
 from hitl.envs.scene import SPEED
 from hitl.world_model.physics.driver_state import Evidence
 
-_OWN, _PER_SIDE = 13, 7
-FEATURES, WIDTH = _OWN + 2 * _PER_SIDE, 32
+_OWN, _PER_SIDE, _FLOW = 13, 7, 6
+FEATURES, WIDTH = _OWN + 2 * _PER_SIDE + _FLOW, 32
 SURPRISES = np.array([-5.5, -4.0, -2.5, -1.5, -0.8, -0.3, 0.3, 0.8, 1.5])  # m/s^2: the edges between their classes
 LEVELS = len(SURPRISES) + 1
 MEAN, SURPRISE, CHANGE = 0, 1, 1 + LEVELS  # where outputs start; the changes are left, none and right
 OUTPUTS = CHANGE + 3
 HARDEST = 9.0  # m/s^2
+FLOW_BEHIND, FLOW_AHEAD = 20.0, 80.0  # m of traffic whose flow a driver goes with
+SETTLING = 0.08  # m/s at which a driver who merely wanders in their lane returns to its centre
 
 CORRECTION = record(
     active="?",
     lateral_speed="f4",  # m/s, in a lane change
+    wander="f4",  # m from their lane's centre, within which drivers who keep it stay
     levels=f"{LEVELS}f4",  # m/s^2: the mean surprise of each class
     hidden_weights=f"({FEATURES},{WIDTH})f4",
     hidden_bias=f"{WIDTH}f4",
@@ -65,6 +68,29 @@ def _pressure(gap: float, closing: float, speed: float) -> float:
 
 
 @part
+def _describe_flow(cars: Records, count: int, me: int, out: Records) -> None:
+    """How much faster the traffic goes, and how it accelerates: ahead in the driver's lane, and in those beside it."""
+    car, rank = cars[me], cars[me].rank
+    while rank > 0 and cars[cars[rank - 1].ranked].x > car.x - FLOW_BEHIND:
+        rank -= 1
+    while rank < count and cars[cars[rank].ranked].x < car.x + FLOW_AHEAD:
+        other, rank = cars[cars[rank].ranked], rank + 1
+        beside = other.lane != car.lane
+        if abs(other.lane - car.lane) <= 1 and (beside or other.x > car.x):
+            weight, first = min(1 - (other.x - car.x) / FLOW_AHEAD, 1.0), 3 * beside
+            out[first] += weight
+            out[first + 1] += weight * clamp(other.speed - car.speed, -8.0, 8.0) / 2
+            out[first + 2] += weight * other.earlier_accelerations[0]
+    for first in (0, 3):
+        total = out[first] + 0.2
+        out[first], out[first + 1], out[first + 2] = (
+            min(out[first] / 3, 2.0),
+            out[first + 1] / total,
+            out[first + 2] / total,
+        )
+
+
+@part
 def describe_driver(lanes: Records, rules: Record, cars: Records, count: int, me: int, out: Records) -> float:
     """Fill `out` with the FEATURES of vehicle `me`, and return the acceleration that physics alone gives it."""
     car = cars[me]
@@ -93,6 +119,11 @@ def describe_driver(lanes: Records, rules: Record, cars: Records, count: int, me
             beside[2], beside[3] = 3 * math.exp(-ahead / 10), 3 * math.exp(-behind / 10)
             beside[4], beside[5] = _pressure(behind, caught, speed), math.sqrt(_needed_braking(behind, caught))
             beside[6] = clamp(closing * math.exp(-ahead / 40), -5.0, 5.0) / 2
+    flow = out[FEATURES - _FLOW : FEATURES]
+    for index in range(_FLOW):
+        flow[index] = 0.0
+    if rules.parallel:
+        _describe_flow(cars, count, me, flow)
     return -needed
 
 
@@ -174,3 +205,5 @@ def drive_learned(
         settled = car.target_lane == car.lane and has_lane(lanes[car.lane], side)
         if side and settled and reachable(lanes[car.lane + side], car):
             car.target_lane, car.max_lateral_speed = car.lane + side, correction.lateral_speed
+        elif rules.parallel and car.target_lane == car.lane and abs(car.y - lanes[car.lane].y) < correction.wander:
+            car.max_lateral_speed = SETTLING

@@ -5,7 +5,7 @@ from hitl.core.errors import HitlError
 from hitl.core.progress import progress
 from hitl.envs import seeds
 from hitl.envs.compiled.tasks.highway import FastHighway
-from hitl.envs.recorded.decisions import drives_to_imitate, steps_of
+from hitl.envs.recorded.decisions import sample_drives, steps_of
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
@@ -44,7 +44,8 @@ def _has_real_drivers(run: StoredRun) -> bool:
 def _real_driving(run: StoredRun, decisions: int) -> Steps:
     """From the stretch that training has, and paid as the road would have paid them."""
     env, road, purpose = run.scenario.template, run.scenario.road, (run.config.seed, Purpose.DEMONSTRATION)
-    drives = drives_to_imitate(env.recording, road, env.config, decisions, seeds.derived(*purpose))
+    stretch = "training" if env.config["stretch"] == "by_seed" else env.config["stretch"]
+    drives = sample_drives(env.recording, road, stretch, env.config["duration"], decisions, seeds.derived(*purpose))
     steps = steps_of(env.recording, road, drives, to_imitate=True)
     if not len(steps.decisions):
         raise HitlError(

@@ -7,6 +7,7 @@ from hitl.envs.backends import resolve_backend
 from hitl.storage.folder import write_json
 from hitl.storage.run import StoredRun
 from hitl.training.evaluation import evaluate
+from hitl.training.forecasts import unseen_real_driving
 from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.futures import WorldModel
 
@@ -29,9 +30,9 @@ def evaluate_last_round(run: StoredRun) -> None:
 
 
 def _world_model_figures(run: StoredRun) -> dict[str, Any]:
-    """The last round's driving came after the last fit, so every round's model is scored on what none has seen."""
+    """Every round's model is scored on what none has seen: real drivers kept apart, or the driving after the last fit."""
     rounds = run.folder.rounds()
-    unseen, model = run.steps([rounds[-1].file("steps.parquet")]), run.world_model()
+    unseen, model = unseen_real_driving(run) or run.steps([rounds[-1].file("steps.parquet")]), run.world_model()
     assert unseen is not None
     models: dict[str, WorldModel] = {"physics": run.physics}
     if run.part("world_model"):
