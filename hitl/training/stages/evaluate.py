@@ -30,7 +30,7 @@ def evaluate_last_round(run: StoredRun) -> None:
 
 
 def _world_model_figures(run: StoredRun) -> dict[str, Any]:
-    """Every round's model is scored on what none has seen: real drivers kept apart, or the driving after the last fit."""
+    """Every round's model is scored on what none has seen: real drivers kept apart, or the last round."""
     rounds = run.folder.rounds()
     unseen, model = unseen_real_driving(run) or run.steps([rounds[-1].file("steps.parquet")]), run.world_model()
     assert unseen is not None

@@ -58,8 +58,13 @@ def test_a_lost_copy_of_the_tracks_is_named(moved, tmp_path):
 
 
 def test_the_cockpit_and_takeovers_work_there(moved, tmp_path):
-    assert Episode
-    assert moved.takeover(tmp_path / "takeover", episodes=4)
+    run = hitl.load(shutil.copytree(moved.path, tmp_path / "copy"))
+    episode = Episode(run, "intervention", run.agent, 1)
+    episode.step()
+    episode.save(1.0)
+    (file,) = run.folder.supervision_files()
+    assert run.steps([file]).scene.ego["time"].tolist() == [0, 1]
+    assert run.takeover(tmp_path / "takeover", episodes=4)["scenario"].endswith("motorway.csv")
 
 
 def clips(path, gaps):
