@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hitl.core.errors import HitlError, unknown
+from hitl.core.user_code import is_plugin
 from hitl.envs.hazards.catalogue import checked_rates
 from hitl.storage.config import MAX_SEED, AnyCase, Section, parse_as, read_toml
 from hitl.storage.questionnaire import MAX_QUESTIONS, Name, Question
@@ -28,12 +29,18 @@ def _hazards(given: Any) -> tuple[str, ...] | dict[str, float]:
     return {kind: rate for kind, rate in checked_rates(given).items() if rate}
 
 
+def _policy(name: str) -> str:
+    return name if is_plugin(name) else re.sub(r"[ -]", "_", name.strip().lower())
+
+
 class Condition(Section):
     name: Name = Field(description="For the results. Participants never see it")
     mode: Annotated[Literal["intervention", "joint", "self", "off", "manual"], AnyCase] = Field(
         "intervention", description="How the gate acts; in `manual` the person drives alone"
     )
-    policy: str = Field(GATE, description="What asks for a takeover: the gate, a takeover policy, or `file.py:Class`")
+    policy: Annotated[str, AfterValidator(_policy)] = Field(
+        GATE, description="What asks for a takeover: the gate, a takeover policy, or `file.py:Class`"
+    )
     budget: float = Field(0.1, gt=0, le=0.5, description="Share of time that the policy is tuned to hand over")
     reasons: bool = Field(True, description="Whether risks, reasons and predicted paths are shown")
     instructions: Instructions = Field("", description="Shown with each of its trials")

@@ -9,8 +9,10 @@ import pytest
 from playwright.sync_api import expect
 
 import hitl
+from hitl.agents.drivers import ConstantDriver
 from hitl.cockpit.episode import Episode, Staging
 from hitl.cockpit.study_loop import StudyCockpit
+from hitl.envs.steps import GATE
 from hitl.storage.config import parse_as
 from hitl.storage.study.design import Study, read_study
 from hitl.takeover.study_setup import prepare_study
@@ -172,6 +174,21 @@ def test_hazards_fall_due_policies_ask_and_hidden_reasons_are_not_sent(own_run, 
     episode, drawn = begin(setup.trials[1], reasons=False)
     assert episode.steps.scene.ego["sight"][-1] == 8 and len(drawn) > 1 + episode.steps.scene.ego["objects"][-1]
     assert not re.search("risk|paths|stands", json.dumps(episode.view()))
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [("intervention", (True, True, "success")), ("self", (False, True, "success")), ("off", (False, False, "crashed"))],
+)
+def test_a_conditions_gate_asks_or_corrects_or_does_neither(new_run, gate, expected):
+    run, asked = new_run(scenario={"config": {"lanes_count": 1, "vehicles_count": 1, "duration": 8}}), False
+    episode = Episode(run, "intervention", ConstantDriver("FASTER"), 1, Staging(run.path, run.scenario, 0, gate))
+    while not episode.result:
+        asked |= episode.needs_help
+        episode.step()
+        episode.look_ahead()
+    assert (asked, GATE in episode.steps.table["actor"], episode.result) == expected
+    assert "nan" not in episode.last["why"]
 
 
 def test_a_study_is_refused_before_anyone_sits_down(new_run):

@@ -15,7 +15,7 @@ from hitl.storage.config import described, parse, parse_as
 from hitl.storage.folder import Folder
 from hitl.storage.questionnaire import Question, checked_answers
 from hitl.storage.study.columns import COLUMNS
-from hitl.storage.study.design import MAX_CONDITIONS, Study, read_study
+from hitl.storage.study.design import MAX_CONDITIONS, Condition, Study, read_study
 from hitl.storage.study.records import StudyRecords
 from hitl.storage.study.schedule import balanced_orders, schedule
 
@@ -58,6 +58,11 @@ def test_everyone_meets_each_trial_once_in_each_condition(conditions, trials, nu
 def test_a_wrong_design_is_refused_with_its_cause(change, cause):
     with pytest.raises(HitlError, match=cause):
         parse_as(Study, DESIGN | change)
+
+
+def test_a_policy_is_named_in_any_case_but_a_class_is_not():
+    named = [Condition(name="a", policy=policy).policy for policy in ("Time-to collision", "Gate", "My-rules.py:Close")]
+    assert named == ["time_to_collision", "gate", "My-rules.py:Close"]
 
 
 def test_answers_are_scored_by_their_scale():
