@@ -75,8 +75,11 @@ class Controls:
         """(len(actions), all actions): how unlike each of `actions` every action is."""
         return np.linalg.norm((self.settings - self.settings[actions, None]) / self.scale, axis=2)
 
-    def around(self, proposal: np.ndarray) -> "Controls":
-        """Action 0 is `proposal`. Then come samples around it, thickest close by, and last the grid."""
+    def around(self, proposal: np.ndarray, stopping: float) -> "Controls":
+        """Action 0 is `proposal`. Then come samples around it, thickest close by, the grid, and ways to stop.
+
+        `stopping` is the acceleration that ends the decision at rest. The look-ahead counts on it, so it is offered.
+        """
         from scipy.stats import qmc  # slow to import, and few commands get here
 
         centre, size = np.zeros(2), self.present.sum()
@@ -86,7 +89,10 @@ class Controls:
         even = 2 * qmc.Halton(2, scramble=False).random(SAMPLES // 2 + 1)[1:] - 1
         offsets = even * np.abs(even) * self.scale * self.present
         near = np.clip(centre + np.r_[offsets, -offsets], -1, 1).astype(np.float32)
-        return replace(self, settings=np.r_[[centre], near, self.settings])
+        (low, high), wheel = self.ranges[PEDAL], self.scale[WHEEL] * self.present[WHEEL]
+        pedal = np.clip(2 * (stopping - low) / (high - low) - 1, -1, 1) if self.present[PEDAL] else 0.0
+        stops = np.array([(pedal, side * wheel) for side in (0, -1, 1)], np.float32)
+        return replace(self, settings=np.r_[[centre], near, self.settings, stops])
 
 
 def _name(acceleration: float, steering: float) -> str:

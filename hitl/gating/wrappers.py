@@ -89,7 +89,10 @@ class Guard(gym.Wrapper):
         ):
             self._shield = self._shields.cautious
         if (controls := scene.road.controls) is not None:
-            scene = replace(scene, road=scene.road.with_controls(controls.around(proposed)))
+            scene = replace(
+                scene,
+                road=scene.road.with_controls(controls.around(proposed, -scene.ego["speed"][0] / scene.road.period)),
+            )
             proposed = np.zeros(1, int)
         decision, risks = self._shield.decide(scene, proposed)
         executed, (category, reason) = decision.executed[0].item(), risks.explain(0, proposed[0])

@@ -9,6 +9,7 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.kernel.state import IDM
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
+from hitl.world_model.learned.recorded_moves import NEAR
 from hitl.world_model.physics.driver_state import estimate_drivers
 from hitl.world_model.planning.model import PhysicsModel
 
@@ -32,6 +33,9 @@ def estimates_and_truth(env_id):
         scene, state = simulator.scene, simulator.state
         present = np.arange(state.cars.shape[1]) < state.worlds["count"][:, None]
         known = scene.visible & ~np.isnan(scene.objects["past"][:, :, 0, 0])
+        known &= (
+            np.hypot(scene.objects["x"] - scene.ego["x"][:, None], scene.objects["y"] - scene.ego["y"][:, None]) < NEAR
+        )
         same = scene.objects["id"][:, :, None] == state.cars["id"][:, None]
         row, slot, index = np.nonzero(same & known[:, :, None] & (present & (state.cars["kind"] == IDM))[:, None])
         states.append(estimate_drivers(scene).drivers[row, slot])

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.drivers import obey
-from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.state import COMMANDS
+from hitl.envs.kernel.jit import Records, kernel, part
+from hitl.envs.kernel.state import COMMANDS, LANE_LEFT, LANE_RIGHT
 from hitl.envs.road import Road
 from hitl.world_model.facts.measures import measure
 from hitl.world_model.physics.driver_sampling import Draw
 from hitl.world_model.physics.driver_state import Evidence, moment_of
-from hitl.world_model.physics.worst_case import sudden_braking
+from hitl.world_model.physics.worst_case import Threat, stage_worst_case
 from hitl.world_model.planning.search import LIMITS, Stack, descend, least_danger, make_stack, play
 from hitl.world_model.planning.worlds import Dynamics, make_world
 from hitl.world_model.reconstruction import scene_key
 
+SAMPLED, SWERVING, IN_LANE = range(3)
 HALF_LIFE = 1.2  # s
 # A worst case counts for less than a sampled crash that is near, yet for enough to block the action. Its danger hardly
 # fades, as a stop that is begun too late ends in a crash only many seconds on.
@@ -34,17 +35,24 @@ class Lookahead:
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
+    in_lane_share: float = 0.3  # of the braking margin, that must be met without a change of lane
 
     def limits(self, road: Road) -> np.ndarray:
-        """(2,) LIMITS, for the sampled worlds and the worst case. Later moves last about a second on any road."""
+        """(3,) LIMITS: for the sampled worlds, the worst case, and the worst case met without leaving the lane.
+
+        Later moves last about a second, however often the ego decides.
+        """
         decisions = max(1, round(1 / road.period))
-        horizons = self.horizon, max(self.horizon, WORST_CASE_SECONDS)
-        limits = np.zeros(2, LIMITS)
-        limits["depth"] = [max(2, round(horizon / (decisions * road.period))) for horizon in horizons]
-        limits["budget"] = self.budget // len(COMMANDS), 2 * self.budget // len(COMMANDS)
-        limits["hold"], limits["half_life"] = decisions * road.rules["ticks"][0], (HALF_LIFE, WORST_CASE_HALF_LIFE)
+        limits = np.zeros(3, LIMITS)
+        limits["depth"] = max(2, round(max(self.horizon, WORST_CASE_SECONDS) / (decisions * road.period)))
+        limits["budget"], limits["half_life"] = 2 * self.budget // len(COMMANDS), WORST_CASE_HALF_LIFE
+        limits["hold"] = decisions * road.rules["ticks"][0]
         limits["margin_length"], limits["margin_width"] = self.margin_length, self.margin_width
         limits["allowed"] = [command in road.meanings for command in COMMANDS]
+        limits["allowed"][IN_LANE, [LANE_LEFT, LANE_RIGHT]] = False
+        sampled = limits[SAMPLED]
+        sampled["depth"] = max(2, round(self.horizon / (decisions * road.period)))
+        sampled["budget"], sampled["half_life"] = self.budget // len(COMMANDS), HALF_LIFE
         return limits
 
 
@@ -52,29 +60,44 @@ class Search(NamedTuple):
     """One thread's limits and memory."""
 
     seed: int
-    limits: Record
+    in_lane_share: float
+    limits: Records  # by SAMPLED, SWERVING and IN_LANE
     stack: Stack
-    worst_limits: Record
     worst_stack: Stack
     aims: Records  # (candidates, 2): the target lane and speed that each leads to
 
 
 def make_search(effort: Lookahead, road: Road, candidates: int) -> Search:
-    limits, worst = effort.limits(road)
-    stacks = make_stack(limits["depth"], effort.samples), make_stack(worst["depth"], 1)
-    return Search(effort.seed, limits, stacks[0], worst, stacks[1], np.empty((candidates, 2)))
+    limits = effort.limits(road)
+    stacks = make_stack(limits["depth"][SAMPLED], effort.samples), make_stack(limits["depth"][SWERVING], 1)
+    return Search(effort.seed, effort.in_lane_share, limits, *stacks, np.empty((candidates, 2)))
+
+
+@part
+def _danger_under(
+    dynamics: Dynamics, search: Search, moment: Evidence, command: int, threat: Threat, kind: int
+) -> float:
+    """The car will have seen a worst case by its next decision, so it may answer that in a way of its own."""
+    stack, limits = search.worst_stack, search.limits[kind]
+    world, cars = stack.worlds[0, 0], stack.cars[0, 0]
+    make_world(dynamics, moment, WORST_CASE_SECONDS, Draw(scene_key(moment.ego, search.seed), 0, 1), world, cars)
+    if not stage_worst_case(dynamics.lanes, dynamics.rules, threat, moment, world, cars):
+        return 0.0
+    descend(dynamics, limits, stack, 0, command, math.inf)
+    return least_danger(dynamics, limits, stack)
 
 
 @part
 def _worst_danger(dynamics: Dynamics, search: Search, moment: Evidence, command: int, aimed: int) -> float:
-    """The car will have seen the worst case by its next decision, so it may answer that in a way of its own."""
-    stack, limits = search.worst_stack, search.worst_limits
-    world, cars = stack.worlds[0, 0], stack.cars[0, 0]
-    make_world(dynamics, moment, WORST_CASE_SECONDS, Draw(scene_key(moment.ego, search.seed), 0, 1), world, cars)
-    if not sudden_braking(dynamics.lanes, dynamics.rules, dynamics.margins, moment, aimed, world, cars):
-        return 0.0
-    descend(dynamics, limits, stack, 0, command, math.inf)
-    return least_danger(dynamics, limits, stack)
+    """The hardest braking may be swerved round. Others swerve too, so braking alone must do for a milder one."""
+    rules, margins = dynamics.rules, dynamics.margins
+    danger = _danger_under(
+        dynamics, search, moment, command, Threat(margins.braking, margins.speed_drop, 0.0, aimed), SWERVING
+    )
+    if rules.parallel and len(dynamics.lanes) > 1:
+        milder = Threat(search.in_lane_share * margins.braking, margins.speed_drop, rules.target_speeds[0], aimed)
+        danger += _danger_under(dynamics, search, moment, command, milder, IN_LANE)
+    return danger
 
 
 @part
@@ -94,7 +117,7 @@ def judge_actions(
     dynamics: Dynamics, search: Search, batch: Evidence, actions: Records, dangers: Records, facts: Records
 ) -> None:
     """Fill the least danger and the FACTS after each of `actions`. All three are (batch, candidates)."""
-    lanes, rules, limits, stack = dynamics.lanes, dynamics.rules, search.limits, search.stack
+    lanes, rules, limits, stack = dynamics.lanes, dynamics.rules, search.limits[SAMPLED], search.stack
     samples, horizon = stack.dangers.shape[1], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
         moment = moment_of(batch, row)
@@ -126,7 +149,7 @@ def forecast_poses(dynamics: Dynamics, search: Search, batch: Evidence, plans: R
         for step in range(plans.shape[1] + 1):
             if step:
                 obey(dynamics.lanes, rules, cars[0], rules.command[plans[row, step - 1]])
-                play(dynamics, search.limits, world, cars, rules.ticks)
+                play(dynamics, search.limits[SAMPLED], world, cars, rules.ticks)
             for car in cars[: world.count]:
                 pose = poses[row, step, car.id + 1]
                 pose[0], pose[1], pose[2], pose[3] = car.x, car.y, car.heading, car.speed

@@ -14,6 +14,7 @@ from hitl.world_model.futures import Futures
 from hitl.world_model.language.descriptions import NAMES, as_matrix
 from hitl.world_model.physics.driver_sampling import Draw
 from hitl.world_model.physics.driver_state import Evidence, estimate_drivers, moment_of
+from hitl.world_model.planning.lookahead import SAMPLED
 from hitl.world_model.planning.model import as_physics
 from hitl.world_model.planning.search import Stack, copy_world, make_stack, play
 from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
@@ -151,7 +152,7 @@ def look_ahead(futures: Futures, committee: Committee) -> Outlook:
     values = as_matrix(futures.facts).reshape(*shape, len(NAMES))
     asked, limits = (
         _Asked(np.ascontiguousarray(futures.actions, np.int64), values, tracks),
-        model.effort.limits(road)[0],
+        model.effort.limits(road)[SAMPLED],
     )
 
     def work(rows: slice) -> None:

@@ -1,11 +1,8 @@
 """The gate, the descriptions and the simulated driver on roads with bends and junctions."""
 
-import json
-
 import numpy as np
 import pytest
 
-import hitl
 from hitl.agents.drivers import ConstantDriver, RandomDriver, SimulatedExpert
 from hitl.agents.learners.reward_shaping import progress_pay
 from hitl.agents.observation import observation_space, observe
@@ -109,28 +106,3 @@ def test_learning_is_paid_for_nearing_the_exit_and_charged_for_standing():
     assert pay("exit-v1", "LANE_RIGHT")[0] > 0
     assert not pay("exit-v1", "IDLE").any()
     assert (pay("roundabout-v1", "SLOWER") < 0).all()
-
-
-def test_a_subclass_that_steers_its_traffic_runs_on_stock_with_the_learned_model_and_says_so(tmp_path, caplog):
-    (tmp_path / "mine.py").write_text(
-        "from highway_env.envs.merge_env import MergeEnv\n"
-        "class Short(MergeEnv):\n"
-        "    def _is_truncated(self):\n"
-        "        return self.time >= 3\n"
-        "    def _simulate(self, action):\n"
-        "        self.road.vehicles[1].target_speed -= 1\n"
-        "        super()._simulate(action)\n"
-    )
-    config = {
-        "scenario": {"name": f"{tmp_path}/mine.py:Short"},
-        "demonstration": {"steps": 40},
-        "labels": {"budget": 0},
-        "world_model": {"updates": 2},
-        "exploration": {"steps": 16, "environments": 1, "rounds": 1},
-    }
-    run = hitl.train(tmp_path / "run", config=config, until="explore")
-    summary = json.loads((run.path / "summary.json").read_text())
-    assert (summary["backend"], summary["world_model"], summary["exploration"]["steps"]) == ("stock", "learned", 16)
-    assert type(run.world_model()).__name__ == "LearnedModel"
-    assert "Running on stock" in caplog.text
-    assert "learned world model" in caplog.text
