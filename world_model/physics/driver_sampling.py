@@ -51,6 +51,9 @@ def _turn_in_deal(key: int, draw: Draw) -> int:
 def _choose_timer(rules: Record, car: Record, state: Record, share: float) -> None:
     """A driver who let a better lane go did not think of it just then. The samples cover the other times evenly."""
     cycle, period, open_phases, count = LANE_CHANGE_PERIOD + rules.dt, rules.dt * rules.ticks, 0, 0
+    if state.changed < cycle:  # one who took it shows exactly when
+        car.timer = state.changed + (share - 0.5) * period / PARTS
+        return
     for phase in range(PHASES):
         parts_ago = int((phase + 0.5) / PHASES * cycle / period * PARTS)
         if parts_ago >= PARTS or not state.tempted[PARTS - 1 - parts_ago]:

@@ -25,6 +25,7 @@ PARTS = 5  # of a decision, in each of which the traffic around a driver is take
 DRIVER_STATE = record(
     ways="4i2",  # the lanes that the driver could be steering for, the likeliest first
     way_count="i2",  # 0 if it follows none
+    changed="f4",  # s since it began a lane change in the last decision; otherwise inf
     lateral_speed="f4",  # m/s, of a driver who changes lanes at a pace of its own; otherwise inf
     slowest="f4",  # m/s: the range of its target speed
     fastest="f4",
@@ -60,7 +61,7 @@ class _Scratch(NamedTuple):
     world: Record
     cars: Records
     ghost: Record  # a VEHICLE to replay with
-    misses: Records  # (lanes,)
+    fits: Records  # (MISS or CHANGED, lanes)
     held: Records  # (MAX_OBJECTS, LEAST or MOST, PARTS) m/s^2 that the traffic ahead took from each driver
 
 
@@ -176,7 +177,9 @@ def estimate_drivers(scene: Scene) -> Evidence:
     def work(rows: slice) -> None:
         (worlds, cars), ghost = blank_worlds(), np.zeros(1, VEHICLE)
         ghost["impact_from"] = NONE
-        scratch = _Scratch(worlds[0], cars[0], ghost[0], np.empty(len(road.lanes)), np.empty((MAX_OBJECTS, 2, PARTS)))
+        scratch = _Scratch(
+            worlds[0], cars[0], ghost[0], np.zeros((2, len(road.lanes))), np.empty((MAX_OBJECTS, 2, PARTS))
+        )
         _estimate(road.lanes, road.rules[0], evidence.rows(rows), scratch)
 
     spread(work, len(scene), grain=32)

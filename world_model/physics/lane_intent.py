@@ -14,6 +14,7 @@ from hitl.envs.kernel.traffic import move
 from hitl.envs.scene import HEADING, SPEED, X, Y
 from hitl.world_model.physics.junctions import course_error
 
+MISS, CHANGED = range(2)  # of each lane's best replay: m, and s since its lane change
 TOLERANCE = 0.12  # m, by which the true lane's replay may miss
 UNEXPLAINED = 0.2  # m
 LEVER = 2.0  # m that an error of one radian counts for
@@ -50,10 +51,10 @@ def _offsets(lane: Record, car: Record) -> tuple[float, float]:
 
 
 @part
-def _replay(lanes: Records, rules: Record, seen: Record, ghost: Record, story: Story, misses: Records) -> int:
+def _replay(lanes: Records, rules: Record, seen: Record, ghost: Record, story: Story, fits: Records) -> int:
     """Drive `ghost` alone by `story`, and return the most exits that it passed at once.
 
-    Notes in `misses` how far the lane that it ends up aiming for leaves it from `seen`.
+    Notes in `fits` how far the lane that it ends up aiming for leaves it from `seen`.
     """
     past, ghost.target_lane, ghost.max_lateral_speed = seen.past[0], story.first_lane, math.inf
     ghost.x, ghost.y, ghost.heading, ghost.speed = past[X], past[Y], past[HEADING], past[SPEED]
@@ -78,7 +79,9 @@ def _replay(lanes: Records, rules: Record, seen: Record, ghost: Record, story: S
     (across, angle), (true_across, true_angle) = _offsets(aimed, ghost), _offsets(aimed, seen)
     miss = abs(across - true_across) + LEVER * abs(wrap(angle - true_angle))
     miss += STRAYING * (abs(true_across) + LEVER * abs(true_angle))
-    misses[ghost.target_lane] = min(misses[ghost.target_lane], miss)
+    if miss < fits[MISS, ghost.target_lane]:
+        fits[MISS, ghost.target_lane] = miss
+        fits[CHANGED, ghost.target_lane] = period - story.when * rules.dt if story.side else math.inf
     return widest
 
 
@@ -93,7 +96,8 @@ def _was_near(lane: Record, seen: Record, nearest: bool) -> bool:
 
 
 @part
-def _replay_all(lanes: Records, rules: Record, seen: Record, here: int, ghost: Record, misses: Records) -> None:
+def _replay_all(lanes: Records, rules: Record, seen: Record, here: int, ghost: Record, fits: Records) -> None:
+    misses = fits[MISS]
     for index in range(len(lanes)):
         misses[index] = math.inf
     for changing in (False, True):
@@ -106,7 +110,7 @@ def _replay_all(lanes: Records, rules: Record, seen: Record, here: int, ghost: R
                 side, turn, turns = (2 * (k % 2) - 1) * changing, 0, 1
                 while turn < turns:
                     story = Story(first, turn, side, k // 2 * rules.ticks // CHANGE_TIMES)
-                    turn, turns = turn + 1, max(turns, _replay(lanes, rules, seen, ghost, story, misses))
+                    turn, turns = turn + 1, max(turns, _replay(lanes, rules, seen, ghost, story, fits))
 
 
 @part
@@ -134,15 +138,16 @@ def _follow_drift(lanes: Records, period: float, seen: Record, car: Record, stat
 
 @part
 def find_ways(lanes: Records, rules: Record, seen: Record, car: Record, scratch: Record, state: Record) -> None:
-    """Fill the `ways`, `lateral_speed` and `steering_miss` of a DRIVER_STATE. `car` is the OBJECT, placed."""
-    misses, lane = scratch.misses, lanes[car.lane]
-    state.lateral_speed, state.way_count = math.inf, 0
+    """Fill the `ways`, `changed`, `lateral_speed` and `steering_miss` of a DRIVER_STATE. `car` is the OBJECT, placed."""
+    misses, lane = scratch.fits[MISS], lanes[car.lane]
+    state.lateral_speed, state.changed, state.way_count = math.inf, math.inf, 0
     if not math.isnan(seen.past[0, X]):
         if rules.parallel and abs(seen.y - lane.y) + abs(seen.past[0, Y] - lane.y) + abs(seen.heading) < 1e-3:
             state.ways[0], state.way_count = car.lane, 1
             return
-        _replay_all(lanes, rules, seen, car.lane, scratch.ghost, misses)
+        _replay_all(lanes, rules, seen, car.lane, scratch.ghost, scratch.fits)
         state.steering_miss = min(misses) if min(misses) < math.inf else 0.0
+        state.changed = scratch.fits[CHANGED, misses.argmin()]
         while state.way_count < len(state.ways) and min(misses) < 2 * state.steering_miss + TOLERANCE:
             state.ways[state.way_count] = misses.argmin()
             misses[state.ways[state.way_count]] = math.inf

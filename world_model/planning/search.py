@@ -52,7 +52,8 @@ REVERSING = 0.01  # m/s: a car that rolls back steers the other way round, and n
 STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
 UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
-TRAPPED_SECONDS = 6.0  # or this, behind something slower than the ego can go, or where it must not stop
+CLEARING_SECONDS = 6.0  # or this where it must not stop,
+TRAPPED_SECONDS = 15.0  # or this behind something slower than the ego can go
 
 
 class Stack(NamedTuple):
@@ -128,8 +129,10 @@ def _terminal_danger(lanes: Records, rules: Record, world: Record, cars: Records
     gap, closing = spacing(rules, me, other, AHEAD)
     if closing <= 0:
         return 0.0
-    cannot_match = me.speed - closing < rules.target_speeds[0] or rules.right_of_way
-    return UNRESOLVED * max(1 - gap / (closing * (TRAPPED_SECONDS if cannot_match else TERMINAL_SECONDS)), 0.0)
+    seconds = CLEARING_SECONDS if rules.right_of_way else TERMINAL_SECONDS
+    if me.speed - closing < rules.target_speeds[0] and not rules.right_of_way:
+        seconds = TRAPPED_SECONDS if rules.parallel else CLEARING_SECONDS
+    return UNRESOLVED * max(1 - gap / (closing * seconds), 0.0)
 
 
 @part
