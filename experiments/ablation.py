@@ -19,10 +19,10 @@ from hitl.annotation.labels.simulated import DEFAULT_RULES, SimulatedLabeller
 from hitl.envs.backends import make_simulator
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
+from hitl.world_model.fitting import fit_world_model
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.descriptions import NAMES
 from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.learned.model import LearnedModel
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
@@ -41,8 +41,7 @@ def shields(updates: int) -> dict[str, Shield]:
     def gated(model: WorldModel, predictor: AnomalyPredictor) -> Shield:
         return Shield(model, predictor, SafeSelfExploration(DEFAULT_THRESHOLD))
 
-    samples, learned = flagged(0), LearnedModel(MODEL.effort)
-    learned.fit(demonstrations(0), updates, seed=0)
+    samples, learned = flagged(0), fit_world_model(demonstrations(0), MODEL.effort, "learned", updates).model
     full = learn(samples, explained=True)
     return {
         "No gate": UNGATED,

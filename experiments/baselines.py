@@ -16,7 +16,7 @@ from headline import FIRST_EPISODE, pooled
 import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.core.statistics import rate_interval
 from hitl.envs import seeds
 from hitl.envs.scene import Scene
@@ -81,7 +81,9 @@ def cloning(run, steps):
 def ungated(algorithm):
     def learn(run, steps):
         agent, drive = Students(run, algorithm=algorithm).agents[0], new_drive(run, UNGATED)
-        reinforce(agent, drive, learning_reward(run), Lesson(steps, (5e-4, 5e-4), batch=256, epochs=8), run.config.seed)
+        reinforce(
+            agent, drive, learning_reward(run), Schedule(steps, (5e-4, 5e-4), batch=256, epochs=8), run.config.seed
+        )
         return agent, drive.finish()
 
     return learn

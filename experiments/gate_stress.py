@@ -12,7 +12,7 @@ from headline import FIRST_EPISODE, pooled
 import hitl
 from hitl.agents.agent import Agent
 from hitl.agents.drivers import RandomDriver
-from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
@@ -48,7 +48,7 @@ def crash_seeking(run, episodes):
     def pay(turn):
         return 5.0 * turn.outcome.crashed + 0.2 * (turn.after.ego["speed"] / 40 - 1)
 
-    reinforce(adversary, drive, pay, Lesson(100_000, (1e-3, 1e-4)), seed=0)
+    reinforce(adversary, drive, pay, Schedule(100_000, (1e-3, 1e-4)), seed=0)
     for gate in ("off", "self"):
         options = {"policy": adversary, "gate": gate, "scenario": "wide-speeds"}
         yield f"crash-seeking DQN, gate {gate}", run.evaluate(episodes=2 * episodes, seed=FIRST_EPISODE, **options)

@@ -27,13 +27,14 @@ from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import ground
 from hitl.world_model.language.rule_parser import read_rule
 from hitl.world_model.language.rules import broken, in_words
+from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.induction import induce
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
-SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(), SentenceEncoder()
+SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(margins=NO_MARGINS), SentenceEncoder()
 SIZES = (6, 12, 24, 48, 96)
 LEVELS = (0.8, 0.9, 0.95, 0.98)
 NOISE = 0.02

@@ -45,15 +45,16 @@ class Family(NamedTuple):
     ego_limit: float = math.inf  # m/s^2, in either direction
 
 
-# The gate was tuned on the first three, and only measured on the others.
+# The gate was tuned on the first four, and only measured on the others.
 TUNING = {
     "krauss": Family(KRAUSS, dawdling=0.2),
     "dawdlers": Family(KRAUSS, dawdling=0.5, stop_rate=0.004, ego_limit=4.0),
     "gipps": Family(GIPPS, time_gap=0.9, stop_rate=0.002, stop_braking=4.5, change_seconds=2.0, accepted_gap=0.5),
+    "stoppers": Family(WIEDEMANN, 0.9, 0.3, 0.005, 5.0, 3.0, 2.5, slowest=20.0, fastest=27.0, ego_limit=3.5),
 }
 HELD_OUT = {
     "wiedemann": Family(WIEDEMANN, time_gap=1.2, change_seconds=4.0, accepted_gap=0.6, lorries=0.3, spacing=24.0),
-    "stoppers": Family(WIEDEMANN, 0.9, 0.3, 0.005, 5.0, 3.0, 2.5, slowest=20.0, fastest=27.0, ego_limit=3.5),
+    "platoons": Family(GIPPS, 0.7, 0.6, 0.003, 5.5, 2.0, 3.5, 0.7, 0.01, 0.25, 22.0, 31.0, 22.0, ego_limit=3.5),
 }
 FAMILIES = TUNING | HELD_OUT
 DRIVER = np.dtype([(name, "f8") for name in ("x", "y", "speed", "heading", "length", "width", "wanted", "stopping")]
@@ -210,6 +211,14 @@ def family_simulator(name):
     return FamilySimulator
 
 
+def limited_ego(limit):
+    class LimitedEgo(MDPVehicle):
+        def speed_control(self, target_speed):
+            return float(np.clip(super().speed_control(target_speed), -limit, limit))
+
+    return LimitedEgo
+
+
 class _Puppet(Vehicle):
     def on_state_update(self):
         """Nothing reads its lane, and finding it is most of highway-env's work."""
@@ -219,15 +228,12 @@ class FamilyRoad(HighwayEnvFast):
     family = FAMILIES["krauss"]
 
     def _create_vehicles(self):
-        limit, lanes = self.family.ego_limit, self.config["lanes_count"]
-
-        class Ego(MDPVehicle):
-            def speed_control(self, target_speed):
-                return float(np.clip(super().speed_control(target_speed), -limit, limit))
-
+        lanes = self.config["lanes_count"]
         self._drivers = starting_drivers(self.family, lanes, self.np_random)
         first, *others = self._drivers
-        self.vehicle = Ego(self.road, [first["x"], first["y"]], 0, 25.0, target_speeds=self.action_type.target_speeds)
+        self.vehicle = limited_ego(self.family.ego_limit)(
+            self.road, [first["x"], first["y"]], 0, 25.0, target_speeds=self.action_type.target_speeds
+        )
         self.road.vehicles = [
             self.vehicle,
             *(_Puppet(self.road, [car["x"], car["y"]], 0, car["speed"]) for car in others),
@@ -251,5 +257,5 @@ class Dawdlers(FamilyRoad):
     family = FAMILIES["dawdlers"]
 
 
-class Stoppers(FamilyRoad):
-    family = FAMILIES["stoppers"]
+class Platoons(FamilyRoad):
+    family = FAMILIES["platoons"]

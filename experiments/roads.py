@@ -12,7 +12,7 @@ from typing import Any
 from headline import FIRST_EPISODE
 
 import hitl
-from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.envs import seeds
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.metrics import counts
@@ -27,7 +27,7 @@ HEADER = """\
 def ungated_ppo(run: Run, steps: int, unseen: dict[str, int]) -> dict[str, Any]:
     agent, seed = run.load_agent(None), run.config.seed
     drive = Drive(run.simulator(32), UNGATED, seeds.episodes(seed, seeds.Purpose.EXPLORATION))
-    reinforce(agent, drive, lambda turn: turn.outcome.reward, Lesson(steps, (5e-4, 5e-4), batch=256, epochs=8), seed)
+    reinforce(agent, drive, lambda turn: turn.outcome.reward, Schedule(steps, (5e-4, 5e-4), batch=256, epochs=8), seed)
     return {"learning": counts(drive.finish()), **run.evaluate(policy=agent, gate="off", **unseen)}
 
 

@@ -18,10 +18,10 @@ from hitl.core.threads import one_thread
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Outcome
 
-DISCOUNT = 0.9
+DISCOUNT = 0.95
 
 
-class Turn(Protocol):
+class StepResult(Protocol):
     """One decision of a batch."""
 
     @property
@@ -32,17 +32,17 @@ class Turn(Protocol):
     def outcome(self) -> Outcome: ...
 
 
-class Course(Protocol):
+class EpisodeBatch(Protocol):
     """A batch of episodes that restart by themselves."""
 
     @property
     def scene(self) -> Scene: ...
 
-    def step(self, proposed: np.ndarray) -> Turn: ...
+    def step(self, proposed: np.ndarray) -> StepResult: ...
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Schedule:
     """How to learn from one stretch of driving."""
 
     steps: int  # rounded up to whole rollouts
@@ -51,29 +51,29 @@ class Lesson:
     rollout: int = 16  # decisions in each environment between updates
     batch: int = 1024
     epochs: int = 2
-    hurried: bool = False  # PPO with Muon, updating on a second core while it drives
+    overlapped: bool = False  # PPO with Muon, updating on a second core while it drives
 
 
-class _Adapter(VecEnv):
-    """A `Course` as SB3 sees it. Its buffers hold the proposed action, so a blocked one is learned to be bad."""
+class _AsVecEnv(VecEnv):
+    """An `EpisodeBatch` as SB3 sees it. Its buffers hold the proposed action, so a blocked one is learned to be bad."""
 
-    def __init__(self, course: Course, agent: Agent, reward: Callable[[Any], np.ndarray]) -> None:
-        self._course, self._agent, self._reward = course, agent, reward
-        super().__init__(len(course.scene), agent.network.observation_space, agent.network.action_space)
+    def __init__(self, episodes: EpisodeBatch, agent: Agent, reward: Callable[[Any], np.ndarray]) -> None:
+        self._episodes, self._agent, self._reward = episodes, agent, reward
+        super().__init__(len(episodes.scene), agent.network.observation_space, agent.network.action_space)
 
     def reset(self) -> np.ndarray:
-        return observe(self._course.scene)
+        return observe(self._episodes.scene)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        turn = self._course.step(self._actions)
-        outcome, reward = turn.outcome, self._reward(turn).astype(np.float32)
+        step = self._episodes.step(self._actions)
+        outcome, reward = step.outcome, self._reward(step).astype(np.float32)
         cut_short = np.flatnonzero(outcome.truncated & ~outcome.terminated)
         # SB3 would value each cut-short episode's last scene in a call of its own, which takes most of the time.
-        reward[cut_short] += DISCOUNT * self._agent.value(observe(turn.after[cut_short]))
-        return observe(self._course.scene), reward, outcome.ended, [{}] * self.num_envs
+        reward[cut_short] += DISCOUNT * self._agent.value(observe(step.after[cut_short]))
+        return observe(self._episodes.scene), reward, outcome.ended, [{}] * self.num_envs
 
     def close(self) -> None:
         pass
@@ -119,19 +119,19 @@ class _OverlappedPPO(PPO):
         self.policy.load_state_dict(self._twin.policy.state_dict())
 
 
-def make_model(agent: Agent, env: Any, lesson: Lesson, seed: int) -> PPO | DQN:
+def make_model(agent: Agent, env: Any, schedule: Schedule, seed: int) -> PPO | DQN:
     """An SB3 model that trains the agent's own network."""
-    first, last = lesson.rates
+    first, last = schedule.rates
     common: dict[str, Any] = {"gamma": DISCOUNT, "seed": seed, "device": "cpu", "policy_kwargs": dict(agent.options)}
     common["learning_rate"] = lambda left: last + (first - last) * max(left, 0.0)
-    batch = min(lesson.batch, lesson.rollout * getattr(env, "num_envs", 1))
+    batch = min(schedule.batch, schedule.rollout * getattr(env, "num_envs", 1))
     model: PPO | DQN
     if agent.algorithm == "ppo":
-        rollouts: dict[str, Any] = {"n_steps": lesson.rollout, "batch_size": batch, "n_epochs": lesson.epochs}
-        kind = _OverlappedPPO if lesson.hurried else PPO
-        model = kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=lesson.entropy, vf_coef=0.25, **rollouts, **common)
+        rollouts: dict[str, Any] = {"n_steps": schedule.rollout, "batch_size": batch, "n_epochs": schedule.epochs}
+        kind = _OverlappedPPO if schedule.overlapped else PPO
+        model = kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=schedule.entropy, vf_coef=0.25, **rollouts, **common)
     else:
-        replay = {"buffer_size": min(lesson.steps, 200_000), "learning_starts": 0, "batch_size": batch // 4}
+        replay = {"buffer_size": min(schedule.steps, 200_000), "learning_starts": 0, "batch_size": batch // 4}
         pace = {"train_freq": 1, "gradient_steps": 2, "target_update_interval": 50 * getattr(env, "num_envs", 1)}
         exploration = {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.05}
         model = DQN("MlpPolicy", env, **replay, **pace, **exploration, **common)  # type: ignore[arg-type]
@@ -140,10 +140,12 @@ def make_model(agent: Agent, env: Any, lesson: Lesson, seed: int) -> PPO | DQN:
     return model
 
 
-def reinforce(agent: Agent, course: Course, reward: Callable[[Any], np.ndarray], lesson: Lesson, seed: int) -> None:
-    """Drive `course` and learn from `reward(turn)`. The result depends only on the arguments."""
-    env = _Adapter(course, agent, reward)
-    model = make_model(agent, env, lesson, seed)
+def reinforce(
+    agent: Agent, episodes: EpisodeBatch, reward: Callable[[Any], np.ndarray], schedule: Schedule, seed: int
+) -> None:
+    """Drive `episodes` and learn from `reward(step)`. The result depends only on the arguments."""
+    env = _AsVecEnv(episodes, agent, reward)
+    model = make_model(agent, env, schedule, seed)
     agent.network = model.policy
     with one_thread():
-        model.learn(lesson.steps)
+        model.learn(schedule.steps)

@@ -53,7 +53,7 @@ def read_dataset(source: Path | str) -> Dataset:
             raise ValueError(f"it has more than the limit of {MAX_STEPS:,} steps")
         storage = MinariStorage.read(data)
         spaces, episodes = (storage.observation_space, storage.action_space), list(_episodes(storage))
-        origin = SCENARIO_KEY in metadata, metadata.get(VERSION_KEY), "hitl.gating" in metadata.get("env_spec", "")
+        origin = SCENARIO_KEY in metadata, metadata.get(VERSION_KEY), "hitl.wrappers" in metadata.get("env_spec", "")
         return Dataset(data.parent, _scenario(metadata), *spaces, episodes, *origin)
 
 

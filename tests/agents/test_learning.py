@@ -8,7 +8,7 @@ from hitl.agents.agent import Agent
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
 from hitl.agents.learners.imitation import imitate, only
 from hitl.agents.learners.muon import orthogonalised
-from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive
@@ -42,7 +42,11 @@ def test_learning_improves_the_return(algorithm, hurried):
     agent = Agent(EMPTY.road, algorithm, width=32)
     drive = Drive(make_simulator(EMPTY, 32), UNGATED, itertools.count(1000), record=False)
     reinforce(
-        agent, drive, lambda turn: turn.outcome.reward - 0.8, Lesson(8192, (5e-3, 1e-3), batch=256, hurried=hurried), 0
+        agent,
+        drive,
+        lambda turn: turn.outcome.reward - 0.8,
+        Schedule(8192, (5e-3, 1e-3), batch=256, overlapped=hurried),
+        0,
     )
     assert play(EMPTY, agent, 4).table["reward"].sum() / 4 > 27.5  # holding the starting speed earns about 25
 

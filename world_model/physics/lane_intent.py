@@ -138,7 +138,7 @@ def _follow_drift(lanes: Records, period: float, seen: Record, car: Record, stat
 
 @part
 def find_ways(lanes: Records, rules: Record, seen: Record, car: Record, scratch: Record, state: Record) -> None:
-    """Fill the `ways`, `changed`, `lateral_speed` and `steering_miss` of a DRIVER_STATE. `car` is the OBJECT, placed."""
+    """Fill the `ways`, `changed`, `lateral_speed` and `steering_miss` of a DRIVER_STATE. `car` is `seen`, placed."""
     misses, lane = scratch.fits[MISS], lanes[car.lane]
     state.lateral_speed, state.changed, state.way_count = math.inf, math.inf, 0
     if not math.isnan(seen.past[0, X]):

@@ -40,7 +40,7 @@ def _come_over(me: Record, car: Record, state: Record, threat: Threat) -> None:
 def stage_worst_case(
     lanes: Records, rules: Record, threat: Threat, moment: Evidence, world: Record, cars: Records
 ) -> bool:
-    """Turn the likeliest world into the worst case. False if nothing in it could brake for, or move towards, the ego."""
+    """Turn the likeliest world into the worst case. False if nothing in it could get in the ego's way."""
     me, found, used = cars[0], False, (cars[0].lane * 1, threat.aimed)
     for car in cars[1 : world.count]:
         if car.kind >= DIRECT or car.crashed:

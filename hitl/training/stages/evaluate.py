@@ -24,9 +24,15 @@ def evaluate_last_round(run: StoredRun) -> None:
     plan: list[dict[str, Any]] = [{"policy": name, "gate": mode, "episodes": settings.episodes} for name, mode in ROWS]
     if settings.stock_episodes and resolve_backend(run.scenario, run.config.scenario.backend) == "compiled":
         plan.append({"policy": "agent", "gate": "self", "episodes": settings.stock_episodes, "backend": "stock"})
-    with progress("Evaluating", sum(row["episodes"] for row in plan)) as advance:
+    earlier_rounds = run.folder.rounds()[:-1]
+    with progress(
+        "Evaluating", sum(row["episodes"] for row in plan) + len(earlier_rounds) * settings.episodes
+    ) as advance:
         rows = [evaluate(run, advance=advance, **row) for row in plan]
-    write_json(last.file("evaluation.json"), {"evaluation": rows, **_world_model_figures(run)})
+        earlier = [run.load_agent(each.file("agent.safetensors")) for each in earlier_rounds]
+        alone = [evaluate(run, settings.episodes, gate="off", policy=agent, advance=advance) for agent in earlier]
+    alone += [row for row in rows if (row["policy"], row["gate"]) == ("agent", "off")]
+    write_json(last.file("evaluation.json"), {"evaluation": rows, "agent_rounds": alone, **_world_model_figures(run)})
 
 
 def _world_model_figures(run: StoredRun) -> dict[str, Any]:

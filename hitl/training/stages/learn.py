@@ -8,7 +8,7 @@ import numpy as np
 
 from hitl.agents.agent import Agent
 from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import Lesson, reinforce
+from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.agents.learners.reward_shaping import left_road, progress_pay
 from hitl.core.progress import progress
 from hitl.envs import seeds
@@ -58,46 +58,46 @@ def _good_decisions(run: StoredRun, steps: Steps) -> np.ndarray:
 
 def practise(run: StoredRun, this: Round) -> None:
     """Learn by RL in episodes that the physics model imagines from recorded scenes."""
-    lesson, path = _practice_lesson(run, this), this.file("practised.safetensors")
-    if path.exists() or not lesson.steps:
+    schedule, path = _practice_schedule(run, this), this.file("practised.safetensors")
+    if path.exists() or not schedule.steps:
         return
     purpose = run.config.seed, Purpose.PRACTICE, this.number
     drive = Drive(run.imagination(PRACTICE_WORLDS), UNGATED, seeds.episodes(*purpose), record=False)
     agent = run.latest_agent()
-    with progress(f"Round {this.number}: practising", lesson.steps) as advance:
+    with progress(f"Round {this.number}: practising", schedule.steps) as advance:
         drive.listeners.append(lambda turn: advance(len(turn.rows)))
-        reinforce(agent, drive, learning_reward(run), lesson, seeds.derived(*purpose))
+        reinforce(agent, drive, learning_reward(run), schedule, seeds.derived(*purpose))
     agent.save(path)
 
 
-def _practice_lesson(run: StoredRun, this: Round) -> Lesson:
+def _practice_schedule(run: StoredRun, this: Round) -> Schedule:
     settings, rollout = run.config.exploration, PRACTICE_WORLDS * ROLLOUT
     steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout
     number = min(this.number, settings.rounds)
     start, end = np.interp((number - 1, number), (0, settings.rounds), PRACTICE_RATES).tolist()
-    return Lesson(steps, (start, end), rollout=ROLLOUT, batch=2048, hurried=True)
+    return Schedule(steps, (start, end), rollout=ROLLOUT, batch=2048, overlapped=True)
 
 
 def explore(run: StoredRun, this: Round) -> None:
     """Learn by RL in real episodes behind the gate, then from what the gate and the oracle did instead."""
     config, settings = run.config, run.config.exploration
     if not this.file("agent.safetensors").exists():
-        rollout, practised = settings.environments * ROLLOUT, _practice_lesson(run, this).steps > 0
+        rollout, practised = settings.environments * ROLLOUT, _practice_schedule(run, this).steps > 0
         total = math.ceil(settings.steps / settings.rounds / rollout) * rollout
         rate = REAL_RATE if practised else PRACTICE_RATES[0] / 6
-        lesson = Lesson(total, (rate, rate), rollout=ROLLOUT, batch=256, epochs=2 if practised else 8)
+        schedule = Schedule(total, (rate, rate), rollout=ROLLOUT, batch=256, epochs=2 if practised else 8)
         shield = run.shield(config.gate.mode, run.oracle(_queries_left(run)))
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
         drive, agent = Drive(run.simulator(settings.environments), shield, episodes), run.latest_agent()
         seed = seeds.derived(config.seed, Purpose.EXPLORATION, this.number)
         with progress(f"Round {this.number}: exploring", total) as advance:
             drive.listeners.append(lambda turn: advance(len(turn.rows)))
-            reinforce(agent, drive, learning_reward(run), lesson, seed)
+            reinforce(agent, drive, learning_reward(run), schedule, seed)
         steps = drive.finish()
         teach_corrections(agent, steps, seed)
         steps.save(this.file("steps.parquet"))
         agent.save(this.file("agent.safetensors"))
-    figures = counts(run.steps([this.file("steps.parquet")])) | {"imagined_steps": _practice_lesson(run, this).steps}
+    figures = counts(run.steps([this.file("steps.parquet")])) | {"imagined_steps": _practice_schedule(run, this).steps}
     write_json(this.file("round.json"), read_json(this.file("fit.json")) | read_json(this.file("clone.json")) | figures)
 
 
