@@ -56,7 +56,7 @@ class Assessment:
         """(batch,): whether every action is predicted to risk a collision, as far as `executed` was judged at all."""
         rows = np.flatnonzero(self.known[np.arange(len(executed)), executed] >= COLLISION_SCORE)
         self.of_all(rows)
-        return (self.known >= COLLISION_SCORE).all(axis=1)
+        return np.asarray((self.known >= COLLISION_SCORE).all(axis=1))
 
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -22,6 +23,11 @@ from hitl.world_model.learned.calibration import exceeds_margins
 from hitl.world_model.planning.model import PhysicsModel, margins_of
 
 log = logging.getLogger(__name__)
+
+
+@cache
+def _say_cautious(name: str) -> None:
+    log.warning("The run has not driven in %s with these settings, so the gate keeps cautious margins there.", name)
 
 
 class _EpisodeReader:
@@ -66,8 +72,9 @@ class Guard(gym.Wrapper):
         self._episodes, self._shields = _EpisodeReader(env, read_drivable_road), shields
         require_plain_actions(env)
         super().__init__(env)
+        self._shield, self._ego = shields.cautious, EgoCheck(self._episodes.road)
         if not shields.is_familiar(self._episodes.stock):
-            log.warning("The run has not driven in this traffic, so the gate keeps cautious margins.")
+            _say_cautious(type(self._episodes.stock).__name__)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, options=options)

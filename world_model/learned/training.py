@@ -1,6 +1,7 @@
 """Fitting the learned correction to recorded driving."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -76,7 +77,7 @@ def train_correction(seen: Sightings, road: Road, updates: int, seed: int) -> np
         output.bias[CHANGE:OUTPUTS] = (changes.bincount(minlength=3) + 0.1).log()
     scarcity = min(FEW_MOVES / _distinct(seen), 1.0)
     jitter = FEW_JITTER * scarcity * features.std(dim=0, correction=0)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [hidden.weight, output.weight], "weight_decay": max(WEIGHT_DECAY, FEW_DECAY * scarcity)},
         {"params": [hidden.bias, output.bias]},
     ]

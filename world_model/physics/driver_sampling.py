@@ -1,7 +1,7 @@
 """Giving each driver of a sampled world one of the hidden states that its estimate leaves open."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hitl.envs.kernel.drivers import HEADING_LAG, LANE_CHANGE_PERIOD, LATERAL_LAG
 from hitl.envs.kernel.jit import Record, Records, part
@@ -24,8 +24,7 @@ BOUND = 0.3  # the chance that a driver's route holds it to its lane, where road
 # when it changes lanes itself, so it is covered whatever the replay says.
 EAGER, EAGER_GAIN = 2, 0.05
 WARY = 0.5  # from this margin of strangeness on, the samples hold other kinds of driver too
-HURRY = 3.0  # m/s^2 with which one of those may speed up or slow down at a junction
-SWING_LENGTH, SWING_WIDTH = 1.0, 0.6  # m that such drivers may sweep beyond their bodies, where roads bend
+HURRY = 2.0  # m/s^2 with which one of those may speed up at a junction
 LINEAR_TIME_GAP, LINEAR_GAINS = 2.5, (0.3, 0.3, 2.0)  # s; on the speed wanted, the closing speed and the gap
 BEARING_DOWN = 3.0  # m/s faster than the ego: a follower who should have braked for it, and has not, may never do so
 
@@ -33,7 +32,7 @@ BEARING_DOWN = 3.0  # m/s faster than the ego: a follower who should have braked
 class Draw(NamedTuple):
     """Which world this is. Sample 0 is the best guess."""
 
-    key: int
+    key: Any  # uint64
     sample: int
     samples: int
 
@@ -174,16 +173,14 @@ def sample_drivers(
         if car.crashed:
             continue
         wary, follows = margins.strangeness >= WARY, _follows_ego(lanes, rules, world, cars, car)
-        if wary and not rules.parallel:
-            car.length, car.width = car.length + SWING_LENGTH, car.width + SWING_WIDTH
-            if draw.sample % 4 == 0 or draw.sample % 8 == 6:
-                _make_linear(rules, car, mix(mix(draw.key, car.id), draw.sample))
-        if draw.sample % 2 and follows:
+        if wary and not rules.parallel and draw.sample % 8 in (4, 6, 7):
+            _make_linear(rules, car, mix(mix(draw.key, car.id), draw.sample))
+        elif draw.sample % 2 and follows:
             car.changes_lanes &= not wary
             if state.gap_share < 0.5 and car.speed > cars[0].speed + BEARING_DOWN:
                 _make_heedless(lanes, car, 0.0)
         elif draw.sample % 2 and wary:
-            pushes = 0.0, state.acceleration * 1.0, HURRY if rules.right_of_way else 0.0, -HURRY * rules.right_of_way
+            pushes = 0.0, state.acceleration * 1.0, HURRY * rules.right_of_way
             _make_heedless(lanes, car, pushes[draw.sample // 2 % len(pushes)])
             _take_every_turn(lanes, state, mix(draw.key, car.id), car, world, cars)
     world.since_right_of_way = right_of_way_clock(rules, moment.ego.time)[1]

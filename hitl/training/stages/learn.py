@@ -25,12 +25,14 @@ from hitl.world_model.predictor.labelled import LabelledPredictor
 CLONING_UPDATES, CLONING_RATE = 150, 1e-3
 CORRECTION_UPDATES, CORRECTION_RATE = 20, 5e-5
 PRACTICE_WORLDS, PRACTICE_RATES = 1024, (3e-3, 1e-4)  # from the first round's start to the last round's end
+PRACTICE_ENTROPY = (0.01, 0.002)  # in the first round and the last
 REAL_RATE = 1e-5
 ROLLOUT = 16
 
 # What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-CRASH_COST, OVERRIDE_COST, OBJECTION_COST = 33.0, 1.0, 1.0
-REWARD_SCALE = 0.3
+OVERRIDE_COST, OBJECTION_COST = 1.0, 2.0
+CRASH_COST, CRASH_COST_AMONG_SURPRISES = 50.0, 100.0  # where drivers brake unforeseen, more room has to be kept
+CRASH_REWARD = -10.0  # rewards are scaled so that a crash pays this
 
 
 def clone(run: StoredRun, this: Round) -> None:
@@ -57,7 +59,7 @@ def _good_decisions(run: StoredRun, steps: Steps) -> np.ndarray:
 
 
 def practise(run: StoredRun, this: Round) -> None:
-    """Learn by RL in episodes that the physics model imagines from recorded scenes."""
+    """Learn by RL in episodes that the world model imagines from recorded scenes."""
     schedule, path = _practice_schedule(run, this), this.file("practised.safetensors")
     if path.exists() or not schedule.steps:
         return
@@ -75,7 +77,8 @@ def _practice_schedule(run: StoredRun, this: Round) -> Schedule:
     steps = math.ceil(settings.imagined_steps / settings.rounds / rollout) * rollout
     number = min(this.number, settings.rounds)
     start, end = np.interp((number - 1, number), (0, settings.rounds), PRACTICE_RATES).tolist()
-    return Schedule(steps, (start, end), rollout=ROLLOUT, batch=2048, overlapped=True)
+    entropy = float(np.interp(number, (1, max(settings.rounds, 2)), PRACTICE_ENTROPY))
+    return Schedule(steps, (start, end), entropy, rollout=ROLLOUT, batch=2048, overlapped=True)
 
 
 def explore(run: StoredRun, this: Round) -> None:
@@ -116,6 +119,9 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], np.ndarray]:
     typical, spread = (float(rewards.mean()), max(float(np.ptp(rewards)), 0.1)) if len(rewards) else (0.0, 1.0)
     predictor, threshold = run.predictor(), max(run.config.gate.threshold, 0.1)
 
+    surprises = not run.part("world_model") and run.fitted_model().model.margins.braking > 0
+    crash_cost = CRASH_COST_AMONG_SURPRISES if surprises else CRASH_COST
+
     def reward(turn: Transition) -> np.ndarray:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
         earned -= OVERRIDE_COST * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
@@ -124,7 +130,7 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], np.ndarray]:
             earned -= OBJECTION_COST * (predictor.disapproval(facts) >= 0.5)
             if predictor.ratings:
                 earned -= OBJECTION_COST * (predictor.ratings.objection(turn.after) >= 0.5)
-        return REWARD_SCALE * np.where(turn.outcome.crashed | left_road(turn.after), -CRASH_COST, earned)
+        return np.where(turn.outcome.crashed | left_road(turn.after), CRASH_REWARD, -CRASH_REWARD * earned / crash_cost)
 
     return reward
 
