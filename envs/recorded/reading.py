@@ -28,7 +28,7 @@ def looks_like_tracks(path: Path) -> bool:
 
 def read_tracks(path: Path | str) -> Recording:
     """Files that have not changed are read once a process."""
-    path = Path(path).expanduser()
+    path = Path(path).expanduser().absolute()
     if not path.exists():
         raise HitlError(f"There are no tracks at {path}: no such file or folder.")
     files = [path]
@@ -37,7 +37,7 @@ def read_tracks(path: Path | str) -> Recording:
         if not 0 < len(files) <= MAX_FILES:
             kinds = ", ".join(SUFFIXES)
             raise HitlError(f"{path} holds {len(files):,} files of tracks ({kinds}). It needs 1 to {MAX_FILES:,}.")
-    return _read(path, tuple((file, file.stat().st_mtime_ns, file.stat().st_size, file.resolve()) for file in files))
+    return _read(path, tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files))
 
 
 def _is_part(file: Path) -> bool:
@@ -45,8 +45,8 @@ def _is_part(file: Path) -> bool:
     return file.is_file() and name.suffix.lower() in SUFFIXES and name.stem.lower() not in ("readme", "license")
 
 
-@lru_cache(maxsize=2)
-def _read(path: Path, stamped: tuple[tuple[Path, int, int, Path], ...]) -> Recording:
+@lru_cache(maxsize=3)
+def _read(path: Path, stamped: tuple[tuple[Path, int, int], ...]) -> Recording:
     if path.suffix == KEPT:
         try:
             return Recording.load(path)

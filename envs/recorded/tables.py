@@ -64,7 +64,7 @@ def _read_plain(path: Path, top: str) -> pd.DataFrame:
     names = [name or f"column {place}" for place, name in enumerate(header.columns)]
     kinds = {name: float if name in NUMBERS else str for name in names if name in NUMBERS + WORDS}
     commas = separator != "," and re.search(r"\d,\d", "\n".join(lines[header.index + 1 :]))
-    missing = {name: ["", "NaN", "nan", "NA", "N/A", "null"] if name in NUMBERS else [""] for name in kinds}
+    missing = {name: ["", "NaN", "nan", "NA", "N/A", "n/a", "null"] if name in NUMBERS else [""] for name in kinds}
     layout = {"sep": separator, "skiprows": header.index + 1, "skipinitialspace": True, "names": names}
     try:
         table = _read_csv(
@@ -89,13 +89,15 @@ def _with_marks(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     """With `ego` as true or false, and no space around words."""
     for name in table.columns.intersection(WORDS):
         table[name] = table[name].astype("string").str.strip().astype("category")
+        if table[name].cat.categories.str.fullmatch(r"\d+\.0").all():  # as pandas may write whole numbers
+            table[name] = table[name].cat.rename_categories(lambda word: word.removesuffix(".0"))
     if "ego" not in table:
         return table
     spelt = table["ego"].cat.categories
     if strange := [mark for mark in spelt if mark and mark.lower() not in _MARKS]:
         raise HitlError(f"{path} has '{strange[0][:40]}' in column 'ego'. Write 1 for a vehicle of interest, or 0.")
     table["ego"] = table["ego"].isin([mark for mark in spelt if _MARKS.get(mark.lower())])
-    if not table["ego"].any():
+    if len(table) and not table["ego"].any():
         raise HitlError(f"{path} marks no vehicle with ego = 1. Mark one, or remove the column to take them all.")
     return table
 

@@ -63,9 +63,12 @@ class Ratings:
     def add(self, table: Table, clips: Collection[str], annotator: str | None = None, replace: bool = False) -> int:
         """Add all of a table's ratings or none, and return how many. They correct the same source's earlier ones."""
         given: dict[str, list[float]] = {}
+        by_number: dict[float | None, list[str]] = {}
+        for clip in clips:
+            by_number.setdefault(readings(clip).get("."), []).append(clip)
         for row, rating in zip(table.rows, table.numbers("rating"), strict=True):
             if rating is not None:
-                given.setdefault(_clip_of(table, row, clips), []).append(rating)
+                given.setdefault(_clip_of(table, row, clips, by_number), []).append(rating)
         if not given:
             raise HitlError(f"{table.path} holds no ratings. Give each clip a number: the higher, the riskier.")
         if len(given.keys() | self.means().keys()) > MOST_CLIPS:
@@ -94,14 +97,14 @@ def clip_exposures(recording: Recording, road: Road, clips: Collection[str]) -> 
     return exposed
 
 
-def _clip_of(table: Table, row: Row, clips: Collection[str]) -> str:
+def _clip_of(table: Table, row: Row, clips: Collection[str], by_number: dict[float | None, list[str]]) -> str:
     """A spreadsheet turns the clip 007 into 7, and a rater may name the file that a clip came from."""
     name = row.cells["clip"]
     bare = name.removesuffix(".gz").removesuffix(".xml").removesuffix(".csv")
     if name in clips or bare in clips:
         return name if name in clips else bare
     number = readings(name).get(".")
-    alike = [clip for clip in clips if number is not None and readings(clip).get(".") == number]
+    alike = [] if number is None else by_number.get(number, [])
     if len(alike) != 1:
         some = ", ".join(sorted(clips)[:3])
         raise table.error(row, f"the run's tracks have no clip '{name[:80]}'. Theirs are named like {some}.")

@@ -16,7 +16,7 @@ from hitl.world_model.predictor.probe import logistic
 
 FEWEST_CLIPS, MOST_CLIPS = 8, 3000
 LINEAR_SHARE, REACH = 0.5, 4.0  # of the kernel: a trend, and a bump that spans this mean squared distance
-NOISES = (0.3, 1.0, 3.0)  # of a rating, against the kernel; the best on left-out clips is taken
+NOISES = np.geomspace(0.1, 10, 30)  # of a rating, against the kernel; the likeliest is taken
 FURTHEST = 4.0  # standard deviations, so that nothing unlike the rated clips outweighs all else
 OBJECTIONABLE = 0.75  # of the way from the lowest rating to the highest: 4, where they run from 1 to 5
 PROBIT = 1.7  # scales the logistic curve to the normal distribution's
@@ -96,12 +96,11 @@ def fit_ratings(exposures: np.ndarray, ratings: np.ndarray) -> RatingModel | Non
     )
     clips = _standard(exposures, centre, spread)
     values, vectors = np.linalg.eigh(_kernel(clips, clips))
-    fits = []
-    for noise in NOISES:
-        weights = vectors @ (vectors.T @ (ratings - mean) / (values + noise))
-        misses = weights / (vectors**2 @ (1 / (values + noise)))  # of each clip, by a fit on all the others
-        fits.append((float(np.sqrt(np.mean(misses**2))), noise, weights, misses))
-    error, _, weights, misses = min(fits)
+    shares, variances = vectors.T @ (ratings - mean), values + NOISES[:, None]
+    likeliest = variances[np.argmin(np.log(np.mean(shares**2 / variances, axis=1)) + np.log(variances).mean(axis=1))]
+    weights = vectors @ (shares / likeliest)
+    misses = weights / (vectors**2 @ (1 / likeliest))  # of each clip, by a fit on all the others
+    error = float(np.sqrt(np.mean(misses**2)))
     ranks = rankdata(np.c_[clips, ratings - misses, ratings], axis=0)
     ranks = (ranks - ranks.mean(axis=0)) / ranks.std(axis=0).clip(min=1e-9)
     correlations = ranks.T @ ranks / len(ranks)
