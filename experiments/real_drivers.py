@@ -29,12 +29,11 @@ from hitl.envs.kernel.state import IDM
 from hitl.envs.simulator import WAIT
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.metrics import Tally
-from hitl.storage.ratings import clip_exposures
 from hitl.storage.scenarios import tracks_scenario
 from hitl.training.evaluation import make_policy
 from hitl.training.forecasts import unseen_real_driving
 from hitl.world_model.facts.measures import observed_facts
-from hitl.world_model.predictor.rated import fit_ratings
+from hitl.world_model.predictor.rated import clip_exposures, fit_ratings
 
 app = App()
 

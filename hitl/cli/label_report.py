@@ -26,12 +26,14 @@ def report_changes(folder: Path, store: "LabelStore", changes: "Changes", json: 
 
 def report(folder: Path, store: "LabelStore", json: bool, **more: object) -> None:
     from hitl.annotation.labels.conflicts import open_conflicts
+    from hitl.storage.ratings import Ratings
 
     labels, agreement, conflicts = store.labels(), store.agreement(), open_conflicts(store)
     bad, sources, seconds = sum(label.verdict == "bad" for label in labels), store.sources(), store.seconds_spent()
     deciding = store.deciding_labels()
     set_aside, verdicts = len(labels) - len(deciding), {label.verdict for label in deciding}
     synced = max((sync.at for sync in store.syncs().values()), default=None)
+    rated = {source: len(clips) for source, clips in Ratings(folder).by_source().items()}
     if json:
         counts = {"labels": len(labels), "bad": bad, "set_aside": set_aside, "sources": sources, "seconds": seconds}
         disagreements = {
@@ -39,11 +41,13 @@ def report(folder: Path, store: "LabelStore", json: bool, **more: object) -> Non
             "conflicts": [conflict.sample_id for conflict in conflicts],
             "conflict_details": list(map(asdict, conflicts)),
         }
-        print_json(counts | {"last_synced": synced} | disagreements | more)
+        print_json(counts | {"last_synced": synced, "rated_clips": rated} | disagreements | more)
         return
     print(f"Labels: {len(labels)}, of which {bad} bad. Labelling time on record: {seconds / 60:.1f} min.")
     for source, count in sources.items():
         print(f"  {count} from {plain(source)}")
+    for source, count in rated.items():
+        print(f"Ratings of {count} recorded clips from {plain(source)}")
     if synced:
         print(f"Last synced with Label Studio: {datetime.fromisoformat(synced).astimezone():%Y-%m-%d %H:%M:%S %Z}.")
     if set_aside:

@@ -22,7 +22,7 @@ def import_ratings(run: "StoredRun", table: "Table", annotator: str | None, repl
     added = run.ratings.add(table, set(recording.clips.tolist()), annotator, replace)
     model, rated = run.rating_model(), len(run.ratings.means())
     if json:
-        print_json({"added": added, "rated_clips": rated, "ratings": model and model.quality})
+        print_json({"added": added, "clips": rated, "ratings": model and model.quality})
         return
     print(f"Ratings: {added:,} imported. Clips rated: {rated:,}.")
     if model is None:

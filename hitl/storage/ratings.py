@@ -5,21 +5,16 @@ import logging
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
-
-import numpy as np
+from statistics import fmean
 
 from hitl.core.errors import HitlError
 from hitl.core.numerals import readings
 from hitl.core.tables import NoHeaderError, Row, Table, read_table
-from hitl.envs.recorded.decisions import episodes_of
-from hitl.envs.recorded.recording import Recording
-from hitl.envs.road import Road
 from hitl.storage.folder import read_json, reading, write_json
-from hitl.world_model.predictor.exposure import exposure
-from hitl.world_model.predictor.rated import MOST_CLIPS, RatingModel, fit_ratings
 
 log = logging.getLogger(__name__)
 
+MOST_CLIPS = 3000
 ALIASES = {"clip_id": "clip", "ratings": "rating"}
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 
@@ -54,7 +49,7 @@ class Ratings:
         for source in self.by_source().values():
             for clip, ratings in source.items():
                 given.setdefault(clip, []).extend(ratings)
-        return {clip: float(np.mean(ratings)) for clip, ratings in sorted(given.items()) if ratings}
+        return {clip: fmean(ratings) for clip, ratings in sorted(given.items()) if ratings}
 
     def digest(self) -> str:
         """Empty where there are none."""
@@ -81,20 +76,6 @@ class Ratings:
         stored = {"source": source, "withdraws": withdraws, "ratings": given}
         write_json(self._folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{place}.json", stored)
         return sum(map(len, given.values()))
-
-    def model(self, recording: Recording, road: Road) -> RatingModel | None:
-        means = self.means()
-        exposed = clip_exposures(recording, road, means)
-        return fit_ratings(np.array(list(exposed.values())), np.array([means[clip] for clip in exposed]))
-
-
-def clip_exposures(recording: Recording, road: Road, clips: Collection[str]) -> dict[str, np.ndarray]:
-    """The most that any vehicle of interest met in each clip."""
-    names, exposed = recording.clips[recording.tracks["clip"]], dict[str, np.ndarray]()
-    for track, steps in episodes_of(recording, road, np.flatnonzero(recording.egos & np.isin(names, list(clips)))):
-        clip = str(names[track])
-        exposed[clip] = np.maximum(exposed.get(clip, 0.0), exposure(steps.scene).max(axis=0))
-    return exposed
 
 
 def _clip_of(table: Table, row: Row, clips: Collection[str], by_number: dict[float | None, list[str]]) -> str:

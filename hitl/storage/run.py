@@ -45,7 +45,7 @@ from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
-from hitl.world_model.predictor.rated import RatingModel
+from hitl.world_model.predictor.rated import RatingModel, fit_rated_clips
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
@@ -230,7 +230,9 @@ class StoredRun:
         digest = self.ratings.digest()
         if digest not in self._rating_models:
             recording = recording_of(self.scenario)
-            self._rating_models[digest] = recording and self.ratings.model(recording, self.scenario.road)
+            self._rating_models[digest] = recording and fit_rated_clips(
+                recording, self.scenario.road, self.ratings.means()
+            )
         return self._rating_models[digest]
 
     def fitted_predictor(self, up_to: int | None = None) -> LabelledPredictor | None:

@@ -1,12 +1,15 @@
 """How risky people would rate a clip or a moment, learned from ratings of whole clips by a Gaussian process."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from hitl.envs.recorded.decisions import episodes_of
+from hitl.envs.recorded.recording import Recording
+from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.world_model.futures import Futures
 from hitl.world_model.planning.model import PhysicsModel
@@ -14,7 +17,7 @@ from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.predictor.exposure import WORDS, exposure
 from hitl.world_model.predictor.probe import logistic
 
-FEWEST_CLIPS, MOST_CLIPS = 8, 3000
+FEWEST_CLIPS = 8
 LINEAR_SHARE, REACH = 0.5, 4.0  # of the kernel: a trend, and a bump that spans this mean squared distance
 NOISES = np.geomspace(0.1, 10, 30)  # of a rating, against the kernel; the likeliest is taken
 FURTHEST = 4.0  # standard deviations, so that nothing unlike the rated clips outweighs all else
@@ -81,6 +84,20 @@ def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     products = a @ b.T / a.shape[1]
     distances = np.mean(a**2, axis=1)[:, None] + np.mean(b**2, axis=1) - 2 * products
     return LINEAR_SHARE * products + np.exp(-distances / REACH)
+
+
+def clip_exposures(recording: Recording, road: Road, clips: Collection[str]) -> dict[str, np.ndarray]:
+    """The most that any vehicle of interest met in each of `clips`. One with no decision in it is left out."""
+    names, exposed = recording.clips[recording.tracks["clip"]], dict[str, np.ndarray]()
+    for track, steps in episodes_of(recording, road, np.flatnonzero(recording.egos & np.isin(names, list(clips)))):
+        clip = str(names[track])
+        exposed[clip] = np.maximum(exposed.get(clip, 0.0), exposure(steps.scene).max(axis=0))
+    return exposed
+
+
+def fit_rated_clips(recording: Recording, road: Road, ratings: Mapping[str, float]) -> RatingModel | None:
+    exposed = clip_exposures(recording, road, ratings)
+    return fit_ratings(np.array(list(exposed.values())), np.array([ratings[clip] for clip in exposed]))
 
 
 def fit_ratings(exposures: np.ndarray, ratings: np.ndarray) -> RatingModel | None:

@@ -73,6 +73,8 @@ def fit(run: StoredRun, this: Round) -> None:
     driven = run.driving()
     if not run.part("predictor"):
         predictor = _fit_predictor(run, driven, seed)
+        if not labels and run.rating_model():  # it has learned, though from no label
+            predictor.quality["warnings"] = []
         for warning in predictor.quality["warnings"]:
             log.warning(warning)
         for words, rule in predictor.avoided.items():
