@@ -7,12 +7,13 @@ import numpy as np
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import mix
-from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, IDM, NONE, OBSTACLE, VEHICLE, WORLD
+from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, IDM, MAX_SPEED, NONE, OBSTACLE, VEHICLE, WORLD
 from hitl.envs.kernel.traffic import add, clear
 from hitl.envs.scene import MAX_OBJECTS, SPEED, Scene
 from hitl.envs.sensor import copy_own_state
 
 STANDING = 0.5  # m/s
+HEADROOM = 5.0  # m/s that a car may yet gain, once it has shown that highway-env's top speed does not hold it
 
 
 def blank_worlds(count: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +51,7 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
                 pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
                 car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
                 car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
+                car.overspeed = speed - MAX_SPEED + HEADROOM if speed > MAX_SPEED + 0.1 else 0.0
     rerank(cars, world.count)
 
 

@@ -124,6 +124,7 @@ VEHICLE = record(
     **DRIVER_FIELDS,
     push="f4",  # m/s^2 beyond what its driver model gives
     max_lateral_speed="f4",
+    overspeed="f4",  # m/s that it can do beyond MAX_SPEED, as real cars can
     earlier_speed="f4",  # for LEARNED vehicles to read: a decision ago,
     earlier_accelerations="2f4",  # and in the last two decisions
     impact_x="f8",

@@ -45,7 +45,7 @@ def add(
     car.timer, car.exponent = (phase - math.floor(phase)) * LANE_CHANGE_PERIOD, 4.0
     car.comfort_acceleration, car.comfort_braking = rules.comfort_acceleration, rules.comfort_braking
     car.jam_distance, car.time_gap, car.change_gain = rules.jam_distance, rules.time_gap, rules.change_gain
-    car.push, car.max_lateral_speed = 0.0, math.inf
+    car.push, car.max_lateral_speed, car.overspeed = 0.0, math.inf, 0.0
     if kind == COMMANDED:
         car.max_lateral_speed = rules.max_lateral_speed
         car.target_speed = rules.target_speeds[speed_index(rules, car.speed)]
@@ -62,8 +62,8 @@ def move(lanes: Records, rules: Record, car: Record) -> None:
     dt = rules.dt
     if car.crashed:
         car.slip, car.acceleration = 0.0, -car.speed
-    if car.speed > MAX_SPEED:
-        car.acceleration = min(car.acceleration, MAX_SPEED - car.speed)
+    if car.speed > MAX_SPEED + car.overspeed:
+        car.acceleration = min(car.acceleration, MAX_SPEED + car.overspeed - car.speed)
     elif car.speed < -MAX_SPEED:
         car.acceleration = max(car.acceleration, -MAX_SPEED - car.speed)
     if car.slip == 0:

@@ -112,7 +112,7 @@ def _admit(script: _Script, frame: float, world: Record, cars: Records) -> None:
             present |= cars[index].id == track
         if not present:
             car = add_recorded(script.lanes, script.rules, recorded, DIRECT, track, frame, world, cars)
-            car.checks_collisions, world.ego = False, 0
+            car.checks_collisions, car.overspeed, world.ego = False, math.inf, 0
             if not _has_room(world, cars, car):
                 world.count -= 1
 

@@ -56,7 +56,7 @@ def _starts(recording: Recording, stretch: str) -> np.ndarray:
         recording.tracks["ego"][tracks],
         seconds >= min(SHORTEST, seconds.max() / 2),
         poses["speed"] < MAX_SPEED + SPEED_STEP / 2,
-        np.abs(lanes - lanes.round().clip(0, recording.lanes - 1)) < 0.25,  # not halfway through a lane change
+        np.abs(lanes - lanes.round().clip(0, recording.lanes - 1)) < 0.15,  # not in a lane change
     )
     chosen = np.ones(len(tracks), bool)
     for wish in wishes:

@@ -77,6 +77,10 @@ class Recording:
         return float(self.poses["x"].max())
 
     @cached_property
+    def top_speed(self) -> float:
+        return float(self.poses["speed"].max())
+
+    @cached_property
     def typical_speed(self) -> float:
         return float(np.median(self.poses["speed"]))
 

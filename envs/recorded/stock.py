@@ -69,11 +69,11 @@ class RecordedEnv(HighwayEnvFast):
     def _create_road(self) -> None:
         recording, network = self.recording, RoadNetwork()
         length, width = math.ceil(recording.length) + RUN_OUT, recording.lane_width
+        limit = max(recording.target_speeds[-1], math.ceil(recording.top_speed))
         for lane in range(recording.lanes):
             left = LineType.STRIPED if lane else LineType.CONTINUOUS_LINE
             right = LineType.CONTINUOUS_LINE if lane == recording.lanes - 1 else LineType.NONE
             y = lane * width
-            limit = recording.target_speeds[-1]
             network.add_lane("0", "1", StraightLane([0, y], [length, y], width, (left, right), speed_limit=limit))
         self.road = Road(network, np_random=self.np_random, record_history=self.config["show_trajectories"])
 
@@ -107,7 +107,7 @@ class RecordedEnv(HighwayEnvFast):
             vehicle.heading, vehicle.speed = float(car["heading"]), float(car["speed"])
             vehicle.on_state_update()
             vehicle.action = {"steering": 0.0, "acceleration": float(car["acceleration"])}
-            vehicle.check_collisions = False
+            vehicle.check_collisions, vehicle.MAX_SPEED = False, math.inf
             vehicle.description = str(self.recording.descriptions[car["id"]])
             self.road.vehicles.append(vehicle)
 

@@ -200,7 +200,7 @@ def drive_learned(
         if world.seed:
             car.push += correction.levels[_pick(outputs[SURPRISE:CHANGE], keyed_uniform(key, 0))]
         car.push = clamp(car.push, -HARDEST, HARDEST / 2)
-        car.target_speed = MAX_SPEED if car.push > 0 else 0.0
+        car.target_speed = MAX_SPEED + car.overspeed if car.push > 0 else 0.0
         side = _pick(outputs[CHANGE:OUTPUTS], keyed_uniform(key, 1) if world.seed else 0.5) - 1
         settled = car.target_lane == car.lane and has_lane(lanes[car.lane], side)
         if side and settled and reachable(lanes[car.lane + side], car):

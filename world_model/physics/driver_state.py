@@ -153,7 +153,7 @@ def _estimate_moment(lanes: Records, rules: Record, moment: Evidence, scratch: _
         state.gap_share, has_history = 1.0, car.kind == IDM and not math.isnan(seen.past[0, X])
         if has_history:
             state.acceleration = (seen.speed - seen.past[0, SPEED]) / period
-            setting = Setting(min(lanes[car.lane].speed_limit, MAX_SPEED), interval, since or interval)
+            setting = Setting(min(lanes[car.lane].speed_limit, MAX_SPEED + car.overspeed), interval, since or interval)
             find_pace(rules, seen, scratch.held[car.id], setting, state)
         miss = max(state.steering_miss, state.speed_miss)
         if not rules.parallel:  # in a line of cars, a wreck is one more that brakes hard

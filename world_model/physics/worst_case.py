@@ -48,7 +48,7 @@ def stage_worst_case(
         state, lead = moment.drivers[car.id], (car.x - me.x) * me.cos + (car.y - me.y) * me.sin
         car.changes_lanes = False
         if lead < 0 and (car.lane * 1 in used or not rules.parallel or -lead > (car.length + me.length) / 2 + ABREAST):
-            car.kind, car.push, car.target_speed = IDM, 0.0, min(max(car.speed, 1.0), MAX_SPEED)
+            car.kind, car.push, car.target_speed = IDM, 0.0, min(max(car.speed, 1.0), MAX_SPEED + car.overspeed)
             car.time_gap, car.jam_distance = FOLLOWER_TIME_GAP, (car.length + me.length) / 2 + FOLLOWER_JAM_GAP
         elif rules.parallel:
             car.kind, car.push, car.target_speed = SCRIPTED, min(state.acceleration, 0.0) / 2, car.speed / 2

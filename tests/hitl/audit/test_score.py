@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import hitl
+
 TIME = np.arange(0, 6.01, 0.2)
 
 
@@ -28,3 +30,12 @@ def test_clips_are_ranked_and_their_names_stay_text_on_the_page(own_run, cli, tm
     assert (worst["ego"], worst["decisions"], best["blocked"]) == ("me", 6, 0) and worst["blocked"] >= 3
     page = Path(result["page"]).read_text()
     assert "&lt;b&gt;near miss" in page and "<b>near" not in page and "<svg" in page and "collision" in page
+
+
+def test_a_car_above_highway_envs_top_speed_is_not_expected_to_slow_down(own_run, tmp_path):
+    ego = pd.DataFrame({"time": TIME, "id": "me", "x": 100 + 35 * TIME, "y": np.interp(TIME, [2, 3], [4, 0]), "ego": 1})
+    racer = ego.assign(id="racer", x=20 + 56 * TIME, y=0.0, ego=0)[TIME < 2.5]
+    pd.concat([ego, racer]).assign(length=5.0, width=2.0).to_csv(tmp_path / "autobahn.csv", index=False)
+    result = hitl.load(own_run).score(tmp_path / "autobahn.csv")
+    assert (result["blocked"], result["clips"][0]["time"]) == (1, 2.0)
+    assert result["forecast"][0]["error"] < 1
