@@ -84,6 +84,9 @@ def ratings(tracks: Path, ratings: Path):
         (expected, rated), lambda a, b: spearmanr(a, b)[0], paired=True, n_resamples=2000, rng=0
     ).confidence_interval
     print(f"{len(rated)} clips: {spearmanr(expected, rated)[0]:.3f} ({low:.2f} to {high:.2f})")
+    for third in (np.arange(len(rated)) % 3 == k for k in range(3)):
+        expected = fit_ratings(exposures[~third], rated[~third]).rate(exposures[third])
+        print(f"A third, from the other two: {spearmanr(expected, rated[third])[0]:.2f}")
     print(*fit_ratings(exposures, rated).quality["findings"], sep="\n")
 
 

@@ -2,7 +2,7 @@
 
 import gzip
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, fromstring
 
 import numpy as np
@@ -123,7 +123,8 @@ def _lanes(line: _Line, lanelets: list[Element]) -> tuple[float, float]:
 
 
 def _obstacles(path: Path, root: Element) -> pd.DataFrame:
-    rows, standing = [], []
+    rows: list[tuple[Any, ...]] = []
+    standing: list[tuple[Any, ...]] = []
     for obstacle in (each for each in root if each.tag in ("dynamicObstacle", "staticObstacle", "obstacle")):
         if obstacle.find("shape/circle") is not None:
             length = width = 2 * _number(obstacle, "shape/circle/radius")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,12 @@ def _record(
         actions = _nearest_action(road, ego, recording.at(drives.tracks, frames + stride)["speed"], shift)
         aims = aims + shift
         deciding, closing = step < drives.decisions, step == drives.decisions
-        columns = {"episode": episodes, "proposed": actions, "executed": actions, "ended": step + 1 == drives.decisions}
+        columns: dict[str, Any] = {
+            "episode": episodes,
+            "proposed": actions,
+            "executed": actions,
+            "ended": step + 1 == drives.decisions,
+        }
         columns["success"] = columns["ended"]
         recorder.add(
             sensor.scene[deciding], {name: each[deciding] for name, each in columns.items()} | {"actor": RECORDED}

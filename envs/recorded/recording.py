@@ -63,7 +63,7 @@ class Recording:
     @cached_property
     def digest(self) -> str:
         """The same for the same traffic, wherever its file lies and whatever its clips are called."""
-        whole = hashlib.sha256(self.poses.view(np.uint8))
+        whole = hashlib.sha256(self.poses.view(np.uint8).data)
         whole.update(self.tracks["start"].tobytes())
         return whole.hexdigest()[:16]
 
@@ -117,7 +117,8 @@ class Recording:
                 raise ValueError("a newer version wrote it")
             arrays = {each.name: stored[each.name] for each in fields(Recording)}
         arrays |= {"tracks": arrays["tracks"].astype(TRACK), "poses": arrays["poses"].astype(POSE)}
-        recording = Recording(**arrays | {"lanes": int(arrays["lanes"]), "lane_width": float(arrays["lane_width"])})
+        arrays |= {"lanes": int(arrays["lanes"]), "lane_width": float(arrays["lane_width"])}
+        recording = Recording(**arrays)
         recording._check()
         return recording
 

@@ -26,6 +26,8 @@ _ONE = np.ones(1, bool)
 class RecordedEnv(HighwayEnvFast):
     """highway-fast-v0 in the place of one driver of a recording. The setting `tracks` names its file or folder."""
 
+    _last_world: np.ndarray  # as the last episode began, with the state of its generator
+
     def __init__(
         self, config: dict[str, Any] | None = None, render_mode: str | None = None, tracks: Path | str = ""
     ) -> None:

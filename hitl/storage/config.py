@@ -51,7 +51,9 @@ class ScenarioSettings(Section):
 
 
 class Demonstration(Section):
-    steps: int = Field(3000, ge=0, le=1_000_000, description="Decisions by the simulated driver; 0 for none")
+    steps: int = Field(
+        3000, ge=0, le=1_000_000, description="Decisions by the simulated or recorded drivers; 0 for none"
+    )
     lapse_rate: float = Field(0.02, ge=0, le=1, description="Its lapses of attention a second")
 
 

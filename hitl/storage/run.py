@@ -229,10 +229,8 @@ class StoredRun:
         """What the ratings of recorded clips teach, from the moment that they are imported."""
         digest = self.ratings.digest()
         if digest not in self._rating_models:
-            recording = recording_of(self.scenario)
-            self._rating_models[digest] = recording and fit_rated_clips(
-                recording, self.scenario.road, self.ratings.means()
-            )
+            recording, road, means = recording_of(self.scenario), self.scenario.road, self.ratings.means()
+            self._rating_models[digest] = fit_rated_clips(recording, road, means) if recording else None
         return self._rating_models[digest]
 
     def fitted_predictor(self, up_to: int | None = None) -> LabelledPredictor | None:

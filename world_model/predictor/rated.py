@@ -122,7 +122,12 @@ def fit_ratings(exposures: np.ndarray, ratings: np.ndarray) -> RatingModel | Non
     ranks = (ranks - ranks.mean(axis=0)) / ranks.std(axis=0).clip(min=1e-9)
     correlations = ranks.T @ ranks / len(ranks)
     leanings, limit = correlations[-1, :-2], float(ratings.min() + OBJECTIONABLE * np.ptp(ratings))
-    quality = {"clips": len(ratings), "spearman": float(correlations[-1, -2]), "error": error, "limit": limit}
+    quality: dict[str, Any] = {
+        "clips": len(ratings),
+        "spearman": float(correlations[-1, -2]),
+        "error": error,
+        "limit": limit,
+    }
     quality["findings"] = _findings(clips, ratings, correlations)
     return RatingModel(centre, spread, clips, weights, mean, limit, error, leanings, quality)
 
