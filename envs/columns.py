@@ -27,8 +27,8 @@ def write_table(path: Path, table: pa.Table) -> None:
         pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
 
 
-def read_table(path: Path) -> pa.Table:
-    return pq.read_table(path, page_checksum_verification=True)
+def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
+    return pq.read_table(path, columns=columns, page_checksum_verification=True)
 
 
 def record_columns(records: np.ndarray, prefix: str = "") -> dict[str, pa.Array]:

@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     CALIBRATION = 4
     FITTING = 5
     COCKPIT = 6
+    FLAGGING = 7
+    UNSEEDED = 8  # numbers for recorded episodes that no seed names
 
 
 def derived(seed: int, purpose: Purpose, part: int = 0) -> int:
@@ -29,6 +31,11 @@ def episodes(seed: int, purpose: Purpose, part: int = 0) -> Iterator[int]:
     """Episode seeds for one part of one purpose."""
     first = purpose * EVALUATION_SEEDS + (derived(seed, purpose, part) << 24)
     return iter(range(first, (purpose + 1) * EVALUATION_SEEDS))
+
+
+def seed_of(episode: int) -> int | None:
+    """The seed that plays a recorded episode again, if there is one."""
+    return None if episode // EVALUATION_SEEDS == Purpose.UNSEEDED else episode % 2**64
 
 
 def evaluation_episodes(first: int, count: int, seen: Container[int] = ()) -> Iterator[int]:

@@ -131,6 +131,14 @@ class Steps:
             self.scene.objects["past"][rows] = past
 
 
+def read_step_table(path: Path) -> np.ndarray:
+    """What a file of steps holds for counting, without loading its scenes."""
+    stored = read_table(path, ["episode", "proposed", "executed", "actor", "asked", "reward", "crashed"])
+    table = np.zeros(len(stored), STEP)
+    fill_records(table, stored)
+    return table
+
+
 def _history_after(records: np.ndarray) -> np.ndarray:
     """The `past` of these EGO or OBJECT records one decision later."""
     latest = np.stack([records[name] for name in ("x", "y", "heading", "speed")], axis=-1)
@@ -165,6 +173,15 @@ class Recorder:
         twin = Recorder()
         twin._scenes, twin._tables, twin.count = self._scenes.copy(), self._tables.copy(), self.count
         return twin
+
+    def take(self, running: np.ndarray) -> Steps:
+        """Hand over the closed episodes, and keep only those that are `running`."""
+        steps = self.steps()
+        kept = np.isin(steps.table["episode"], running)
+        self._scenes, self._tables = [steps.scene[kept]], [steps.table[kept]]
+        table = steps.table[~kept]
+        table["order"] = np.searchsorted(np.sort(table["order"][table["executed"] != WAIT]), table["order"])
+        return Steps(steps.scene[~kept], table)
 
     def steps(self) -> Steps:
         """What has been recorded. Close every episode first."""

@@ -74,12 +74,29 @@ def observe(scale):
     return f"{seconds:.2f} ms a decision"
 
 
+def random_driving(batch, steps):
+    plans = np.random.default_rng(0).integers(5, size=(steps, batch.num_envs))
+    batch.step(plans[0])
+    return f"{plans.size / timed(lambda: [batch.step(actions) for actions in plans]):,.0f} steps/s"
+
+
 def make_vec(scale):
     batch = hitl.make_vec("highway-fast-v0", num_envs=256 * scale)
     batch.reset(seed=777)
-    plans = np.random.default_rng(0).integers(5, size=(200, batch.num_envs))
-    batch.step(plans[0])
-    return f"{plans.size / timed(lambda: [batch.step(actions) for actions in plans]):,.0f} steps/s"
+    return random_driving(batch, 200)
+
+
+def guard_batch(scale):
+    batch = hitl.load("default").guard(hitl.make_vec("highway-fast-v0", num_envs=256 * scale))
+    batch.reset(seed=777)
+    return random_driving(batch, 30)
+
+
+def to_sb3(scale):
+    batch = hitl.to_sb3(hitl.make_vec("highway-fast-v0", num_envs=256 * scale))
+    batch.seed(777)
+    batch.reset()
+    return random_driving(batch, 200)
 
 
 def load(scale):

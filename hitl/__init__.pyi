@@ -1,4 +1,5 @@
 from .agents.drivers import Policy as Policy
+from .agents.sb3_vec_env import to_sb3 as to_sb3
 from .annotation.images.differences.benchmark import SetPair as SetPair
 from .annotation.images.models.embedding import embed_images as embed_images
 from .annotation.images.models.encoder import ImageEncoder as ImageEncoder

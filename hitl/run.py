@@ -2,31 +2,48 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium as gym
+from gymnasium.vector import VectorEnv
 
 from hitl.agents.drivers import Policy
 from hitl.agents.observation import Interface
 from hitl.cockpit.process import start_cockpit
 from hitl.envs.backends import Backend
 from hitl.gating.gates import Mode
+from hitl.gating.vector_wrappers import VectorGuard, VectorObserve
 from hitl.storage.config import merged, preset_settings, read_toml
+from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
 from hitl.training.stages import Stage
 from hitl.wrappers import GuardedByRun, Observe
+
+Envs = TypeVar("Envs", gym.Env, VectorEnv)
 
 
 class Run(StoredRun):
     """Made by `hitl.load` and `hitl.train`. Its methods import what is slow to load when they are first called."""
 
-    def guard(self, env: gym.Env, mode: Mode = "self") -> gym.Env:
-        """Wrap a highway-env environment so that any agent's actions pass the gate. Spaces are unchanged."""
-        return GuardedByRun(env, str(self.path.resolve()), mode, self._trust, self._given)
+    def guard(self, env: Envs, mode: Mode = "self", *, reasons: bool | None = None, record: bool = False) -> Envs:
+        """Wrap a highway-env environment, or `make_vec`'s, so that any agent's actions pass the gate.
 
-    def observe(self, env: gym.Env) -> gym.Env:
-        """Wrap a highway-env environment so that it gives the observation that `agent` takes."""
-        return Observe(env, Interface.of(self.scenario.road))
+        Spaces are unchanged. `reasons` in words are given for one environment, and on request for a batch.
+        With `record`, the driving is kept in the run as exploration.
+        """
+        if isinstance(env, VectorEnv):
+            return VectorGuard(env, self.shields(mode), bool(reasons), GuardedDriving(self) if record else None)
+        return GuardedByRun(env, str(self.path.resolve()), mode, self._trust, self._given, reasons is not False, record)
+
+    def observe(self, env: Envs) -> Envs:
+        """Wrap a highway-env environment, or `make_vec`'s, so that it gives the observation that `agent` takes."""
+        interface = Interface.of(self.scenario.road)
+        return VectorObserve(env, interface) if isinstance(env, VectorEnv) else Observe(env, interface)
+
+    def flag(self, more: int) -> dict[str, Any]:
+        """As `hitl flag --more`: raise the label budget by `more`, flag that many samples, and return the summary."""
+        self.folder.add_to_budget(more)
+        return self.advance("flag")
 
     def evaluate(
         self,

@@ -7,14 +7,26 @@ import gymnasium as gym
 from hitl.gating import wrappers
 from hitl.gating.gates import Mode
 from hitl.gating.wrappers import Observe as Observe
+from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
 
 
 class GuardedByRun(wrappers.Guard, gym.utils.RecordConstructorArgs):
     """`run.guard(env)`, in a form that `gym.make(env.spec)` can build again."""
 
-    def __init__(self, env: gym.Env, path: str, mode: Mode, trust: bool, parts: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        env: gym.Env,
+        path: str,
+        mode: Mode,
+        trust: bool,
+        parts: dict[str, Any],
+        reasons: bool = True,
+        record: bool = False,
+    ) -> None:
+        # Without `record`: a spec travels in datasets, and whoever opens one must not write to the run.
         gym.utils.RecordConstructorArgs.__init__(
-            self, path=path, mode=mode, trust=trust, parts=parts, _disable_deepcopy=True
+            self, path=path, mode=mode, trust=trust, parts=parts, reasons=reasons, _disable_deepcopy=True
         )
-        wrappers.Guard.__init__(self, env, StoredRun.at(path, trust=trust, **parts).shields(mode))
+        run = StoredRun.at(path, trust=trust, **parts)
+        wrappers.Guard.__init__(self, env, run.shields(mode), reasons, GuardedDriving(run) if record else None)

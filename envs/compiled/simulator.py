@@ -60,6 +60,11 @@ class Worlds:
         advance(road.lanes, road.rules, worlds, self.cars[rows], actions[rows])
         worlds["time"] += (actions[rows] != WAIT) / self.task.config["policy_frequency"]
 
+    def sense(self, sensor: Sensor, moved: np.ndarray) -> None:
+        if self.task.dims_sight:
+            sensor.sight = self.task.sights(self.worlds)[0]
+        sensor.read(self.worlds, self.cars, moved)
+
 
 class CompiledSimulator:
     """A `Simulator` on the compiled kernel. If `observing`, `observations` holds highway-env's own for each row."""
@@ -87,7 +92,7 @@ class CompiledSimulator:
             seed_world(state.worlds, row, seed)
         state.task.spawn(state.worlds, state.cars, chosen)
         self._observe(chosen)
-        self._sense(chosen)
+        state.sense(self.sensor, chosen)
 
     def step(self, actions: np.ndarray) -> Outcome:
         state = self.state
@@ -97,7 +102,7 @@ class CompiledSimulator:
         self._observe(actions != WAIT)
         outcome = state.task.judge(state.worlds, state.cars, actions)
         state.task.turn_over(state.worlds, state.cars, actions != WAIT)
-        self._sense(actions != WAIT)
+        state.sense(self.sensor, actions != WAIT)
         return outcome.cut_off(state.worlds["time"] >= self._time_limit)
 
     def _observe(self, moved: np.ndarray) -> None:
@@ -107,9 +112,3 @@ class CompiledSimulator:
         worlds = state.worlds[rows]
         self.observations[rows] = self._observer(worlds, state.cars[rows], state.task.sights(worlds)[0])
         state.worlds[rows] = worlds  # shuffling draws from their generators
-
-    def _sense(self, moved: np.ndarray) -> None:
-        state = self.state
-        if state.task.dims_sight:
-            self.sensor.sight = state.task.sights(state.worlds)[0]
-        self.sensor.read(state.worlds, state.cars, moved)

@@ -3,21 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
 
+if TYPE_CHECKING:
+    from hitl.run import Run
+
 Mode = Literal["self", "intervention", "joint", "off"]
 RunFolder = Annotated[Path, Parameter(name="RUN", help="The run folder.")]
+AnyFolder = Annotated[Path, Parameter(name="RUN", help="The run folder, new or existing.")]
 Trust = Annotated[bool, Parameter(negative="", help="Run the plug-in code that the run's settings name.")]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Settings of a new run. An existing run keeps its own."""
+    """Settings of a new run. An existing run keeps its own, but its budget and rounds can be raised."""
 
     preset: str = "default"
     """`default`, or `quick` for a first look."""
@@ -33,6 +37,10 @@ class Settings:
     """Who labels the flagged samples."""
     avoid: Annotated[list[str] | None, Parameter(negative="")] = None
     """A rule in words, such as "tailgating". May be repeated."""
+    budget: int | None = None
+    """Samples flagged for labelling in the whole run."""
+    rounds: int | None = None
+    """Rounds of exploration in the whole run."""
     seed: int | None = None
     """Seed of everything random."""
 
@@ -42,7 +50,8 @@ class Settings:
 
         flags: dict[str, Any] = {"seed": self.seed, "scenario": {"name": self.scenario}}
         flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
-        flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid}
+        flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid, "budget": self.budget}
+        flags["exploration"] = {"rounds": self.rounds}
         written = read_toml(self.config) if self.config else {}
         given = {name: table for name, table in merged(flags).items() if table != {}}
         return merged(preset_settings(self.preset), defaults or {}, written, given)
@@ -50,36 +59,60 @@ class Settings:
 
 def stage_command(until: Any, description: str) -> Callable[..., None]:
     def command(
-        folder: Annotated[Path, Parameter(name="RUN", help="The run folder, new or existing.")],
+        folder: AnyFolder,
         /,
         *,
         settings: Settings | None = None,
         trust: Trust = False,
         json: Json = False,
     ) -> None:
-        from hitl.storage.config import parse
-        from hitl.storage.folder import Folder
-
-        tables = (settings or Settings()).tables()
-        if not Folder.is_run(folder):
-            parse(tables)  # a typing mistake need not wait for the heavy imports
-        from hitl.run import Run
-        from hitl.storage.opening import open_run
-
-        summary = open_run(Run, folder, tables, trust).advance(until)
-        if json:
-            print_json(summary)
-        else:
-            _print_summary(folder, summary)
+        _print_summary(folder, _open(folder, settings, trust).advance(until), json)
 
     command.__doc__ = description
     return command
 
 
+def flag(
+    folder: AnyFolder,
+    /,
+    *,
+    more: int | None = None,
+    settings: Settings | None = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Continue a run until samples are flagged for labelling.
+
+    Parameters
+    ----------
+    more
+        Raise an existing run's label budget by so many samples, and flag them now.
+    """
+    if more is not None:
+        from hitl.storage.folder import Folder
+
+        Folder(folder)  # a mistyped name must not start a run
+    run = _open(folder, settings, trust)
+    _print_summary(folder, run.advance("flag") if more is None else run.flag(more), json)
+
+
+def _open(folder: Path, settings: Settings | None, trust: bool) -> "Run":
+    from hitl.storage.config import parse
+    from hitl.storage.folder import Folder
+
+    tables = (settings or Settings()).tables()
+    if not Folder.is_run(folder):
+        parse(tables)  # a typing mistake need not wait for the heavy imports
+    from hitl.run import Run
+    from hitl.storage.opening import open_run
+
+    return open_run(Run, folder, tables, trust)
+
+
 STAGES = {
     "run": stage_command("report", "Run the whole loop, or continue it."),
     "demonstrate": stage_command("demonstrate", "Record the simulated driver's demonstrations."),
-    "flag": stage_command("flag", "Continue a run until samples are flagged for labelling."),
+    "flag": flag,
     "fit": stage_command("fit", "Continue a run until the predictor and the learned world model are fitted."),
     "clone": stage_command("clone", "Continue a run until the good driving is cloned."),
     "explore": stage_command("explore", "Continue a run through all its rounds of exploration."),
@@ -126,7 +159,10 @@ def evaluate(
         _print_evaluation(f"{result['scenario']}, {result['backend']} back end", [result])
 
 
-def _print_summary(folder: Path, summary: dict[str, Any]) -> None:
+def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
+    if json:
+        print_json(summary)
+        return
     shown, explored = summary["demonstration"], summary["exploration"]
     print(f"Demonstration: {shown['steps']:,} decisions, {shown['crashes']} crashes")
     print(f"Labels: {summary['labels']} of {summary['flagged']} flagged samples, {summary['bad_labels']} bad")
@@ -134,6 +170,8 @@ def _print_summary(folder: Path, summary: dict[str, Any]) -> None:
         f"Exploration: {explored['steps']:,} real decisions, {explored['crashes']} crashes, "
         f"{explored['oracle_queries']:,} oracle queries; {explored['imagined_steps']:,} imagined decisions"
     )
+    if (guarded := summary["guarded"])["steps"]:
+        print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {guarded['crashes']} crashes")
     if summary["evaluation"]:
         _print_evaluation(f"Unseen episodes, {summary['backend']} back end", summary["evaluation"])
         print(f"Report: {folder / 'report.html'}")

@@ -46,6 +46,7 @@ class Recordings:
             "Demonstrated by people": [path for path in shown if path.name.startswith("person-")],
             "Other demonstrations": [path for path in shown if not path.name.startswith("person-")],
             **{f"Exploration, round {each.number}": [each.file("steps.parquet")] for each in folder.rounds()},
+            **{f"Guarded, {path.stem}": [path] for path in folder.guarded_files()[::-1]},
             "Discarded": folder.discarded_files()[::-1],
         }
         root = self._run.path
@@ -60,7 +61,7 @@ class Recordings:
         for file in groups[group]:
             steps = self._load(self._run.path / file)
             entry = driven.get(file.removeprefix(DISCARDED), {})
-            source = "Episode" if file.startswith("rounds/") else f"{Path(file).stem}, episode"
+            source = "Episode" if file.startswith(("rounds/", "guarded/")) else f"{Path(file).stem}, episode"
             for place, (first, closing) in enumerate(steps.bounds.tolist(), 1):
                 name = f"Episode {entry['number']}" if entry else f"{source} {place}"
                 counts = {kind: int(rows.sum()) for kind, rows in events(steps.table[first:closing]).items()}

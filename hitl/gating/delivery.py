@@ -1,11 +1,12 @@
 """Checking that the gate's action reaches the car, and that the car does with it what the gate expected."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorWrapper
 
 from hitl.core.errors import HitlError
 from hitl.envs.ego_response import Moves, expected, fit_response
@@ -19,17 +20,20 @@ SPEED_TOLERANCE, SIDEWAYS_TOLERANCE, LENGTHWAYS_TOLERANCE = 2.5, 1.5, 3.0  # m/s
 REMEMBERED = 200  # of an episode's moves
 
 
-def require_plain_actions(env: gym.Env) -> None:
+def require_plain_actions(env: gym.Env | VectorEnv) -> None:
     """Refuse wrappers that declare that they change actions. `delivering` catches the others."""
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.ActionWrapper) or env.action_space != env.env.action_space:
+    while isinstance(env, gym.Wrapper | VectorWrapper):
+        if isinstance(env, gym.ActionWrapper | VectorActionWrapper) or env.action_space != env.env.action_space:
             raise HitlError(f"{type(env).__name__} changes actions after the gate has judged them. {OUTSIDE}")
         env = env.env
 
 
 @contextmanager
-def delivering(env: gym.Env, action: Any) -> Iterator[None]:
-    """Let `action`, and nothing else, reach the unwrapped environment exactly once."""
+def delivering(env: gym.Env | VectorEnv, action: Any, then: Callable[..., None] | None = None) -> Iterator[None]:
+    """Let `action`, and nothing else, reach the unwrapped environment exactly once.
+
+    `then` is given the five results of that step, before any wrapper has changed them or restarted the episode.
+    """
     stock: Any = env.unwrapped
     own, step, delivered = vars(stock).get("step"), stock.step, False
 
@@ -40,7 +44,10 @@ def delivering(env: gym.Env, action: Any) -> Iterator[None]:
         if np.size(arriving) != np.size(action) or not np.allclose(np.ravel(arriving), np.ravel(action), atol=1e-6):
             raise HitlError(f"A wrapper beneath the guard changed the action {action} to {arriving}. {OUTSIDE}")
         delivered = True
-        return step(arriving)
+        result = step(arriving)
+        if then is not None:
+            then(*result)
+        return result
 
     stock.step = checked_step
     try:

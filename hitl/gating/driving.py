@@ -45,6 +45,14 @@ class Transition:
     outcome: Outcome
     after: Scene
 
+    def columns(self) -> dict[str, np.ndarray]:
+        """The fields of STEP that it fills."""
+        outcome, known, each = self.outcome, self.risks.known, np.arange(len(self.rows))
+        scores = {"risk": known[each, self.proposed], "executed_risk": known[each, self.decision.executed]}
+        results = {"reward": outcome.reward, "crashed": outcome.crashed, "ended": outcome.ended}
+        choices = {"proposed": self.proposed, **vars(self.decision)}
+        return {**choices, **scores, **results, "success": outcome.success & outcome.ended}
+
 
 class Drive:
     """A batch of episodes behind a shield. One that ends makes way for the next seed, while there are any."""
@@ -69,7 +77,8 @@ class Drive:
         self.scene = self._running()
         turn = Transition(rows, before, np.asarray(proposed), decision, risks, outcome, self.scene)
         if self.recorder is not None:
-            _record(self.recorder, turn, self.episodes[rows])
+            self.recorder.add(before, {"episode": self.episodes[rows], **turn.columns()})
+            self.recorder.close(turn.after[outcome.ended], self.episodes[rows[outcome.ended]])
         if outcome.ended.any():
             self._restart(rows[outcome.ended])
         for listener in self.listeners:
@@ -101,12 +110,3 @@ class Drive:
     def _running(self) -> Scene:
         scene = self._simulator.scene
         return scene if len(self.rows) == len(scene) else scene[self.rows]
-
-
-def _record(recorder: Recorder, turn: Transition, episodes: np.ndarray) -> None:
-    outcome, known, each = turn.outcome, turn.risks.known, np.arange(len(episodes))
-    scores = {"risk": known[each, turn.proposed], "executed_risk": known[each, turn.decision.executed]}
-    results = {"reward": outcome.reward, "crashed": outcome.crashed, "ended": outcome.ended}
-    choices = {"episode": episodes, "proposed": turn.proposed, **vars(turn.decision)}
-    recorder.add(turn.before, {**choices, **scores, **results, "success": outcome.success & outcome.ended})
-    recorder.close(turn.after[outcome.ended], episodes[outcome.ended])

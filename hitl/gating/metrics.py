@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from hitl.core.statistics import mean_interval, rate_interval
-from hitl.envs.steps import Steps
+from hitl.envs.simulator import WAIT
+from hitl.envs.steps import STEP, Steps
 from hitl.gating.driving import Transition
 
 
@@ -60,12 +61,15 @@ class Tally:
 
 def counts(steps: Steps | None) -> dict[str, int]:
     """What one phase of a run cost. Every crash counts, in finished episodes or not."""
-    if steps is None:
-        return dict.fromkeys(("steps", "episodes", "crashes", "overrides", "oracle_queries"), 0)
-    table = steps.table[steps.decisions]
+    return table_counts(np.zeros(0, STEP) if steps is None else steps.table)
+
+
+def table_counts(rows: np.ndarray) -> dict[str, int]:
+    """The same, of STEP records."""
+    table = rows[rows["executed"] != WAIT]
     return {
         "steps": len(table),
-        "episodes": len(steps.bounds),
+        "episodes": len(rows) - len(table),
         "crashes": int(table["crashed"].sum()),
         "overrides": int((table["executed"] != table["proposed"]).sum()),
         "oracle_queries": int(table["asked"].sum()),

@@ -14,7 +14,12 @@ from hitl.world_model.forecast_error import BASELINE
 EXPLORED = "Real exploration decisions"
 DRIVERS = {"agent": "Trained agent", "cloned": "Cloned only", "random": "Random", "slower": "Always slower"}
 FROM_ZERO = {"rangemode": "tozero"}
-_PHASE_COLOURS = {"demonstration": COLOURS[1], "exploration": COLOURS[0], "supervision": COLOURS[2]}
+_PHASE_COLOURS = {
+    "demonstration": COLOURS[1],
+    "exploration": COLOURS[0],
+    "supervision": COLOURS[2],
+    "guarded": COLOURS[4],
+}
 
 
 def learning(curves: Mapping[str, Curve], evaluation: Sequence[Mapping[str, Any]]) -> Markup:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import pairwise
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from hitl.core.files import write_text
 from hitl.storage.config import Config, flattened, merged, parse, read_toml
 
 FORMAT = 2
+RAISABLE = BUDGET, ROUNDS = "labels.budget", "exploration.rounds"
+GUARDED, COUNTED = "guarded", "guarded/counted"  # what guards recorded, with its scenes and without
 PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
 
 
@@ -51,7 +55,7 @@ def _remedy(path: Path) -> str:
         return "Delete it; `hitl run` makes it again"
     if path.parent.name == "ratings":
         return "Restore it from a copy, or move it out of the run and import its ratings again"
-    if path.parent.name in ("demonstrations", "supervision"):
+    if path.parent.name in ("demonstrations", "supervision", *COUNTED.split("/")):
         return "Restore it from a copy, or move it out of the run to go on without its episodes"
     return "Restore it from a copy"
 
@@ -102,6 +106,9 @@ class Folder:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+        self._read()
+
+    def _read(self) -> None:
         if not self.is_run(self.path):
             state = "is not a run folder: it has no run.json" if self.path.exists() else "does not exist"
             raise HitlError(f"{self.path} {state}. Start a run with: hitl run NEW_FOLDER")
@@ -144,21 +151,75 @@ class Folder:
         self.manifest = self.manifest | {"format": FORMAT}
         write_json(self.path / "run.json", self.manifest)
 
-    def require_same(self, settings: Mapping[str, Any]) -> None:
-        """Refuse settings, given now or edited into config.toml, that differ from those the run began with."""
-        stored, copy = self.config.settings(), self.path / "config.toml"
+    def require_same(self, settings: Mapping[str, Any], may_raise: bool = False) -> dict[str, int]:
+        """Refuse settings, given now or edited into config.toml, that differ from the run's.
+
+        Values from before a raise count as the same. With `may_raise`, higher ones in RAISABLE are returned.
+        """
+        stored, copy, raised = self.config.settings(), self.path / "config.toml", {}
         if not copy.exists():
             write_text(copy, tomli_w.dumps(stored))
         with reading(copy):
             copied = read_toml(copy)
-        for source, given in (("", settings), (f" in {copy}", copied)):
+        for source, given in ((f" in {copy}", copied), ("", settings)):
             was, now = flattened(stored), flattened(parse(merged(stored, given)).settings())
-            changes = [f"{name} is {was.get(name)!r}, not {now[name]!r}" for name in now if was.get(name) != now[name]]
+            changed = [name for name in now if was.get(name) != now[name] and now[name] not in self._earlier(name)]
+            raised |= {name: now[name] for name in changed if may_raise and name in RAISABLE and now[name] > was[name]}
+            changes = [f"{n} is {was.get(n)!r}, not {now[n]!r}" for n in changed if raised.get(n) != now[n]]
             if changes:
                 raise HitlError(
-                    f"{self.path} was started with other settings: {'; '.join(changes)}{source}. "
-                    "Leave them as they were to continue it, or name a new folder."
+                    f"{self.path} was started with other settings: {'; '.join(changes)}{source}. Leave them as they "
+                    f"were to continue it, or name a new folder. Only {' and '.join(RAISABLE)} can be raised."
                 )
+        return raised
+
+    def raise_to(self, values: Mapping[str, int]) -> None:
+        """Raise settings that are RAISABLE."""
+        with self.exclusive():
+            self._read()
+            self._raise(values)
+
+    def add_to_budget(self, more: int) -> None:
+        if not isinstance(more, Integral) or more < 1:
+            raise HitlError(f"The number of samples to flag must be a whole number from 1, not {more!r}.")
+        with self.exclusive():
+            self._read()
+            wanted = self.require_same({}, may_raise=True)
+            self._raise(wanted | {BUDGET: wanted.get(BUDGET, self.config.labels.budget) + int(more)})
+
+    def _raise(self, values: Mapping[str, int]) -> None:
+        was = flattened(self.config.settings())
+        values = {name: value for name, value in values.items() if value > was[name]}
+        begun = Round(self.path, len(self.rounds()) + 1)
+        if ROUNDS in values and any(begun.file(name).exists() for name in ("practised.safetensors", "steps.parquet")):
+            raise HitlError(
+                f"Round {begun.number} of {self.path} is half played, and {ROUNDS} sets its length. Leave that at "
+                f"{was[ROUNDS]} until `hitl explore {self.path}` has finished it."
+            )
+        settings = self._config_with(values).settings()
+        earlier = self.manifest.get("raised_from", {}) | {name: [*self._earlier(name), was[name]] for name in values}
+        write_json(self.path / "run.json", self.manifest | {"settings": settings, "raised_from": earlier})
+        self._read()
+        write_text(self.path / "config.toml", tomli_w.dumps(settings))
+
+    def _earlier(self, name: str) -> list[int]:
+        return self.manifest.get("raised_from", {}).get(name, [])
+
+    def _config_with(self, values: Mapping[str, int]) -> Config:
+        settings = self.config.settings()
+        for name, value in values.items():
+            section, key = name.split(".")
+            settings[section][key] = value
+        return parse(settings)
+
+    def first_config(self) -> Config:
+        """The settings before any was raised. They say how much each round flags."""
+        return self._config_with({name: earlier[0] for name in RAISABLE if (earlier := self._earlier(name))})
+
+    def extra_batches(self) -> dict[Path, int]:
+        """For each raise of the label budget: the file of its samples, flagged yet or not, and their number."""
+        budgets = pairwise([*self._earlier(BUDGET), self.config.labels.budget])
+        return {self.path / "samples" / f"more-{k:03}.parquet": now - was for k, (was, now) in enumerate(budgets, 1)}
 
     @property
     def labels(self) -> LabelStore:
@@ -193,6 +254,14 @@ class Folder:
         """The episodes that the agent drove in the cockpit."""
         return sorted((self.path / "supervision").glob("[!.]*.parquet"))
 
+    def guarded_files(self) -> list[Path]:
+        """The episodes that other learners drove behind the run's guard."""
+        return sorted((self.path / GUARDED).glob("[!.]*.parquet"))
+
+    def counted_files(self) -> list[Path]:
+        """More of those, whose scenes were not kept."""
+        return sorted((self.path / COUNTED).glob("[!.]*.parquet"))
+
     def demonstration_files(self) -> list[Path]:
         return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
 
@@ -206,6 +275,7 @@ class Folder:
             *self.demonstration_files(),
             *sorted(self.path.glob("rounds/*/steps.parquet")),
             *self.supervision_files(),
+            *self.guarded_files(),
         ]
 
     def sample_files(self) -> list[Path]:

@@ -34,13 +34,15 @@ def open_run(
         keep_tracks(config.scenario, path)
         return kind(folder, True, parts)
     folder = Folder(path)
-    folder.require_same(settings)
+    raised = folder.require_same(settings, may_raise=True)
     if settings.get("scenario", {}).get("name"):  # the first command may have been stopped before it had copied them
         keep_tracks(folder.config.scenario, path)
     models = models_named_by(folder.config)
     named_again = {*code_named_by(folder.config), *models} <= set(map(str, flattened(settings).values()))
     run = kind(folder, trust or named_again, parts)
     run.require_trust("load a model", models)
+    if raised:
+        folder.raise_to(raised)
     return run
 
 

@@ -22,7 +22,7 @@ DEMONSTRATORS = {
     "recorded": "real drivers",
 }
 
-Kind = Literal["demonstration", "exploration", "supervision"]
+Kind = Literal["demonstration", "exploration", "supervision", "guarded"]
 Curve = tuple[np.ndarray, np.ndarray]  # decisions so far, and a value
 
 
@@ -73,13 +73,14 @@ class Phase:
 
 
 def read_phases(run: StoredRun) -> list[Phase]:
-    """Demonstrations, each finished round of exploration, and driving that people supervised in the cockpit."""
+    """Demonstrations, each finished round of exploration, driving that people supervised, and what guards recorded."""
     files: dict[str, list] = {}
     for path in run.folder.demonstration_files():
         files.setdefault(DEMONSTRATORS.get(path.stem.partition("-")[0], "other"), []).append(path)
     found: list[tuple[Kind, str, list, Round | None]] = [("demonstration", *item, None) for item in files.items()]
     found += [("exploration", f"round {r.number}", [r.file("steps.parquet")], r) for r in run.folder.rounds()]
     found += [("supervision", "people", run.folder.supervision_files(), None)]
+    found += [("guarded", "your own learner", run.folder.guarded_files(), None)]
     loaded = [(kind, source, run.steps(paths), number) for kind, source, paths, number in found]
     return [Phase(kind, source, steps, r) for kind, source, steps, r in loaded if steps and len(steps.decisions)]
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from hitl.agents.drivers import SimulatedExpert
@@ -22,10 +23,10 @@ from hitl.envs.compiled.tasks.task import CompiledTask
 from hitl.envs.highway.identity import same_traffic
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
-from hitl.envs.steps import Steps
+from hitl.envs.steps import STEP, Steps, read_step_table
 from hitl.gating.driving import Shield
 from hitl.gating.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
-from hitl.gating.wrappers import Shields
+from hitl.gating.shields import Shields
 from hitl.storage.config import Config
 from hitl.storage.folder import FORMAT, Folder, read_json, reading
 from hitl.storage.format_1 import lacks_scenes, with_scenes
@@ -73,7 +74,7 @@ class StoredRun:
     """Methods read the folder afresh; attributes keep what they first read."""
 
     def __init__(self, folder: Folder, trust: bool, parts: dict[str, Any]) -> None:
-        self.folder, self.path, self.config = folder, folder.path, folder.config
+        self.folder, self.path = folder, folder.path
         self.labels, self.ratings = folder.labels, Ratings(folder.path)
         self._rating_models: dict[str, RatingModel | None] = {"": None}  # by the ratings' digest
         self.inventory = Inventory(folder, bool(parts.get("predictor") or self.config.plugins.predictor))
@@ -85,6 +86,10 @@ class StoredRun:
     @classmethod
     def at(cls, path: Path | str, *, trust: bool = False, **parts: Any) -> Self:
         return cls(Folder(path), trust, parts)
+
+    @property
+    def config(self) -> Config:
+        return self.folder.config
 
     def require_trust(self, doing: str, named: list[str]) -> None:
         if named and not self._trust:
@@ -307,15 +312,24 @@ class StoredRun:
     def demonstrations(self) -> Steps | None:
         return self.steps(self.folder.demonstration_files())
 
-    def imported_seeds(self) -> set[int]:
-        """Imported demonstrations bring their own seeds, which evaluation must then leave out."""
-        steps = self.steps(file for file in self.folder.demonstration_files() if file.name.startswith("imported-"))
-        return set() if steps is None else set(steps.table["episode"].tolist())
+    def step_table(self, paths: Iterable[Path]) -> np.ndarray:
+        """The STEP records in `paths`, without their scenes."""
+        parts = [np.zeros(0, STEP)]
+        for path in paths:
+            with reading(path):
+                parts.append(read_step_table(path))
+        return np.concatenate(parts, dtype=STEP)
+
+    def seen_seeds(self) -> set[int]:
+        """Imported demonstrations and guarded driving bring their own seeds, which evaluation must then leave out."""
+        files = [file for file in self.folder.demonstration_files() if file.name.startswith("imported-")]
+        files += self.folder.guarded_files() + self.folder.counted_files()
+        return set(np.unique(self.step_table(files)["episode"]).tolist())
 
     def exploration(self) -> Steps | None:
-        """The agent's real driving: in finished rounds, then in the cockpit."""
+        """Real driving: the agent's in finished rounds and in the cockpit, then other learners' behind the guard."""
         rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
-        return self.steps(rounds + self.folder.supervision_files())
+        return self.steps(rounds + self.folder.supervision_files() + self.folder.guarded_files())
 
     def driving(self) -> Steps:
         """The demonstrations and the exploration together."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hitl.envs.backends import resolve_backend
-from hitl.gating.metrics import counts
+from hitl.gating.metrics import counts, table_counts
 from hitl.storage.folder import read_json, write_json
 from hitl.storage.inventory import AGENT_FILES, GATE_FILES
 from hitl.storage.run import StoredRun
@@ -14,7 +14,8 @@ def summarise(run: StoredRun) -> dict[str, Any]:
     finished, config = run.folder.rounds(), run.config
     rounds = [read_json(each.file("round.json")) for each in finished]
     supervised = counts(run.steps(run.folder.supervision_files()))
-    phases = [*rounds, supervised]
+    guarded = table_counts(run.step_table(run.folder.guarded_files() + run.folder.counted_files()))
+    phases = [*rounds, supervised, guarded]
     totals = {name: sum(each.get(name, 0) for each in phases) for name in (*supervised, "imagined_steps")}
     if lost := run.inventory.lost(*GATE_FILES, *AGENT_FILES):
         run.inventory.update()  # in format 1, the summary that this one replaces is the only record of them
@@ -37,6 +38,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "demonstration": counts(run.demonstrations()),
         "exploration": totals,
         "supervision": supervised,  # the part of the exploration that people watched
+        "guarded": guarded,  # and the part that other learners drove
         "calibration": _calibration(run),
         "rounds": rounds,
         **(read_json(finished[-1].file("evaluation.json")) if evaluated else {"evaluation": []}),

@@ -55,9 +55,7 @@ class Comparison:
         settings = settings_for(run, settings)
         self.run, self.settings = run, settings
         self.names, self._own = chosen_policies(settings.policies), own_rules(settings.rules)
-        self.seeds = list(
-            seeds.evaluation_episodes(settings.seed * MAX_EPISODES, settings.episodes, run.imported_seeds())
-        )
+        self.seeds = list(seeds.evaluation_episodes(settings.seed * MAX_EPISODES, settings.episodes, run.seen_seeds()))
         self.setup = make_setup(run, settings)
         self.backend = "plugin" if run.part("simulator") else resolve_backend(self.setup.scenario, "compiled")
         if self.backend == "compiled" and why_not_batched(self.setup.scenario):

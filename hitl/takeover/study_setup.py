@@ -122,7 +122,7 @@ def _stage(run: StoredRun, trial: Trial, place: int, can_stop: bool) -> StagedTr
             raise HitlError(f"The length of an episode of {run.config.scenario.name} is fixed. Leave `seconds` out.")
         scenario = replace(scenario, config={**scenario.config, "duration": trial.seconds})
     first = CANDIDATES * place if trial.seed is None else trial.seed
-    candidates = list(seeds.evaluation_episodes(first, CANDIDATES, run.imported_seeds()))
+    candidates = list(seeds.evaluation_episodes(first, CANDIDATES, run.seen_seeds()))
     latest = scenario.duration - TO_MEET
     if trial.hazards and latest <= QUIET_START:
         raise HitlError(f"A trial with hazards needs more than {QUIET_START + TO_MEET:g} seconds.")

@@ -57,7 +57,7 @@ def evaluate(
     setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
     shield = run.shield(mode, familiar=(scenario is None and backend is None) or run.has_driven_in(where))
     setting["margins"] = margins_of(shield.model)
-    return setting | measure(simulator, shield, driver, episodes, seed, advance, run.imported_seeds())
+    return setting | measure(simulator, shield, driver, episodes, seed, advance, run.seen_seeds())
 
 
 def measure(

@@ -1,6 +1,7 @@
 """Getting a run's flagged samples labelled, by whichever labeller its settings name."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from hitl.annotation.labels.file_labeller import FileLabeller
@@ -50,9 +51,19 @@ def gather_labels(run: StoredRun) -> bool:
     return True
 
 
+def gather_extra_labels(run: StoredRun) -> bool:
+    """The same, once, for samples that a raised budget has added. No round may be left to ask about them."""
+    batches = _unmarked(run.folder.extra_batches())
+    if batches and not gather_labels(run):
+        return False
+    for batch in batches:
+        write_text(_marker(batch), "")
+    return True
+
+
 def stop_waiting(folder: Folder) -> None:
     """Let the run go on without more answers about the samples flagged so far."""
-    for batch in _batches(folder):
+    for batch in _unmarked([*_batches(folder), *folder.extra_batches()]):
         write_text(_marker(batch), "")
 
 
@@ -74,13 +85,24 @@ def _batches(folder: Folder) -> list[Path]:
 
 def _marker(batch: Path) -> Path:
     """Kept with the round, so that a run whose rounds are deleted waits afresh."""
-    return Round(batch.parent.parent, int(batch.stem)).file("labelled")
+    root = batch.parent.parent
+    if batch.stem.isdigit():
+        return Round(root, int(batch.stem)).file("labelled")
+    return root / "rounds" / f"{batch.stem}.labelled"
+
+
+def _unmarked(batches: Iterable[Path]) -> list[Path]:
+    return [batch for batch in batches if batch.exists() and not _marker(batch).exists()]
+
+
+def _ids(run: StoredRun, batches: list[Path]) -> set[str]:
+    samples = run.samples(batches)
+    return set() if samples is None else set(samples.ids)
 
 
 def _awaited_samples(run: StoredRun) -> set[str]:
     """Those flagged last, unless people have said that they are done with them."""
-    samples = run.samples(batch for batch in _batches(run.folder)[-1:] if not _marker(batch).exists())
-    return set() if samples is None else set(samples.ids)
+    return _ids(run, _unmarked(run.folder.extra_batches()) or _unmarked(_batches(run.folder)[-1:]))
 
 
 def _wait_for_studio(run: StoredRun, tasks: list[Task]) -> None:
@@ -89,11 +111,11 @@ def _wait_for_studio(run: StoredRun, tasks: list[Task]) -> None:
     from hitl.annotation.studio.session import wait_for
 
     this = Round(run.path, len(run.folder.rounds()) + 1)
-    if not this.samples.exists() or _marker(this.samples).exists():
+    if not (batches := _unmarked([this.samples, *run.folder.extra_batches()])):
         catch_up(run.path, run.labels)
         return
     with StudioLabeller(run.path, run.labels, categories_of(run)) as studio:
         studio.submit(tasks)
-        wait_for(studio, _awaited_samples(run), enough=_marker(this.samples).exists)
+        wait_for(studio, _ids(run, batches), enough=_marker(batches[-1]).exists)
     if run.labels.labels():
         stop_waiting(run.folder)

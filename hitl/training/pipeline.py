@@ -10,11 +10,11 @@ from hitl.storage.folder import Round, read_json
 from hitl.storage.run import StoredRun
 from hitl.storage.summary import summarise
 from hitl.training.calibration import recalibrate
-from hitl.training.labellers import gather_labels
+from hitl.training.labellers import gather_extra_labels, gather_labels
 from hitl.training.stages import Stage
 from hitl.training.stages.demonstrate import demonstrate
 from hitl.training.stages.evaluate import evaluate_last_round
-from hitl.training.stages.label import digest, fit, flag
+from hitl.training.stages.label import digest, fit, flag, flag_more
 from hitl.training.stages.supervise import TAUGHT, supervise, untaught
 from hitl.training.supervision_request import StartCockpit, SupervisionDesk
 
@@ -56,6 +56,9 @@ def _require_labels(run: StoredRun) -> None:
 
 def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
     """Whether the last round was finished."""
+    flag_more(run)
+    if until != "flag" and not gather_extra_labels(run):
+        return False
     while (this := _next_round(run)) is not None:
         flag(run, this)
         if until == "flag" or not (this.file("fit.json").exists() or gather_labels(run)) or until == "label":

@@ -17,6 +17,7 @@ from hitl.agents.observation import VERSION, observation_space, observe
 from hitl.annotation.labels.records import Label
 from hitl.core.user_code import is_plugin
 from hitl.envs.scenario import Scenario
+from hitl.envs.seeds import seed_of
 from hitl.envs.steps import ACTORS, Steps
 from hitl.storage.run import StoredRun
 
@@ -43,7 +44,7 @@ def write_dataset(
     terminated, truncated = _endings(steps, scenario)
     storage.update_episodes(
         EpisodeBuffer(
-            seed=int(steps.table["episode"][first]) % 2**64,
+            seed=seed_of(int(steps.table["episode"][first])),
             observations=observations[first : closing + 1],
             actions=actions[first:closing],
             rewards=steps.table["reward"][first:closing].tolist(),

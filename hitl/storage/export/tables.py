@@ -7,6 +7,7 @@ from typing import Any
 
 from hitl.annotation.labels.records import Label
 from hitl.core.tables import write_csv
+from hitl.envs.seeds import seed_of
 from hitl.envs.steps import ACTORS, Steps
 from hitl.storage.config import flattened
 from hitl.storage.phases import Phase
@@ -77,8 +78,9 @@ def _episodes(phase: Phase) -> Iterator[Row]:
 
 
 def _origin(phase: Phase, row: int) -> Row:
-    seed = int(phase.steps.table["episode"][row]) % 2**64
-    return {"phase": phase.kind, "source": phase.source, "seed": str(seed)}  # too long for a spreadsheet's numbers
+    seed = seed_of(int(phase.steps.table["episode"][row]))
+    text = None if seed is None else str(seed)  # too long for a spreadsheet's numbers
+    return {"phase": phase.kind, "source": phase.source, "seed": text}
 
 
 def _labels(run: StoredRun) -> Iterator[Row]:

@@ -5,6 +5,7 @@ import logging
 
 import numpy as np
 
+from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.flagging.selection import choose_samples
 from hitl.annotation.labels.records import Label
 from hitl.envs import seeds
@@ -38,26 +39,42 @@ def label_budget(config: Config, number: int) -> int:
 
 def flag(run: StoredRun, this: Round) -> None:
     """Round 1 flags the demonstrations; each later round, the exploration before it."""
-    budget = label_budget(run.config, this.number)
+    budget = label_budget(run.folder.first_config(), this.number)
     if this.samples.exists() or not budget:
         return
     log.info("Round %d: flagging %d samples", this.number, budget)
     steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
     assert steps is not None
     seed = seeds.derived(run.config.seed, Purpose.FITTING, this.number)
+    _choose(run, steps, budget, f"r{this.number}", seed).save(this.samples)
+
+
+def flag_more(run: StoredRun) -> None:
+    """Spend each raise of the budget: on what guards recorded if there is enough of that, or else on all driving."""
+    for number, (path, budget) in enumerate(run.folder.extra_batches().items(), 1):
+        if path.exists():
+            continue
+        flag(run, Round(run.path, 1))  # so that people are asked once for both
+        steps = run.steps(run.folder.guarded_files())
+        if steps is None or len(steps.decisions) < budget:
+            steps = run.driving()
+        log.info("Flagging %d more samples in %s decisions", budget, f"{len(steps.decisions):,}")
+        _choose(run, steps, budget, f"m{number}", seeds.derived(run.config.seed, Purpose.FLAGGING, number)).save(path)
+
+
+def _choose(run: StoredRun, steps: Steps, budget: int, prefix: str, seed: int) -> Samples:
     by = run.config.embeddings.flagging
-    samples = choose_samples(
+    return choose_samples(
         steps,
         run.world_model(),
         None if by == "frames" else run.encoder,
         budget,
-        prefix=f"r{this.number}",
+        prefix=prefix,
         seed=seed,
         predictor=None if run.part("predictor") else run.fitted_predictor(),
         earlier=run.samples(),
         camera=None if by == "text" else run.camera(),
     )
-    samples.save(this.samples)
 
 
 def digest(labels: list[Label]) -> str:

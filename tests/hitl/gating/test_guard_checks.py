@@ -86,7 +86,7 @@ def test_a_gentler_ego_is_allowed_for(run, monkeypatch, change):
         monkeypatch.setattr(MDPVehicle, "speed_control", lambda car, wanted: np.clip(unlimited(car, wanted), -3, 3))
     env = run.guard(gym.make("highway-fast-v0", config=FEW_CARS))
     assert not any(episode(env, seed)[-1]["crashed"] for seed in range(8))
-    response = env._ego.road.response
+    response = env._escort.ego.road.response
     assert (response.speed_gain, response.max_braking) == pytest.approx((0.4 if change == "gain" else 1 / 0.6, 3), 0.05)
 
 
@@ -100,7 +100,7 @@ def test_a_weakness_that_only_shows_on_the_road_is_learned_within_the_episode(ru
     env = run.guard(Slippery({"vehicles_count": 0}))
     env.reset(seed=0)
     env.step(4)
-    assert env._ego.road.response.max_braking < 3.5
+    assert env._escort.ego.road.response.max_braking < 3.5
 
 
 def test_a_random_continuous_driver_stays_on_an_empty_road(run):
@@ -153,7 +153,7 @@ def test_a_road_that_is_drawn_anew_is_read_anew(run):
         env.reset(seed=seed)
         env.step(np.zeros(env.action_space.shape, np.float32))
         lengths = [lane.length for lane in env.unwrapped.road.network.lanes_list()]
-        assert env._ego.road.lanes["length"].tolist() == lengths
+        assert env._escort.ego.road.lanes["length"].tolist() == lengths
         maps.add(tuple(lengths))
     assert len(maps) > 1
 
