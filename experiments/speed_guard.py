@@ -1,6 +1,6 @@
 """A random driver behind the batched gate, beside the same driver on guarded stock highway-env.
 
-python experiments/speed_guard.py RUN [--environments N] [--stock-episodes N] [--ppo-steps N]
+python experiments/speed_guard.py RUN [--environments N] [--stock-episodes N]
 
 Each environment plays one episode. Both sides play the same seeds with the same proposals, so the stock episodes also
 show whether the decisions agree. Times are CPU-seconds of this process, after a warm-up.
@@ -70,27 +70,11 @@ def print_shares(envs, proposals):
         print(f"  {name}: {spent / stats.total_tt:.0%}")
 
 
-def train_ppo(run, envs, steps):
-    from stable_baselines3 import PPO
-
-    crashes = []
-
-    def count(known, _):
-        crashes.append(sum(info["crashed"] for info in known["infos"]))
-        return True
-
-    model = PPO("MlpPolicy", hitl.to_sb3(run.observe(envs)), n_steps=16, batch_size=2048, n_epochs=4, seed=0)
-    start = time.process_time()
-    model.learn(steps, count)
-    print(f"SB3's PPO: {model.num_timesteps:,} steps, {time.process_time() - start:.0f} CPU-s, {sum(crashes)} crashes")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", help="a finished run with meta-actions")
     parser.add_argument("--environments", type=int, default=1024)
     parser.add_argument("--stock-episodes", type=int, default=16)
-    parser.add_argument("--ppo-steps", type=int, default=0, help="also train SB3's PPO from scratch for so many")
     options = parser.parse_args()
     run = hitl.load(options.run)
     scenario = run.scenario
@@ -103,8 +87,6 @@ def main():
     same = (ours[:, : options.stock_episodes] == theirs)[theirs >= 0]
     print(f"{fast / slow:.0f} times as fast. {same.sum():,} of the {len(same):,} stock decisions are the same.")
     print_shares(envs, proposals[:15])
-    if options.ppo_steps:
-        train_ppo(run, envs, options.ppo_steps)
 
 
 if __name__ == "__main__":
