@@ -10,7 +10,9 @@ from hitl.envs.kernel.jit import Record, Records, kernel
 from hitl.envs.kernel.state import COMMANDED, VEHICLE, WORLD
 from hitl.envs.kernel.traffic import add, clear, tick
 from hitl.envs.road import Response, Road
+from hitl.envs.scene import EGO
 from hitl.envs.sensor import copy_own_state
+from hitl.envs.simulator import Simulator
 
 AGREEMENT = 0.05  # m/s or m, within which a decision went as expected
 STEERING_SPEED = 2.0  # m/s, below which highway-env's steering is unstable
@@ -21,6 +23,7 @@ PEDALS = ("speed_gain", "max_acceleration", "max_braking")
 WHEEL = ("lateral_gain", "heading_gain", "max_lateral_speed")
 PRIOR = 0.003
 MAX_MOVES = 2000
+SPEED_TRIAL = ("SLOWER", "FASTER", "SLOWER")
 
 
 class Moves(NamedTuple):
@@ -67,6 +70,19 @@ def fit_response(road: Road, moves: Moves) -> Response:
         if np.quantile(np.abs(errors(road, moves)[kind]), 0.99) > AGREEMENT:
             road = road.with_driver(_fitted(road, moves, kind, names))
     return road.response
+
+
+def try_out(simulator: Simulator, seed: int) -> Response:
+    """How the ego of a simulator with one row responds, from the first decisions of one episode."""
+    simulator.reset({0: seed})
+    road, egos, actions = simulator.scene.road, [simulator.scene.ego], []
+    for name in SPEED_TRIAL:
+        if name not in road.actions or simulator.step(np.array([road.actions.index(name)])).ended[0]:
+            break
+        egos.append(simulator.scene.ego)
+        actions.append(road.actions.index(name))
+    seen = np.concatenate(egos, dtype=EGO)
+    return fit_response(road, Moves(seen[:-1], np.array(actions, np.int64), seen[1:]))
 
 
 def _fitted(road: Road, moves: Moves, kind: int, names: tuple[str, ...]) -> Response:

@@ -208,6 +208,7 @@ def family_simulator(name):
             self._sensor.read(self._worlds, self._cars, actions >= 0)
             return self._task.judge(self._worlds, self._cars, actions)
 
+    FamilySimulator.__qualname__ = name  # a run earns trust in a simulator by its name
     return FamilySimulator
 
 

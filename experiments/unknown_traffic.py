@@ -106,12 +106,11 @@ def sumo(run: Path, episodes: int = 200, lowest_speed: int = 20):
 
 @app.command
 def families(run: Path, episodes: int = 500):
-    """The gate is not told that an ego is weaker, as `guard` would find out."""
-    shield = hitl.load(run).shield("self", familiar=False)
     for family in FAMILIES:
+        loaded = hitl.load(run, simulator=family_simulator(family))
         for name, driver in DRIVERS.items():
             title = f"{family}{' (held out)' if family in HELD_OUT else ''}, {name}"
-            show_measured(title, family_simulator(family)(HIGHWAY, min(episodes, 500)), shield, driver(), episodes)
+            show_measured(title, loaded.simulator(min(episodes, 500)), loaded.shield("self"), driver(), episodes)
 
 
 @app.command

@@ -42,7 +42,7 @@ class FittedModel:
         """What was fitted. A limit that is open is None."""
         margins, response = self.model.margins, self.model.response or Response()
         limits = {"braking": margins.braking, "speed_drop": margins.speed_drop, "ego_braking": response.max_braking}
-        known = {name: self.figures[name] for name in ("moves", "explained")}
+        known = {name: self.figures.get(name) for name in ("moves", "explained")}
         return (
             known
             | {"corrected": self.is_corrected}

@@ -15,11 +15,13 @@ from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.labels.records import Task
 from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin, load_class
+from hitl.envs import seeds
 from hitl.envs.backends import make_simulator
 from hitl.envs.columns import read_table, write_table
 from hitl.envs.compiled.coverage import why_not_compiled, why_reward_not_compiled
 from hitl.envs.compiled.simulator import make_task
 from hitl.envs.compiled.tasks.task import CompiledTask
+from hitl.envs.ego_response import try_out
 from hitl.envs.highway.identity import same_traffic
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
@@ -40,7 +42,7 @@ from hitl.world_model.futures import WorldModel
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rules import Rule
-from hitl.world_model.physics.margins import CAUTIOUS, NO_MARGINS
+from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.imagination import Imagination, Referee
 from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.planning.model import PhysicsModel
@@ -176,21 +178,41 @@ class StoredRun:
     def physics(self) -> PhysicsModel:
         """What simulated people plan with. They know highway-env's own drivers, and are cautious among others."""
         stock_drivers = not self.part("simulator") and why_not_compiled(self.scenario) is None
-        return PhysicsModel(self.effort, NO_MARGINS if stock_drivers and not recording_of(self.scenario) else CAUTIOUS)
+        return (
+            PhysicsModel(self.effort, NO_MARGINS)
+            if stock_drivers and not recording_of(self.scenario)
+            else self._cautious
+        )
+
+    @cached_property
+    def _cautious(self) -> PhysicsModel:
+        """For the run's simulator, before any trust is earned. A plug-in's ego may be weaker than its road says."""
+        response = (
+            try_out(self.simulator(1), next(seeds.episodes(0, seeds.Purpose.CALIBRATION)))
+            if self.part("simulator")
+            else None
+        )
+        return PhysicsModel(self.effort, response=response)
+
+    @property
+    def _simulator_name(self) -> str | None:
+        return getattr(self.part("simulator"), "__qualname__", None)
 
     def world_model(self, up_to: int | None = None) -> WorldModel:
         """The gate's model in the run's own traffic, now or in round `up_to`."""
         return self.part("world_model") or self.fitted_model(up_to).model
 
     def fitted_model(self, up_to: int | None = None) -> FittedModel:
-        """Cautious until a round has fitted it."""
+        """Cautious until a round has fitted it, and in another simulator than that round had."""
         self.inventory.require(*GATE_FILES)
         if (path := self.folder.latest(WORLD_MODEL, up_to=up_to)) is not None:
             with reading(path):
-                return FittedModel.load(path, self.effort)
-        if self.folder.latest("fit.json", up_to=up_to) is None:
-            return FittedModel(PhysicsModel(self.effort))
-        return self._fitted_in_memory
+                fitted = FittedModel.load(path, self.effort)
+            if fitted.figures.get("simulator") == self._simulator_name:
+                return fitted
+        elif self.folder.latest("fit.json", up_to=up_to) is not None and "simulator" not in self._given:
+            return self._fitted_in_memory
+        return FittedModel(self._cautious)
 
     @cached_property
     def _fitted_in_memory(self) -> FittedModel:
@@ -200,7 +222,8 @@ class StoredRun:
     def fit_world_model(self, seed: int) -> FittedModel:
         settings = self.config.world_model
         updates = UPDATES if settings.updates is None else settings.updates
-        return fit_world_model(self.driving(), self.effort, settings.kind, updates, seed)
+        fitted = fit_world_model(self.driving(), self.effort, settings.kind, updates, seed)
+        return replace(fitted, figures=fitted.figures | {"simulator": self._simulator_name})
 
     def has_driven_in(self, where: Scenario) -> bool:
         """Whether the traffic and the sensor are those that the run's margins were earned with."""

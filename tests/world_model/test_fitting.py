@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import hitl
 from hitl.agents.drivers import ConstantDriver, RandomDriver
 from hitl.envs.backends import make_simulator
+from hitl.envs.road import Response
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
@@ -57,7 +58,12 @@ def fitted(driven):
 def test_caution_saves_a_reckless_driver_whom_trust_would_not(stoppers):
     trusting, cautious = (
         measure(
-            stoppers(HIGHWAY, 60), gated(PhysicsModel(margins=margins)), ConstantDriver("FASTER"), 60, 0, lambda _: None
+            stoppers(HIGHWAY, 60),
+            gated(PhysicsModel(margins=margins, response=Response(max_braking=3.5))),
+            ConstantDriver("FASTER"),
+            60,
+            0,
+            lambda _: None,
         )
         for margins in (NO_MARGINS, CAUTIOUS)
     )
@@ -159,3 +165,9 @@ def test_a_subclass_with_its_own_drivers_practises_in_the_fitted_model(tmp_path)
     assert summary["exploration"]["imagined_steps"] > 0
     first, second = summary["world_model_rounds"]
     assert first["moves"] < second["moves"]
+
+
+def test_trust_does_not_carry_over_to_another_simulator_whose_ego_is_tried_out(quick_run, stoppers):
+    run = hitl.load(quick_run, simulator=stoppers)
+    assert run.evaluate(episodes=1, policy="slower")["margins"] == "cautious"
+    assert run.world_model().response.max_braking == pytest.approx(3.5, abs=0.05)
