@@ -12,6 +12,7 @@ from hitl.agents.learners.reinforcement import Schedule, reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive
+from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 
 HIGHWAY, EMPTY = Scenario("highway-fast-v0"), Scenario("highway-fast-v0", {"vehicles_count": 0})
@@ -22,7 +23,7 @@ def play(scenario, policy, episodes):
 
 
 def test_the_simulated_expert_is_quick_and_safe_until_it_lapses():
-    expert = SimulatedExpert(PhysicsModel())
+    expert = SimulatedExpert(PhysicsModel(margins=NO_MARGINS))
     good, lapsing = play(HIGHWAY, expert, 12), play(HIGHWAY, LapsingDriver(expert, rate=0.3, seed=0), 12)
     assert good.table["crashed"].sum() == 0 < lapsing.table["crashed"].sum()
     assert good.scene.ego["speed"].mean() > 26

@@ -15,9 +15,11 @@ from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.labelled import fit_predictor
 
-ENCODER, MODEL = SentenceEncoder(), UNGATED.model
+ENCODER, MODEL = SentenceEncoder(), PhysicsModel(margins=NO_MARGINS)
 
 
 def record(decisions, scenario="highway-fast-v0"):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hitl
-from hitl.envs.backends import make_simulator
+from hitl.envs.backends import make_simulator, say_stock
 from hitl.envs.compiled.kinematics_observation import FEATURES
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
@@ -104,6 +104,7 @@ def test_both_back_ends_give_the_same_scenes():
 
 
 def test_an_uncompiled_setting_runs_on_stock_and_says_so(caplog):
+    say_stock.cache_clear()
     envs = hitl.make_vec("highway-fast-v0", config={"observation": {"type": "OccupancyGrid"}})
     assert isinstance(envs, gym.vector.SyncVectorEnv)
     assert "OccupancyGrid is not compiled" in caplog.text

@@ -169,7 +169,7 @@ def test_two_commands_that_start_one_run_never_mix_their_settings(tmp_path):
         ("samples/001.parquet", 0.5, "Restore it"),
         *(
             (f"rounds/002/{name}", 0.99, "Delete the folder")
-            for name in ("agent.safetensors", "world_model.safetensors", "predictor.json", "steps.parquet")
+            for name in ("agent.safetensors", "world_model.json", "predictor.json", "steps.parquet")
         ),
         ("rounds/002/round.json", 0.5, "Delete the folder"),
         ("rounds/002/evaluation.json", 0, "Delete the folder"),

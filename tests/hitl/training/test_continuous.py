@@ -12,11 +12,13 @@ from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import Shield
 from hitl.gating.gates import SafeSelfExploration
+from hitl.gating.shields import Shields
 from hitl.gating.wrappers import Guard, Observe
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
-GATED = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
+SHIELD = Shield(PhysicsModel(), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
+GATED = Shields(SHIELD, SHIELD, lambda _: True)
 CHEAP = {"observation": {"type": "Kinematics"}}
 TASKS = [
     ("racetrack-v1", {"other_vehicles": 4, **CHEAP}),

@@ -77,14 +77,14 @@ def test_a_finished_run_trains_no_further_and_keeps_its_settings(own_run):
         ({"labels": {"noise": 2}}, r"labels\.noise cannot be 2"),
         ({"scenario": {"name": "highway-fsat-v0"}}, "Did you mean 'highway-fast-v0'"),
         ({"scenario": {"config": {"lane_count": 2}}}, "Did you mean 'lanes_count'"),
-        ({"scenario": {"config": {"policy_frequency": 2}}}, "multiple of policy_frequency"),
+        ({"scenario": {"config": {"policy_frequency": 10}}}, "at least policy_frequency"),
         ({"labels": {"encoder": "/no/such/model"}}, "/no/such/model"),
         ({"plugins": {"gate": "missing.py:Gate"}}, r"no file missing\.py"),
     ],
 )
 def test_a_bad_setting_is_named_before_any_work(tmp_path, settings, message):
     with pytest.raises(hitl.HitlError, match=message):
-        hitl.train(tmp_path / "run", config=settings)
+        hitl.train(tmp_path / "run", config=settings, until="demonstrate")
     assert not (tmp_path / "run").exists()
 
 
@@ -100,7 +100,8 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, cli):
 
 
 def test_importing_hitl_and_asking_for_help_load_nothing_heavy():
-    code = "import sys, hitl, hitl.cli; print({'numpy', 'torch', 'numba', 'pydantic', 'gymnasium'} & set(sys.modules))"
+    """Gymnasium is loaded, to register our environments with it."""
+    code = "import sys, hitl, hitl.cli; print({'torch', 'numba', 'pydantic', 'highway_env'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
