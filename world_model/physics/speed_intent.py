@@ -99,7 +99,7 @@ def find_pace(rules: Record, seen: Record, held: Records, setting: Setting, stat
     state.speed_miss, state.unexplained_braking = min(waiting, going), too_slow / (rules.dt * rules.ticks)
     state.yielding = 0.5 if abs(waiting - going) < TOLERANCE else 1.0 * (waiting < going)
     state.slowest, state.fastest = slowest, fastest
-    if steady > state.speed_miss:
+    if steady > min(waiting, going):
         state.slowest = state.fastest = limit  # after giving way, drivers make up time
     elif steady > UNEXPLAINED:
         _explain_otherwise(rules, seen, held, limit, state)
