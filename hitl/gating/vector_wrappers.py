@@ -75,7 +75,7 @@ class VectorGuard(_Wrapper):
     def __init__(self, envs: VectorEnv, shields: Shields, reasons: bool = False, keeper: Keeper | None = None) -> None:
         super().__init__(envs)
         require_plain_actions(envs)
-        self._reasons, self._log = reasons, keeper and DrivingLog(keeper, self.num_envs, self)
+        self._reasons, self._log = reasons, DrivingLog(keeper, self.num_envs, self) if keeper else None
         self._escort: CompiledEscort | _StockEscorts
         if isinstance(self._base, CompiledVectorEnv):
             self._escort = CompiledEscort(self._base, shields, self._log)

@@ -19,7 +19,7 @@ class Guard(gym.Wrapper):
     """
 
     def __init__(self, env: gym.Env, shields: Shields, reasons: bool = True, keeper: Keeper | None = None) -> None:
-        self._reasons, self._log = reasons, keeper and DrivingLog(keeper, 1, self)
+        self._reasons, self._log = reasons, DrivingLog(keeper, 1, self) if keeper else None
         self._escort = StockEscort(env, shields, self._log)
         super().__init__(env)
 

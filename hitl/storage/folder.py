@@ -156,7 +156,8 @@ class Folder:
 
         Values from before a raise count as the same. With `may_raise`, higher ones in RAISABLE are returned.
         """
-        stored, copy, raised = self.config.settings(), self.path / "config.toml", {}
+        stored, copy = self.config.settings(), self.path / "config.toml"
+        raised: dict[str, int] = {}
         if not copy.exists():
             write_text(copy, tomli_w.dumps(stored))
         with reading(copy):
@@ -180,10 +181,13 @@ class Folder:
             self._raise(values)
 
     def add_to_budget(self, more: int) -> None:
+        """The same request, made again after it was stopped, adds nothing."""
         if not isinstance(more, Integral) or more < 1:
             raise HitlError(f"The number of samples to flag must be a whole number from 1, not {more!r}.")
         with self.exclusive():
             self._read()
+            if any(size == more and not path.exists() for path, size in self.extra_batches().items()):
+                return
             wanted = self.require_same({}, may_raise=True)
             self._raise(wanted | {BUDGET: wanted.get(BUDGET, self.config.labels.budget) + int(more)})
 

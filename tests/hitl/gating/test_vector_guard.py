@@ -80,6 +80,11 @@ def test_so_it_does_for_a_subclass_and_at_a_roundabout(run, tmp_path):
     assert_as_single_guards(run, hitl.make_vec("roundabout-v1", 2, SHORT), SHORT, 8, road="roundabout-v1")
 
 
+def test_so_it_does_in_fog(run):
+    config = {**SHORT, "hazards": {"fog": 30}}
+    assert_as_single_guards(run, hitl.make_vec("hitl/fog-v0", 2, config), config, 8, road="hitl/fog-v0")
+
+
 def _calm():
     return [name for name in gym.registry if name.endswith("/Calm-v0")][-1]
 

@@ -1,12 +1,15 @@
 """The loop closes around any learner: recording behind the guard, flagging more, and raising the budget and rounds."""
 
 import json
+import shutil
 import subprocess
 import sys
 from itertools import islice
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.wrappers import vector as wrappers
 
@@ -162,3 +165,19 @@ def test_a_bad_number_of_samples_changes_nothing(own_run, more, message):
     with pytest.raises(hitl.HitlError, match=message):
         hitl.load(own_run).flag(more)
     assert (own_run / "run.json").read_text() == before
+
+
+def test_a_run_of_format_1_flags_more_once_even_if_stopped_and_exports_what_a_guard_drove(tmp_path):
+    stored = Path(__file__).parents[1] / "storage" / "stored_runs" / "format-1"
+    run = hitl.load(shutil.copytree(stored, tmp_path / "run"))
+    labels, flagged = run.labels.labels(), len(run.tasks())
+    run.folder.add_to_budget(3)  # and then stopped
+    assert run.flag(3)["flagged"] == flagged + 3
+    assert run.labels.labels() == labels
+    envs = hitl.make_vec(run.scenario.env_id, 1, run.scenario.config)
+    drive(run.guard(envs, "off", record=True), 40, seed=4)
+    hitl.export_run(run, only=["tables", "minari"])
+    episodes = pd.read_csv(run.path / "export" / "tables" / "episodes.csv").query("phase == 'guarded'")
+    assert episodes["seed"].notna().tolist() == [True] + [False] * (len(episodes) - 1) != [True]
+    dataset = run.path / "export" / "minari" / "guarded-v0"
+    assert hitl.import_demonstrations(tmp_path / "other", dataset)["episodes"] == 1
