@@ -10,6 +10,7 @@ from hitl.envs.scene import Scene
 from hitl.world_model.defaults import COLLISION_SCORE as COLLISION_SCORE
 from hitl.world_model.defaults import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
 from hitl.world_model.futures import Futures
+from hitl.world_model.in_the_way import in_the_way
 from hitl.world_model.planning.model import PhysicsModel
 
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
@@ -53,7 +54,8 @@ class CollisionsOnly:
             if leaves_road(futures, row, candidate):
                 return "out_of_lane", OFF_ROAD
             if futures.collision[row, candidate] > TOLERATED / 2:
-                return "collision_risk", "Some predicted futures leave no way to avoid a collision."
+                culprit = in_the_way(futures, row, candidate)
+                return "collision_risk", f"Some predicted futures leave no way to avoid a collision. {culprit}".strip()
             return "none", "No collision is predicted."
 
         return Risk(combine(futures.collision, 0.0), explain)

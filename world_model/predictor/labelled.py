@@ -13,6 +13,7 @@ from hitl.core.errors import HitlError
 from hitl.core.files import write_text
 from hitl.world_model.facts.measures import FACTS
 from hitl.world_model.futures import Futures
+from hitl.world_model.in_the_way import in_the_way
 from hitl.world_model.language.descriptions import NAMES, describe, said_clauses
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import ground
@@ -104,8 +105,12 @@ class LabelledPredictor:
             if leaves_road(futures, row, candidate):
                 category, reason = "out_of_lane", OFF_ROAD
             elif futures.collision[at] > TOLERATED / 2:
-                category, reason = "collision_risk", f"Some predicted futures end in a collision. {reason}".strip()
-            return category, f"{describe(futures.facts[at])} {reason or 'No collision or objection is predicted.'}"
+                sentences = "Some predicted futures end in a collision.", in_the_way(futures, row, candidate), reason
+                category, reason = "collision_risk", " ".join(filter(None, sentences))
+            outcome = describe(futures.facts[at])
+            if futures.facts[at]["crashed"]:  # the numbers are the wreck's, and its gap ahead is to some other car
+                outcome = outcome.rpartition(" (")[0] + "."
+            return category, f"{outcome} {reason or 'No collision or objection is predicted.'}"
 
         return Risk(combine(futures.collision, objection), explain)
 
