@@ -22,11 +22,11 @@ from .gating.gates import Assessment as Assessment
 from .gating.gates import Decision as Decision
 from .gating.gates import Gate as Gate
 from .report.comparison import report_runs as report_runs
+from .report.export import export_run as export_run
 from .run import Run as Run
 from .run import load as load
 from .run import run_sweep as run_sweep
 from .run import train as train
-from .storage.export.bundle import export_run as export_run
 from .storage.importing import import_demonstrations as import_demonstrations
 from .takeover.rules.moment import Moment as Moment
 from .takeover.rules.moment import TakeoverRule as TakeoverRule

@@ -1,5 +1,6 @@
 """What a labeller is shown, what comes back, and the protocol between the two."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -71,3 +72,8 @@ class Labeller(Protocol):
 
     def collect(self) -> Sequence[Annotation]:
         """Every answer that stands now."""
+
+
+def digest(labels: list[Label]) -> str:
+    """What a fit keeps of its labels, to tell later whether they have changed."""
+    return hashlib.sha256(repr(labels).encode()).hexdigest()[:16]

@@ -8,8 +8,9 @@ from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
 from hitl.cli.run import Settings, Trust
+from hitl.core.terminal import plain
 
-Part = Literal["minari", "tables", "clips", "agent"]
+Part = Literal["minari", "tables", "clips", "agent", "paper"]
 
 
 def sweep(
@@ -62,6 +63,7 @@ def report(
         The page to write; by default the run's report.html, or comparison.html.
     """
     from hitl.report.comparison import report_runs
+    from hitl.storage.summary import unlearned_in_words
 
     result = report_runs(*folders, out=out, trust=trust)
     if json:
@@ -69,6 +71,8 @@ def report(
     elif "groups" in result:
         _print_comparison(result)
     else:
+        if warning := unlearned_in_words(result):
+            print(warning)
         print(f"Report: {result['page']}")
 
 
@@ -83,12 +87,12 @@ def export(
     trust: Trust = False,
     json: Json = False,
 ) -> None:
-    """Write a run's driving as Minari datasets, tables and clips, and its agent as a Stable-Baselines3 model.
+    """Write a run's driving as Minari datasets, tables and clips, its agent for Stable-Baselines3, and its figures.
 
     Parameters
     ----------
     folder
-        The run folder.
+        The run folder. Or a page, such as comparison.html, for its charts as PDF and SVG and tables as CSV and LaTeX.
     out
         Where to write; by default RUN/export.
     only
@@ -98,10 +102,10 @@ def export(
     clip_format
         The clips' format.
     """
-    from hitl.run import load
-    from hitl.storage.export.bundle import PARTS, export_run
+    from hitl.report.export import export_run
+    from hitl.storage.export.bundle import PARTS
 
-    result = export_run(load(folder, trust=trust), out=out, only=only or PARTS, clips=clips, clip_format=clip_format)
+    result = export_run(folder, out=out, only=only or PARTS, clips=clips, clip_format=clip_format, trust=trust)
     if json:
         print_json(result)
     else:
@@ -138,6 +142,7 @@ def import_(
 
 def _print_comparison(comparison: dict[str, Any]) -> None:
     from hitl.core.page import number, percent, span
+    from hitl.report.outcomes import OUTCOMES, difference_in_words
 
     rows = []
     for place, group in enumerate(comparison["groups"], 1):
@@ -151,6 +156,20 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
             crashes = f"{percent(rate['mean'])} ({span(rate['widest_interval'], '%')})"
             others = percent(done["mean"], 0), number(earned["mean"], 1), number(speed["mean"], 1)
             rows.append((*about, gate, crashes, *others))
-    columns = ("Group", "Seeds", "Gate", "Crash rate", "Done", "Return", "m/s")
+    columns = ("Group", "Seeds", "Gate", "Crash rate (95% interval)", "Done", "Return", "m/s")
     print_table("Trained agents on unseen episodes", columns, rows)
-    print(f"Comparison: {comparison['page']}")
+    places = {group["name"]: place for place, group in enumerate(comparison["groups"], 1)}
+    differences = [
+        (
+            f"{places[row['group']]} - {places[row['reference']]}",
+            OUTCOMES[row["outcome"]],
+            *difference_in_words(row),
+            row["verdict"],
+        )
+        for row in comparison["outcomes"]
+    ]
+    if differences:
+        print_table(
+            "Differences over seeds", ("Groups", "Outcome", "Difference", "95% interval", "Verdict"), differences
+        )
+    print(*map(plain, comparison["warnings"]), f"Comparison: {comparison['page']}", sep="\n")

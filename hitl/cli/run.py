@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
+from hitl.core.terminal import plain
 
 if TYPE_CHECKING:
     from hitl.run import Run
@@ -139,7 +140,7 @@ def evaluate(
     episodes
         How many to play.
     seed
-        highway-env's seed of the first episode.
+        highway-env's seed of the first episode. The others follow it, so seeds 0 and 1 share all but one.
     gate
         The gate's mode; by default the run's.
     policy
@@ -163,6 +164,8 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     if json:
         print_json(summary)
         return
+    from hitl.storage.summary import guarantee_in_words, unlearned_in_words
+
     shown, explored = summary["demonstration"], summary["exploration"]
     print(f"Demonstration: {shown['steps']:,} decisions, {shown['crashes']} crashes")
     print(f"Labels: {summary['labels']} of {summary['flagged']} flagged samples, {summary['bad_labels']} bad")
@@ -172,18 +175,27 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     )
     if (guarded := summary["guarded"])["steps"]:
         print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {guarded['crashes']} crashes")
+    if spent := summary["calibration"]:
+        print(f"Calibration: {spent['episodes']:,} real episodes, {spent['crashes']:,} crashes")
+    if spent or summary["mode"] == "intervention":
+        print(guarantee_in_words(summary))
+    if warning := unlearned_in_words(summary):
+        print(warning)
     if summary["evaluation"]:
         _print_evaluation(f"Unseen episodes, {summary['backend']} back end", summary["evaluation"])
         print(f"Report: {folder / 'report.html'}")
 
 
 def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
+    from hitl.core.page import span
+    from hitl.gating.metrics import evaluation_notes
+
     cells = [
         (
             row["policy"],
             row["gate"] if row["backend"] == rows[0]["backend"] else f"{row['gate']}, {row['backend']}",
             f"{row['crashes']}/{row['episodes']}",
-            "{:.1%}-{:.1%}".format(*row["crash_interval"]),
+            span(row["crash_interval"], "%").replace(" to ", "-"),
             f"{row['success_rate']:.0%}",
             f"{row['completion_time']:.1f}" if row["completion_time"] else "",
             f"{row['mean_return']:.1f}",
@@ -192,4 +204,12 @@ def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
         )
         for row in rows
     ]
-    print_table(title, ("Driver", "Gate", "Crashes", "95% range", "Done", "In s", "Return", "m/s", "Gated"), cells)
+    print_table(title, ("Driver", "Gate", "Crashes", "95% interval", "Done", "In s", "Return", "m/s", "Gated"), cells)
+    print("Done: episodes completed. In s: their mean time. Gated: decisions in which the proposal was replaced.")
+    print(*evaluation_notes(rows), sep="\n")
+    for row in rows:
+        if row["gate"] != "off" and row["crashes"] and "crashes_with_no_safe_action" in row:
+            print(
+                f"{plain(row['policy'])}, gate {row['gate']}: {row['crashes_with_no_safe_action']} of {row['crashes']} "
+                "crashes came when the gate had no safe action left."
+            )

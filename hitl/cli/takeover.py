@@ -91,7 +91,7 @@ def _print_comparison(result: dict[str, Any]) -> None:
         point = policy["points"][policy["best"]]
         low, high = point["crash_rate_interval"]
         return (
-            policy["name"],
+            policy["name"] if policy["within_budget"] else f"{policy['name']} (over budget)",
             f"{point['human_share']:.1%}",
             f"{point['crash_rate']:.1%} ({100 * low:.1f}-{100 * high:.1f})",
             f"{point['success_rate']:.0%}",
@@ -107,4 +107,7 @@ def _print_comparison(result: dict[str, Any]) -> None:
     )
     columns = ("Policy", "Person", "Crashes (95%)", "Done", "Asks/h", "Miss", "m/s")
     print_table(title, columns, map(row, (*result["policies"], result["gate_alone"])))
+    ours = result["policies"][0]
+    if (threshold := ours["points"][ours["best"]]["threshold"]) is not None:
+        print(f"The predictor's row asks from a score over {threshold:.3g}.")
     print(f"Page: {result['page']}")

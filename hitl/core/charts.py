@@ -1,5 +1,6 @@
 """Plotly charts, as markup for a page that extends core/base.html."""
 
+import colorsys
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,8 +32,17 @@ class Series:
     y: Values
     style: Literal["line", "marked", "points", "steps", "dashed", "bars"] = "line"
     interval: Values | None = None  # (n, 2), of y: whiskers on points and bars, a band around a line
-    colour: str | None = None  # by default, the next of COLOURS
+    colour: str | None = None  # by default, that of its place
     notes: Sequence[str] | None = None  # shown on hovering over each point
+
+
+def colour_of(place: int) -> str:
+    """The colour of one of any number of things. Past the palette, each hue falls between the earlier ones."""
+    if place < len(COLOURS):
+        return COLOURS[place]
+    beyond = place - len(COLOURS)
+    shade = colorsys.hls_to_rgb((0.72 + 0.618034 * beyond) % 1, (0.66, 0.36)[beyond % 2], 0.7)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in shade)
 
 
 def chart(
@@ -40,15 +50,15 @@ def chart(
 ) -> Markup:
     """A chart with the axis titles `x` and `y`.
 
-    `percent` and `log` name axes ('x', 'y' or 'xy') that hold fractions, or are logarithmic. `layout` is Plotly's own;
-    its `xaxis` and `yaxis` add to the usual ones.
+    Both axes include zero, so that a small gap looks small. `percent` and `log` name axes ('x', 'y' or 'xy') that
+    hold fractions, or are logarithmic. `layout` is Plotly's own; its `xaxis` and `yaxis` add to the usual ones.
     """
-    traces = [
-        trace for at, each in enumerate(series) for trace in _traces(each, each.colour or COLOURS[at % len(COLOURS)])
-    ]
+    if not any(len(each.x) for each in series):
+        return Markup('<p class="note">There is nothing to draw: no episode gave this figure.</p>')
+    traces = [trace for at, each in enumerate(series) for trace in _traces(each, each.colour or colour_of(at))]
     for axis, title in (("x", x), ("y", y)):
         usual = {"title": {"text": plain(title), "standoff": 8}, "automargin": True, "zeroline": False}
-        usual |= {"gridcolor": "#8a93a12e", "hoverformat": ".4~g"}
+        usual |= {"gridcolor": "#8a93a12e", "hoverformat": ".4~g", "rangemode": "tozero"}
         usual |= {"tickformat": ".2~%", "hoverformat": ".2~%"} if axis in percent else {}
         usual |= {"type": "log"} if axis in log else {}
         layout[f"{axis}axis"] = usual | layout.get(f"{axis}axis", {})
@@ -77,9 +87,9 @@ def _traces(series: Series, colour: str) -> list[dict[str, Any]]:
     if series.interval is None:
         return [trace]
     low, high = np.asarray(series.interval, float).reshape(-1, 2).T
-    if series.style in ("points", "bars"):
+    if series.style in ("points", "bars") or len(x) == 1:
         whiskers = {"array": (high - y).tolist(), "arrayminus": (y - low).tolist(), "thickness": 1.2}
-        return [trace | {"error_y": whiskers | {"color": colour if series.style == "points" else GREY}}]
+        return [trace | {"error_y": whiskers | {"color": GREY if series.style == "bars" else colour}}]
     band = {"x": [*x, *x[::-1]], "y": np.r_[high, low[::-1]].tolist(), "fill": "toself", "fillcolor": f"{colour}2a"}
     band["line"] = trace["line"]
     return [band | {"mode": "none", "legendgroup": name, "showlegend": False, "hoverinfo": "skip"}, trace]

@@ -22,7 +22,10 @@ def render_page(template: str, **values: Any) -> str:
 
 
 def write_page(path: Path, template: str, **values: Any) -> Path:
-    page = render_page(template, **values)
+    return save_page(path, render_page(template, **values))
+
+
+def save_page(path: Path, page: str) -> Path:
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")  # a file name need not be valid text
     return path
@@ -35,20 +38,25 @@ def _source(template: str) -> str:
 
 
 def number(value: float | None, digits: int = 0) -> str:
-    return MISSING if value is None else f"{value:,.{digits}f}"
+    return MISSING if value is None else f"{value:z,.{digits}f}"
 
 
 def percent(value: float | None, digits: int = 1) -> str:
     """A fraction in per cent, with more digits where rounding would pass a rare event off as none."""
     if value is None:
         return MISSING
-    while 0 < min(value, 1 - value) < 0.005 / 10**digits:
+    while 0 < min(abs(value), abs(1 - value)) < 0.005 / 10**digits and digits < 6:
         digits += 1
-    return f"{value:.{digits}%}"
+    return f"{value:z.{digits}%}"
 
 
 def span(interval: Sequence[float] | None, unit: str = "", digits: int = 1) -> str:
-    """An interval as 'low to high'. With the unit '%', its ends are fractions."""
-    if interval is None:
-        return ""
-    return " to ".join((percent if unit == "%" else number)(end, digits) for end in interval)
+    """An interval as 'low to high', with digits enough to tell them apart. With the unit '%', its ends are fractions.
+
+    One without width is left out: it only says that the sample had no spread.
+    """
+    for shown in range(digits, digits + 4) if interval else ():
+        low, high = ((percent if unit == "%" else number)(end, shown) for end in interval or ())
+        if low != high:
+            return f"{low} to {high}"
+    return ""

@@ -9,6 +9,12 @@ from hitl.envs.simulator import WAIT
 from hitl.envs.steps import STEP, Steps
 from hitl.gating.driving import Transition
 
+MARGINS = {
+    "earned": "earned: fitted to the run's own driving in this traffic",
+    "cautious": "cautious: the run has not measured this traffic well enough to lower them",
+    "own": "those of your own world model",
+}
+
 
 class Tally:
     """Listens to a `Drive` and keeps the figures of its whole episodes."""
@@ -74,3 +80,24 @@ def table_counts(rows: np.ndarray) -> dict[str, int]:
         "overrides": int((table["executed"] != table["proposed"]).sum()),
         "oracle_queries": int(table["asked"].sum()),
     }
+
+
+def evaluation_notes(rows: list[dict[str, Any]]) -> list[str]:
+    """What a table of evaluations leaves unsaid: which episodes, and the gate's margins. Older runs stored neither."""
+    notes = []
+    if seeded := [row for row in rows if "first_seed" in row]:
+        first, last = min(row["first_seed"] for row in seeded), max(row["last_seed"] for row in seeded)
+        notes.append(
+            f"Episodes of seeds {first} to {last}. Evaluations whose seeds overlap repeat those episodes; "
+            f"to go on from here, use hitl evaluate with --seed {last + 1}."
+        )
+    gated = [row for row in rows if row["gate"] != "off" and "margins" in row]
+    for margins in dict.fromkeys(row["margins"] for row in gated):
+        backends = dict.fromkeys(row["backend"] for row in gated if row["margins"] == margins)
+        where = (
+            f"On the {' and '.join(backends)} back end, the"
+            if len(backends) < len({r["backend"] for r in gated})
+            else "The"
+        )
+        notes.append(f"{where} gate's margins were {MARGINS[margins]}.")
+    return notes

@@ -1,4 +1,4 @@
-"""`report_runs`: one run's own report, or a page that compares runs, with bootstrap intervals over seeds."""
+"""`report_runs`: one run's own report, or a page that compares runs, with intervals over seeds."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from hitl.core.charts import COLOURS, Series, chart
+from hitl.core.charts import Series, chart, colour_of
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
 from hitl.core.statistics import bootstrap_interval, rate_interval
 from hitl.report.contrasts import Contrast, SceneSet, contrast, scene_set
 from hitl.report.figures import EXPLORED, count_axis
+from hitl.report.outcomes import FEWEST_SEEDS, OUTCOMES, difference_in_words, outcome_differences
 from hitl.report.page import write_report
 from hitl.storage.config import flattened
 from hitl.storage.folder import Folder
-from hitl.storage.phases import Curve, learning_curves, of_kind, read_phases
+from hitl.storage.phases import Curve, evaluated_rounds, learning_curves, of_kind, read_phases
 from hitl.storage.run import StoredRun
-from hitl.storage.summary import summarise
+from hitl.storage.summary import summarise, unlearned_in_words
 
 CONTRASTS = 8
 GATED = ("crash_rate", "mean_return", "mean_speed", "success_rate", "completion_time", "override_rate")
@@ -43,7 +44,9 @@ class ComparedRun:
 
     def measures(self) -> dict[str, float | None]:
         spent = {f"exploration_{key}": self.summary["exploration"][key] for key in ("steps", "crashes")}
-        spent |= {"labels": self.summary["labels"], "oracle_queries": self.summary["exploration"]["oracle_queries"]}
+        spent["oracle_queries"] = self.summary["exploration"]["oracle_queries"]
+        spent["labels"] = self.summary["rounds"][-1]["labels"]  # later ones had no part in the results
+        spent["calibration_crashes"] = (self.summary["calibration"] or {}).get("crashes", 0)
         return spent | {f"gate_{gate}_{key}": self.evaluated(gate)[key] for gate in ("on", "off") for key in GATED}
 
 
@@ -79,10 +82,25 @@ def compare_runs(runs: Sequence[StoredRun], page: Path) -> dict[str, Any]:
     contrasts = _contrasts(groups)
     charts = {name: _curves(groups, name) for name in ("return", "crashes", "override_rate", "oracle_queries")}
     charts |= {gate: _safety_against_speed(figures, gate) for gate in ("on", "off")}
-    values = {"groups": figures, "entries": entries, "unfinished": unfinished, "contrasts": contrasts}
-    write_page(page, "report/comparison.html", charts=charts, colours=COLOURS, **values)
-    differences = [asdict(each) for each in contrasts]
-    return {"page": str(page), "groups": figures, "differences": differences, "unfinished": unfinished}
+    by_seed = {name: {each.settings["seed"]: each.measures() for each in members} for name, members in groups.items()}
+    result = {
+        "groups": figures,
+        "outcomes": outcome_differences(by_seed),
+        "warnings": _warnings(entries),
+        "unfinished": unfinished,
+    }
+    wording = {"titles": OUTCOMES, "in_words": difference_in_words, "fewest": FEWEST_SEEDS, "colour_of": colour_of}
+    write_page(page, "report/comparison.html", charts=charts, entries=entries, contrasts=contrasts, **result, **wording)
+    return {"page": str(page), **result, "differences": [asdict(each) for each in contrasts]}
+
+
+def _warnings(entries: list[ComparedRun]) -> list[str]:
+    warnings = [f"{each.path}: {words}" for each in entries if (words := unlearned_in_words(each.summary))]
+    if len({repr([item for item in each.settings.items() if item[0].startswith("scenario.")]) for each in entries}) > 1:
+        warnings.append(
+            "The runs differ in their scenario settings, so a difference may be the road's and not the agent's."
+        )
+    return warnings
 
 
 def _read(run: StoredRun) -> ComparedRun | None:
@@ -92,6 +110,8 @@ def _read(run: StoredRun) -> ComparedRun | None:
     phases = read_phases(run)
     last = of_kind(phases, "exploration")[-1]
     curves, scenes = learning_curves(phases), scene_set(last.steps, last.rows)
+    steps, rows = zip(*evaluated_rounds(summary), strict=True)
+    curves["return"] = np.array(steps), np.array([row["mean_return"] for row in rows])
     return ComparedRun(run.path, flattened(run.config.settings()), summary, curves, scenes)
 
 
@@ -148,7 +168,7 @@ def _curves(groups: dict[str, list[ComparedRun]], name: str) -> Markup:
             x = reduce(np.union1d, (steps for steps, _ in curves))
             x = np.union1d(x[:: max(len(x) // 300, 1)], x[-1:])
             y = np.array([v[np.searchsorted(s, x, "right") - 1] if counted else np.interp(x, s, v) for s, v in curves])
-            band, colour = bootstrap_interval(y), COLOURS[at % len(COLOURS)]
+            band, colour = bootstrap_interval(y), colour_of(at)
             style: Any = "steps" if counted else "marked"
             series.append(Series(title, x, y.mean(axis=0), style, None if band is None else band.T, colour))
     titles = {"return": "Return", "override_rate": "Share of decisions"}
@@ -164,4 +184,9 @@ def _safety_against_speed(figures: list[dict[str, Any]], gate: str) -> Markup:
     for group in figures:
         speed, rate = (group["measures"][f"gate_{gate}_{key}"] for key in ("mean_speed", "crash_rate"))
         series.append(Series(group["name"], [speed["mean"]], [rate["mean"]], "points", [rate["widest_interval"]]))
-    return chart(series, "Mean speed (m/s)", "Crash rate", percent="y", showlegend=False)
+    # The charts with the gate on and off stand side by side, so they share their scales.
+    both = [(group["measures"], each) for group in figures for each in ("on", "off")]
+    fastest = max(measures[f"gate_{each}_mean_speed"]["mean"] for measures, each in both)
+    worst = max(measures[f"gate_{each}_crash_rate"]["widest_interval"][1] for measures, each in both)
+    scales: dict[str, Any] = {"xaxis": {"range": [0, 1.1 * fastest]}, "yaxis": {"range": [-0.03 * worst, 1.05 * worst]}}
+    return chart(series, "Mean speed (m/s)", "Crash rate", percent="y", showlegend=False, **scales)

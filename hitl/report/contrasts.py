@@ -59,7 +59,7 @@ class Contrast:
             ]
             if texts:
                 sentences.append(f"{opening}: {'; '.join(texts[:3])}.")
-        return " ".join(sentences) or "No difference is significant."
+        return " ".join(sentences) or "No description of the scenes is significantly more common in either."
 
 
 def contrast(target: SceneSet, reference: SceneSet, comparisons: int = 1) -> Contrast | None:

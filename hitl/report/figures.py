@@ -8,12 +8,11 @@ from markupsafe import Markup
 
 from hitl.core.charts import COLOURS, GREY, Series, chart
 from hitl.core.statistics import rate_interval
-from hitl.storage.phases import Curve, Phase, running_total
+from hitl.storage.phases import Curve, Phase, evaluated_rounds, running_total
 from hitl.world_model.forecast_error import BASELINE
 
 EXPLORED = "Real exploration decisions"
 DRIVERS = {"agent": "Trained agent", "cloned": "Cloned only", "random": "Random", "slower": "Always slower"}
-FROM_ZERO = {"rangemode": "tozero"}
 _PHASE_COLOURS = {
     "demonstration": COLOURS[1],
     "exploration": COLOURS[0],
@@ -22,26 +21,31 @@ _PHASE_COLOURS = {
 }
 
 
-def learning(curves: Mapping[str, Curve], evaluation: Sequence[Mapping[str, Any]]) -> Markup:
-    """Returns while exploring, beside the levels of the ungated baselines."""
-    ends = [0, int(curves["crashes"][0][-1])]
-    baselines = [row for row in evaluation if row["policy"] in ("cloned", "slower") and row["gate"] == "off"]
+def learning(summary: dict[str, Any]) -> Markup:
+    """Each round's agent on the same unseen episodes, beside the level of a driver that only slows down."""
+    steps, rows = zip(*evaluated_rounds(summary), strict=True)
+    returns, intervals = ([row[key] for row in rows] for key in ("mean_return", "return_interval"))
     levels = [
-        Series(DRIVERS[row["policy"]], ends, [row["mean_return"]] * 2, "dashed", colour=colour)
-        for row, colour in zip(baselines, (COLOURS[1], GREY), strict=False)
+        Series(DRIVERS["slower"], [0, steps[-1]], [row["mean_return"]] * 2, "dashed", colour=GREY)
+        for row in summary["evaluation"]
+        if row["policy"] == "slower"
     ]
-    return chart([Series("Exploring agent", *curves["return"], "marked"), *levels], EXPLORED, "Return")
+    return chart([Series("Agent, gate off", steps, returns, "marked", intervals), *levels], EXPLORED, "Return")
+
+
+def reward(curves: Mapping[str, Curve]) -> Markup:
+    return chart([Series("Reward", *curves["reward"], "marked")], EXPLORED, "Reward per decision")
 
 
 def speed(curves: Mapping[str, Curve]) -> Markup:
-    return chart([Series("Speed", *curves["speed"], "marked")], EXPLORED, "Mean speed (m/s)", xaxis=FROM_ZERO)
+    return chart([Series("Speed", *curves["speed"], "marked")], EXPLORED, "Mean speed (m/s)")
 
 
 def overrides(curves: Mapping[str, Curve]) -> Markup:
     series = [Series("Overridden", *curves["override_rate"], "marked")]
     if curves["oracle_queries"][1][-1]:
         series.append(Series("Oracle asked", *curves["query_rate"], "marked"))
-    return chart(series, EXPLORED, "Share of decisions", percent="y", xaxis=FROM_ZERO, yaxis=FROM_ZERO)
+    return chart(series, EXPLORED, "Share of decisions", percent="y")
 
 
 def queries(curves: Mapping[str, Curve]) -> Markup:
@@ -63,15 +67,13 @@ def crashes(phases: Sequence[Phase]) -> Markup:
 
 def count_axis(highest: float) -> dict[str, Any]:
     """An axis of whole numbers, with room above a count of none."""
-    return {"range": [-0.15, 5.2], "dtick": 1} if highest <= 5 else FROM_ZERO
+    return {"range": [-0.15, 5.2], "dtick": 1} if highest <= 5 else {}
 
 
 def safety_against_speed(evaluation: Sequence[Mapping[str, Any]]) -> Markup:
     drivers: dict[str, list[Mapping[str, Any]]] = {}
     for row in (row for row in evaluation if row["backend"] == evaluation[0]["backend"]):
-        name = DRIVERS.get(row["policy"], row["policy"])
-        if row["gate"] != "off":
-            name += ", gated"
+        name = f"{DRIVERS.get(row['policy'], row['policy'])}, gate {'off' if row['gate'] == 'off' else 'on'}"
         drivers.setdefault(name, []).append(row)
     series = []
     for name, rows in drivers.items():
@@ -87,7 +89,7 @@ def model_error(errors: Mapping[str, Any], statistic: str) -> Markup:
         else Series("Constant velocity", errors["seconds"], values, "dashed", colour=GREY)
         for name, values in errors[statistic].items()
     ]
-    return chart(series, "Horizon (s)", "Position error (m)", yaxis=FROM_ZERO)
+    return chart(series, "Horizon (s)", "Position error (m)")
 
 
 def calibration(bins: Sequence[Mapping[str, Any]]) -> Markup:

@@ -1,17 +1,18 @@
 """What a run was taught: each rule, beside the words of those whose labels gave it, with a clip of it being broken."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.labels.conflicts import who_answered
+from hitl.annotation.labels.records import digest
 from hitl.annotation.labels.store import SIMULATED, LabelStore
 from hitl.envs.render.clips import Clip
 from hitl.storage.folder import read_json
 from hitl.storage.run import StoredRun
-from hitl.training.stages.label import digest
+from hitl.world_model.facts.measures import FACTS
 from hitl.world_model.language.descriptions import CLAUSES, NAMES, SUBJECTS, describe
 from hitl.world_model.language.rules import Condition, Rule, broken, in_words
 from hitl.world_model.predictor.labelled import LabelledPredictor
@@ -51,11 +52,13 @@ def lessons_of(run: StoredRun) -> Lessons | None:
     if not fit or not fit.with_name("predictor.json").exists():
         return None
     predictor = LabelledPredictor.load(fit.with_name("predictor.json"))
-    labelled = _Labelled(run.samples(), run.labels)
     learned = {in_words(rule): rule for rule in predictor.committee.holders}
     typical = dict.fromkeys(each["rule"] for each in predictor.quality.get("rules", ()))
     rules: list[tuple[str | None, Rule]] = [(None, learned[words]) for words in typical if words in learned]
     rules += predictor.avoided.items()
+    if read_json(fit)["label_digest"] != digest(run.labels.deciding_labels()):
+        return Lessons([_as_fitted(*rule, predictor) for rule in rules], False, [], [], predictor.probe_share, True)
+    labelled = _Labelled(run.samples(), run.labels)
     breaches = [labelled.breaking(rule) for _, rule in rules]
     rules_broken = sum(breaches, np.zeros(len(labelled.ids), int))
     return Lessons(
@@ -64,8 +67,17 @@ def lessons_of(run: StoredRun) -> Lessons | None:
         labelled.quotes(np.flatnonzero(labelled.bad & (rules_broken == 0))),
         labelled.quotes(np.flatnonzero(labelled.good)),
         predictor.probe_share,
-        read_json(fit)["label_digest"] != digest(run.labels.deciding_labels()),
+        False,
     )
+
+
+def _as_fitted(asked: str | None, rule: Rule, predictor: LabelledPredictor) -> Lesson:
+    """Beside the words that the predictor kept from its own labels, since today's had no part in it."""
+    examples = predictor.examples
+    facts = np.array([tuple(each.facts.get(name, np.nan) for name in NAMES) for each in examples], FACTS)
+    said = Counter(each.explanation for each, breaks in zip(examples, broken(rule, facts), strict=True) if breaks)
+    quotes = [Quote(words, ["an earlier label"], times) for words, times in said.most_common() if words]
+    return Lesson(_plainly(rule), asked, 0, 0, quotes, None, "")
 
 
 def _plainly(rule: Rule) -> str:

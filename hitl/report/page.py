@@ -9,10 +9,10 @@ from markupsafe import Markup
 
 from hitl.annotation.labels.conflicts import open_conflicts
 from hitl.annotation.labels.store import SIMULATED
-from hitl.core.page import write_page
+from hitl.core.page import render_page, save_page
 from hitl.envs.compiled.coverage import why_not_compiled
 from hitl.envs.render.svg import svg
-from hitl.gating.metrics import counts
+from hitl.gating.metrics import counts, evaluation_notes
 from hitl.report import figures
 from hitl.report.contrasts import bad_against_good, interventions_against_the_rest
 from hitl.report.lessons import lessons_of
@@ -21,6 +21,7 @@ from hitl.report.tensorboard import write_tensorboard
 from hitl.storage.overrides import explained_overrides
 from hitl.storage.phases import CLOSE_CALL, TAILGATING, Phase, learning_curves, of_kind, read_phases
 from hitl.storage.run import StoredRun
+from hitl.storage.summary import guarantee_in_words, unlearned_in_words
 from hitl.storage.trust_survey import trust_by_participant
 
 CLIPS = 6
@@ -30,11 +31,17 @@ def write_report(run: StoredRun, summary: dict[str, Any], path: Path | None = No
     """Write the page, by default to RUN/report.html, and the TensorBoard logs."""
     phases = read_phases(run)
     write_tensorboard(run, phases)
-    return write_page(
-        path or run.path / "report.html",
+    return save_page(path or run.path / "report.html", render_report(run, summary, phases))
+
+
+def render_report(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> str:
+    return render_page(
         "report/run.html",
         name=run.path.resolve().name,
         summary=summary,
+        unlearned=unlearned_in_words(summary),
+        guarantee=guarantee_in_words(summary),
+        evaluation_notes=evaluation_notes(summary["evaluation"]),
         config=run.config,
         settings=tomli_w.dumps(run.config.settings()),
         versions=run.folder.manifest.get("versions", {}),
@@ -64,9 +71,11 @@ def _people(run: StoredRun, summary: dict[str, Any], phases: list[Phase]) -> lis
     driver = f"plug-in {plugins.demonstrator}" if plugins.demonstrator else "simulated driver"
     shown = [driver if p.source.startswith(SIMULATED) else p.source for p in of_kind(phases, "demonstration")]
     labellers = {SIMULATED: "simulated labeller", "plugin": "plug-in labeller"}
-    if run.labels.labelled_by_people():
+    if run.labels.labelled_by_people() and "labels" not in summary["unlearned"]:
         labellers[SIMULATED] += ", set aside for people's"
     labelled = [f"{labellers.get(key, f'people, by {key}')} ({n:,})" for key, n in summary["label_sources"].items()]
+    if "labels" in summary["unlearned"]:
+        labelled = [f"{who}; as of now, not as trained" for who in labelled]
     if rated := run.ratings.means():
         labelled.append(f"people's ratings of clips ({len(rated):,})")
     parts = [("Demonstrations", who) for who in shown] + [("Labels", who) for who in labelled]

@@ -1,5 +1,6 @@
 """A run's real driving, phase by phase, and the curves that the page, TensorBoard and comparisons draw from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +13,8 @@ from hitl.storage.folder import Round
 from hitl.storage.run import StoredRun
 from hitl.world_model.facts.measures import observed_facts
 
-WINDOWS, SMALLEST_WINDOW = 24, 256  # a curve's points, and the fewest decisions behind one
+WINDOWS, SMALLEST_WINDOW = 8, 256  # the most points of a curve in a round, and the fewest decisions behind one
+LIFETIMES = 4  # a window lasts this many of the longest episodes, or it would show the stages of an episode as a trend
 CLOSE_CALL, TAILGATING = 3.0, 0.5  # s to collision, and s of time gap: SUMO's limits
 # By file name.
 DEMONSTRATORS = {
@@ -53,12 +55,38 @@ class Phase:
         return observed_facts(self.steps.scene[self.rows], self.steps.scene[self.rows + 1], self.table["executed"])
 
     @cached_property
+    def lifetimes(self) -> np.ndarray:
+        """(episodes, 2): the places in `rows` of each episode's first and last decision."""
+        place = np.zeros(len(self.steps.table), int)
+        place[self.rows] = np.arange(len(self.rows))
+        return place[self._driven - (0, 1)]
+
+    @cached_property
+    def _driven(self) -> np.ndarray:
+        """The bounds of the episodes that have a decision."""
+        return self.steps.bounds[self.steps.bounds[:, 0] < self.steps.bounds[:, 1]]
+
+    @cached_property
     def returns(self) -> np.ndarray:
-        """For each of `rows`, the return of the episode that it ends, or NaN."""
-        earned, (first, closing) = np.r_[0, np.cumsum(self.steps.table["reward"], dtype=float)], self.steps.bounds.T
-        totals = np.full(len(self.steps.table), np.nan)
-        totals[closing - 1] = earned[closing] - earned[first]
-        return np.where(self.table["ended"], totals[self.rows], np.nan)
+        """For each of `rows`, the return of the episode that it begins, or NaN.
+
+        An episode counts only if all that began as early were played to their end. Of later ones only the short,
+        which is to say the crashed, have a return.
+        """
+        earned, (first, closing) = np.r_[0, np.cumsum(self.steps.table["reward"], dtype=float)], self._driven.T
+        began = self.lifetimes[:, 0]
+        side_by_side = int((np.sort(began) == np.arange(len(began))).sum())
+        cohort = began // side_by_side
+        fair = cohort < cohort[~self.steps.table["ended"][closing - 1]].min(initial=len(self.rows))
+        totals = np.full(len(self.rows), np.nan)
+        totals[began[fair]] = (earned[closing] - earned[first])[fair]
+        return totals
+
+    @property
+    def windows(self) -> int:
+        """Into how many stretches its decisions can be split, each with episodes at every stage."""
+        longest = int(np.ptp(self.lifetimes, axis=1).max()) + 1
+        return int(np.clip(len(self.rows) // max(LIFETIMES * longest, SMALLEST_WINDOW), 1, WINDOWS))
 
     def safety(self) -> dict[str, Any]:
         """Its counts, its speed, and the share of its decisions that led to each kind of risky state."""
@@ -95,14 +123,27 @@ def learning_curves(phases: list[Phase]) -> dict[str, Curve]:
         return {}
     table = np.concatenate([phase.table for phase in rounds])
     return {
-        "return": _windowed(np.concatenate([phase.returns for phase in rounds])),
-        "reward": _windowed(table["reward"]),
-        "speed": _windowed(np.concatenate([phase.facts["speed"] for phase in rounds])),
-        "override_rate": _windowed(table["executed"] != table["proposed"]),
-        "query_rate": _windowed(table["asked"]),
+        "return": _windowed(rounds, lambda phase: phase.returns),
+        "reward": _windowed(rounds, lambda phase: phase.table["reward"]),
+        "speed": _windowed(rounds, lambda phase: phase.facts["speed"]),
+        "override_rate": _windowed(rounds, lambda phase: phase.table["executed"] != phase.table["proposed"]),
+        "query_rate": _windowed(rounds, lambda phase: phase.table["asked"]),
         "crashes": running_total(table["crashed"]),
         "oracle_queries": running_total(table["asked"]),
     }
+
+
+def evaluated_rounds(summary: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
+    """Real decisions so far, and the agent's evaluation then with the gate off: once cloned, and after each round.
+
+    Runs of format 1 evaluated only the last round's agent.
+    """
+    alone = {row["policy"]: row for row in summary["evaluation"] if row["gate"] == "off"}
+    if not alone:
+        return []
+    rows = summary.get("agent_rounds") or [alone["agent"]]
+    ends = np.cumsum([each["steps"] for each in summary["rounds"]]).tolist()
+    return [(0, alone["cloned"]), *zip(ends[-len(rows) :], rows, strict=True)]
 
 
 def running_total(events: np.ndarray, points: int = 400) -> Curve:
@@ -112,8 +153,8 @@ def running_total(events: np.ndarray, points: int = 400) -> Curve:
     return at, np.r_[0, np.cumsum(events)][at]
 
 
-def _windowed(values: np.ndarray) -> Curve:
+def _windowed(rounds: list[Phase], values: Callable[[Phase], np.ndarray]) -> Curve:
     """The mean of each window's numbers, at the window's end. A window with none is left out."""
-    windows = np.array_split(values.astype(float), np.clip(len(values) // SMALLEST_WINDOW, 1, WINDOWS))
+    windows = [window for phase in rounds for window in np.array_split(values(phase).astype(float), phase.windows)]
     kept = [at for at, window in enumerate(windows) if np.isfinite(window).any()]
     return np.cumsum([len(window) for window in windows])[kept], np.array([np.nanmean(windows[at]) for at in kept])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hitl.annotation.labels.records import digest
 from hitl.envs.backends import resolve_backend
 from hitl.gating.metrics import counts, table_counts
 from hitl.storage.folder import read_json, write_json
@@ -33,6 +34,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "labels": len(labels),
         "bad_labels": sum(label.verdict == "bad" for label in labels),
         "label_sources": run.labels.sources(),
+        "unlearned": unlearned(run),
         "predictor": getattr(predictor, "quality", None),
         "ratings": getattr(run.rating_model(), "quality", None),
         "demonstration": counts(run.demonstrations()),
@@ -45,6 +47,39 @@ def summarise(run: StoredRun) -> dict[str, Any]:
     }
     write_json(run.path / "summary.json", summary)
     return summary
+
+
+def unlearned(run: StoredRun) -> list[str]:
+    """Which of `labels`, `ratings` and `demonstrations` have changed since the last finished round."""
+    if not (finished := run.folder.rounds()):
+        return []
+    last = read_json(finished[-1].file("round.json"))
+    changed = {
+        "labels": last["label_digest"] != digest(run.labels.deciding_labels()),
+        "ratings": last.get("rating_digest", "") != run.ratings.digest(),
+        "demonstrations": last["demonstrations"] != [file.name for file in run.folder.demonstration_files()],
+    }
+    return [name for name, is_changed in changed.items() if is_changed]
+
+
+def unlearned_in_words(summary: dict[str, Any]) -> str:
+    """A warning to go with the run's results, or nothing."""
+    if not summary["unlearned"]:
+        return ""
+    return (
+        f"The {' and '.join(summary['unlearned'])} have changed since the agent was last trained, and no result here "
+        "owes anything to the change. Continue with hitl run to learn from them."
+    )
+
+
+def guarantee_in_words(summary: dict[str, Any]) -> str:
+    """What calibration promises of intervention mode's requests, which may be nothing."""
+    latest = (summary["calibration"] or {}).get("latest")
+    if not latest:
+        return "The latest predictor is not calibrated, so there is no guarantee that the oracle is asked in time."
+    if latest["ask_above"] is not None and latest["asked_for"].get("imagined"):
+        return f"{latest['note']} Until then there is no guarantee for real driving."
+    return str(latest["note"])
 
 
 def _calibration(run: StoredRun) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hitl.core.statistics import paired_rates, rate_interval, ratio_interval
+from hitl.core.statistics import count_interval, paired_rates, rate_interval, ratio_interval
 
 # Each is a ratio of sums over episodes: numerator, denominator, and the unit's factor.
 RATIOS = {
@@ -34,17 +34,22 @@ def figures(log: np.ndarray) -> dict[str, Any]:
     successes = int(log["success"].sum())
     result |= {"success_rate": successes / len(log), "success_rate_interval": rate_interval(successes, len(log))}
     for name, (above, below, factor) in RATIOS.items():
-        result[name], result[f"{name}_interval"] = _ratio(
-            factor * columns[above], columns[below], name.endswith("share")
-        )
+        result[name], result[f"{name}_interval"] = _ratio(name, factor * columns[above], columns[below])
     return result
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, is_share: bool) -> tuple[float | None, list[float] | None]:
+def _ratio(name: str, above: np.ndarray, below: np.ndarray) -> tuple[float | None, list[float] | None]:
+    """Episodes that are all alike give the usual interval no width, so counts then get one of their own."""
     if below.sum() == 0:
         return None, None
-    low, high = ratio_interval(above, below)
-    return float(above.sum() / below.sum()), [max(low, 0.0), min(high, 1.0 if is_share else math.inf)]
+    ratio, (low, high) = float(above.sum() / below.sum()), ratio_interval(above, below)
+    if not math.isclose(low, high):
+        return ratio, [max(low, 0.0), min(high, 1.0 if name.endswith("share") else math.inf)]
+    if name == "missed_share":
+        return ratio, rate_interval(int(above.sum()), int(below.sum()))
+    if name.endswith("per_hour"):
+        return ratio, [3600 * end / float(below.sum()) for end in count_interval(round(above.sum() / 3600))]
+    return ratio, None
 
 
 def paired(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from hitl.core.charts import COLOURS, GREY, Series, chart
+from hitl.core.charts import GREY, Series, chart, colour_of
 from hitl.core.page import write_page
 from hitl.core.tables import write_csv
 from hitl.envs.hazards.catalogue import HELD_OUT
@@ -17,7 +17,7 @@ from hitl.takeover.compare import Comparison
 from hitl.takeover.replays import replays
 from hitl.takeover.results import best_within, flat, groups, point_rows, results
 from hitl.takeover.results_folder import RESULTS, ResultsFolder
-from hitl.takeover.rule_catalogue import OURS
+from hitl.takeover.rule_catalogue import OURS, SWEPT
 from hitl.takeover.settings import TakeoverSettings
 from hitl.takeover.trial import FORESEEN, NEAR_MISS
 
@@ -63,13 +63,15 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
     """A figure against the person's share of all the driving, for each policy that has a threshold to sweep."""
     policies, budget = {policy["name"]: policy for policy in document["policies"]}, document["settings"]["budget"]
     swept = [policy for policy in policies.values() if policy["variant"]]
-    series, right = [], 2.5 * budget
-    for place, policy in enumerate(swept):
+    # A policy that misses the budget by far must still have a point on the chart.
+    right = max(2.5 * budget, *(1.1 * min(point["human_share"] for point in policy["points"]) for policy in swept))
+    series, places = [], list(dict.fromkeys([*SWEPT, *policies]))  # each keeps its colour, whichever others are there
+    for policy in swept:
         points = [(point["human_share"], point["by_hazard"][hazard] if hazard else point) for point in policy["points"]]
         known = sorted(((x, at) for x, at in points if at[name] is not None and x <= right), key=lambda pair: pair[0])
         compared = policy["name"] in (OURS, document["best_rival"]) and known
-        interval = [at[f"{name}_interval"] for _, at in known] if compared else None
-        x, y, colour = [x for x, _ in known], [at[name] for _, at in known], COLOURS[place % len(COLOURS)]
+        interval = [at[f"{name}_interval"] or [at[name]] * 2 for _, at in known] if compared else None
+        x, y, colour = [x for x, _ in known], [at[name] for _, at in known], colour_of(places.index(policy["name"]))
         series.append(Series(policy["name"], x, y, "marked", interval, colour))
     if name in ("crash_rate", "success_rate"):
         for fixed, colour in (("never", GREY), ("always", "#b08968")):
@@ -78,6 +80,5 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
                 series.append(Series(fixed, [0, right], [level, level], "dashed", colour=colour))
     line = {"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1}
     layout = {"shapes": [line | {"line": {"color": GREY, "width": 1, "dash": "dot"}}], "xaxis": {"range": [0, right]}}
-    layout |= {"yaxis": {"rangemode": "normal" if name == "mean_speed" else "tozero"}}
     percent = "xy" if name.endswith(("rate", "share")) else "x"
     return chart(series, "Time that the person drives", title, percent=percent, height=height, **layout)  # type: ignore[arg-type]

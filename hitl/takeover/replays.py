@@ -26,16 +26,25 @@ class Replay:
     scenes: list[Scene] = field(default_factory=list)  # what a person sees at each decision, and at the end
     events: list[tuple[float, str]] = field(default_factory=list)  # s, words
     requests: list[int] = field(default_factory=list)  # decisions
-    actor: int = AGENT
+    drivers: list[tuple[float, str]] = field(default_factory=lambda: [(0.0, DRIVERS[AGENT])])  # from s, who
+
+    @property
+    def rows(self) -> range:
+        """The scenes that are shown: the run-up to the crash or, without one, the time around the last request."""
+        last, length = len(self.scenes) - 1, round(SHOWN / self.scenes[0].road.period)
+        stop = last if self.record["crashed"] else min(self.requests[-1] + 2 * length // 3, last)
+        return range(max(stop - length, 0), stop + 1)
+
+    def timeline(self) -> dict[str, object]:
+        """What the page's player needs: when the clip starts, how long it lasts, and who drives from when."""
+        period, rows = self.scenes[0].road.period, self.rows
+        drivers = [(time, who) for time, who in self.drivers if time < self.record["seconds"]]
+        return {"start": rows[0] * period, "seconds": (len(rows) - 1) * period, "drivers": drivers}
 
     def clip(self) -> Clip:
-        """The run-up to the crash or, without one, the time around the last request."""
-        road, last = self.scenes[0].road, len(self.scenes) - 1
-        length = round(SHOWN / road.period)
-        stop = last if self.record["crashed"] else min(self.requests[-1] + 2 * length // 3, last)
-        rows = range(max(stop - length, 0), stop + 1)
-        poses = Steps(Scene.concatenate(self.scenes), np.zeros(last + 1, STEP)).poses(rows)
-        caption = f"From {rows[0] * road.period:g} s to {stop * road.period:g} s, as far as a person sees."
+        road, rows = self.scenes[0].road, self.rows
+        poses = Steps(Scene.concatenate(self.scenes), np.zeros(len(self.scenes), STEP)).poses(rows)
+        caption = f"From {rows[0] * road.period:g} s to {rows[-1] * road.period:g} s, as far as a person sees."
         return Clip(road.markings, poses, road.period, caption=caption)
 
 
@@ -69,7 +78,7 @@ def _note(replay: Replay, point: OperatingPoint, simulator: ForkingSimulator, tu
         replay.events.append((time, f"Request: {reason(point.trigger.rule, moment)}"))
     if simulator.interrupted_at[row]:
         time, actor = time + simulator.interrupted_at[row] * before.dt, PERSON
-    if actor != replay.actor:
+    if DRIVERS[actor] != replay.drivers[-1][1]:
+        replay.drivers.append((float(time), DRIVERS[actor]))
         replay.events.append((time, f"{DRIVERS[actor]} drives."))
-    replay.actor = actor
     replay.scenes.append(simulator.now.persons_scene[simulator.world[row]])

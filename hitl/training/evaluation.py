@@ -54,10 +54,14 @@ def evaluate(
     else:
         simulator = make_simulator(where, count, used, observing=getattr(driver, "wants_observations", False))
     name = str(policy) if isinstance(policy, str | Path) else type(policy).__name__
-    setting = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name, "backend": used}
+    setting: dict[str, Any] = {"policy": name, "gate": mode, "scenario": scenario or run.config.scenario.name}
     shield = run.shield(mode, familiar=(scenario is None and backend is None) or run.has_driven_in(where))
-    setting["margins"] = margins_of(shield.model)
-    return setting | measure(simulator, shield, driver, episodes, seed, advance, run.seen_seeds())
+    setting |= {"backend": used, "margins": margins_of(shield.model)}
+    seen = run.seen_seeds()
+    played = seeds.evaluation_episodes(seed, episodes, seen)
+    setting["first_seed"] = next(played)
+    setting["last_seed"] = max(played, default=setting["first_seed"])
+    return setting | measure(simulator, shield, driver, episodes, seed, advance, seen)
 
 
 def measure(

@@ -8,13 +8,13 @@ from hitl.annotation.studio.catch_up import catch_up
 from hitl.core.errors import HitlError, unknown
 from hitl.storage.folder import Round, read_json
 from hitl.storage.run import StoredRun
-from hitl.storage.summary import summarise
+from hitl.storage.summary import summarise, unlearned
 from hitl.training.calibration import recalibrate
 from hitl.training.labellers import gather_extra_labels, gather_labels
 from hitl.training.stages import Stage
 from hitl.training.stages.demonstrate import demonstrate
 from hitl.training.stages.evaluate import evaluate_last_round
-from hitl.training.stages.label import digest, fit, flag, flag_more
+from hitl.training.stages.label import fit, flag, flag_more
 from hitl.training.stages.supervise import TAUGHT, supervise, untaught
 from hitl.training.supervision_request import StartCockpit, SupervisionDesk
 
@@ -84,12 +84,8 @@ def _next_round(run: StoredRun) -> Round | None:
     """After the planned rounds there is one more whenever labels, ratings, rules or people's driving change."""
     finished = run.folder.rounds()
     if len(finished) >= run.config.exploration.rounds:
-        last = read_json(finished[-1].file("round.json"))
-        shown = [file.name for file in run.folder.demonstration_files()]
-        same = last["label_digest"] == digest(run.labels.deciding_labels()) and last["demonstrations"] == shown
-        same = same and last.get("rating_digest", "") == run.ratings.digest()
         fitted = None if run.part("predictor") or not run.config.labels.avoid else run.fitted_predictor()
-        same = same and (fitted is None or fitted.avoided == run.avoided_rules())
+        same = not unlearned(run) and (fitted is None or fitted.avoided == run.avoided_rules())
         if same and not untaught(run, finished[-1].file(TAUGHT)):
             return None
     return Round(run.path, len(finished) + 1)

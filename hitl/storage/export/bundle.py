@@ -1,7 +1,7 @@
-"""`export_run`: a run's driving, tables, clips and agent, in one folder."""
+"""A run's driving, tables, clips, agent and pages, in one folder."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +24,8 @@ from hitl.storage.run import StoredRun
 
 log = logging.getLogger(__name__)
 
-PARTS = ("minari", "tables", "clips", "agent")
+PARTS = ("minari", "tables", "clips", "agent", "paper")
+MAX_PAGE = 256 << 20  # bytes
 MAX_CLIPS = 1000
 MARK = ".hitl-export"
 
@@ -36,41 +37,59 @@ class _Video:
     description: str
 
 
-def export_run(
-    run: StoredRun | Path | str,
-    *,
-    out: Path | str | None = None,
-    only: Sequence[str] = PARTS,
-    clips: int = 3,
-    clip_format: str = "mp4",
+def export_parts(
+    run: StoredRun, report: Callable[[], str], out: Path | str | None, only: Sequence[str], clips: int, clip_format: str
 ) -> dict[str, Any]:
-    """As `hitl export`. Each part is a folder in `out`, by default RUN/export."""
-    parts, clip_format = [part.lower() for part in ([only] if isinstance(only, str) else only)], clip_format.lower()
-    if wrong := set(parts) - set(PARTS):
-        raise unknown("part of an export", min(wrong), PARTS)
+    """`report` renders the run's page as it is now."""
+    parts, clip_format = _parts(only), clip_format.lower()
     if clip_format not in raster.FORMATS:
         raise unknown("clip format", clip_format, raster.FORMATS)
     if not 0 <= clips <= MAX_CLIPS:
         raise HitlError(f"The number of clips must be from 0 to {MAX_CLIPS:,}, not {clips:,}.")
-    run = run if isinstance(run, StoredRun) else StoredRun.at(run)
     folder, phases = Path(out or run.path / "export"), read_phases(run)
     if not phases:
         raise HitlError(f"{run.path} has no driving to export yet. Continue it with: hitl run {run.path}")
-    for path in (folder / part for part in parts):
-        if path.exists() and not (path / MARK).exists():
-            raise HitlError(f"{path} exists, and no export made it. Name another folder with --out.")
     labelled = partial(labels_by_decision, samples=run.samples(), labels=run.labels.labels())
     writers = {
         "minari": partial(_write_datasets, run, phases, labelled),
         "tables": partial(write_tables, run, phases, labelled),
         "clips": partial(_write_clips, run, phases, clips, clip_format),
         "agent": partial(_write_agent, run),
+        "paper": partial(_write_run_pages, run, report),
     }
+    return _write(folder, {part: writers[part] for part in parts})
+
+
+def export_page(page: Path, out: Path | str | None, only: Sequence[str]) -> dict[str, Any]:
+    """Into `out`/paper/, where `out` is by default export/ beside the page."""
+    if "paper" not in _parts(only):
+        raise HitlError(f"{page} is a page, which has only the part 'paper'. Name a run folder for the others.")
+    if not page.is_file():
+        raise HitlError(f"There is no page at {page}.")
+    if page.stat().st_size > MAX_PAGE:
+        raise HitlError(f"{page} is larger than {MAX_PAGE >> 20} MB.")
+    content = page.read_bytes()
+    if not all(mark in content for mark in (b"<nav>", b"Content-Security-Policy")):
+        raise HitlError(f"{page} is not a page that hitl wrote.")
+    return _write(Path(out or page.parent / "export"), {"paper": partial(_write_pages, {page.stem: content})})
+
+
+def _parts(only: Sequence[str]) -> list[str]:
+    parts = [part.lower() for part in ([only] if isinstance(only, str) else only)]
+    if wrong := set(parts) - set(PARTS):
+        raise unknown("part of an export", min(wrong), PARTS)
+    return parts
+
+
+def _write(folder: Path, writers: Mapping[str, Callable[[Path], list[Path]]]) -> dict[str, Any]:
+    for path in (folder / part for part in writers):
+        if path.exists() and not (path / MARK).exists():
+            raise HitlError(f"{path} exists, and no export made it. Name another folder with --out.")
     result: dict[str, Any] = {"folder": str(folder)}
-    for part in dict.fromkeys(parts):
+    for part, write in writers.items():
         log.info("Exporting %s", part)
         with _staged(folder / part) as new:
-            result[part] = [str(folder / part / path.relative_to(new)) for path in writers[part](new)]
+            result[part] = [str(folder / part / path.relative_to(new)) for path in write(new)]
     return result
 
 
@@ -98,6 +117,18 @@ def _write_datasets(run: StoredRun, phases: list[Phase], labelled: Labelled, fol
         write_dataset(run, steps, labelled(steps), folder / name, name, description)
         paths.append(folder / name)
     return paths
+
+
+def _write_run_pages(run: StoredRun, report: Callable[[], str], folder: Path) -> list[Path]:
+    takeovers = sorted(run.path.glob("takeover/*/takeover.html"))
+    pages = {f"takeover-{page.parent.name}": page.read_bytes() for page in takeovers}
+    return _write_pages({"report": report().encode(errors="replace"), **pages}, folder)
+
+
+def _write_pages(pages: Mapping[str, bytes], folder: Path) -> list[Path]:
+    from hitl.storage.export.pages import write_page_files
+
+    return [path for name, page in pages.items() for path in write_page_files(page, folder / name)]
 
 
 def _write_clips(run: StoredRun, phases: list[Phase], count: int, suffix: str, folder: Path) -> list[Path]:

@@ -1,13 +1,12 @@
 """Flagging samples, getting them labelled, and fitting the models to what is known."""
 
-import hashlib
 import logging
 
 import numpy as np
 
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.flagging.selection import choose_samples
-from hitl.annotation.labels.records import Label
+from hitl.annotation.labels.records import digest
 from hitl.envs import seeds
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
@@ -75,10 +74,6 @@ def _choose(run: StoredRun, steps: Steps, budget: int, prefix: str, seed: int) -
         earlier=run.samples(),
         camera=None if by == "text" else run.camera(),
     )
-
-
-def digest(labels: list[Label]) -> str:
-    return hashlib.sha256(repr(labels).encode()).hexdigest()[:16]
 
 
 def fit(run: StoredRun, this: Round) -> None:

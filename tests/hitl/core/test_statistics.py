@@ -4,7 +4,14 @@ import sys
 import numpy as np
 import pytest
 
-from hitl.core.statistics import bootstrap_interval, mean_interval, paired_rates, rate_interval, ratio_interval
+from hitl.core.statistics import (
+    bootstrap_interval,
+    count_interval,
+    mean_interval,
+    paired_rates,
+    rate_interval,
+    ratio_interval,
+)
 
 
 def test_rates_have_wilsons_interval():
@@ -26,7 +33,16 @@ def test_samples_without_spread_give_numbers():
     assert mean_interval(np.ones(1)) == mean_interval(np.ones(5)) == bootstrap_interval(np.ones(3)).tolist() == [1, 1]
     assert bootstrap_interval(np.ones(1)) is None
     none = paired_rates(np.zeros(9, bool), np.zeros(9, bool))
-    assert (none["difference_interval"], none["ratio_interval"], none["p_value"]) == ([0, 0], None, 1)
+    assert (none["ratio_interval"], none["p_value"]) == (None, 1) and none["difference_interval"][1] > 0.2
+    assert count_interval(0) == pytest.approx([0, 3.689], abs=1e-3)
+
+
+@pytest.mark.parametrize("trials", [8, 300])
+def test_paired_rates_cover_the_truth_even_in_few_trials(trials):
+    draws = np.random.default_rng(0).choice(4, (200, trials), p=[0.75, 0.15, 0.05, 0.05])
+    found = [paired_rates(each >= 2, each % 2 == 1) for each in draws]
+    for name, truth in (("difference_interval", -0.1), ("ratio_interval", 0.5)):
+        assert np.mean([each[name][0] <= truth <= each[name][1] for each in found if each[name]]) > 0.92
 
 
 def test_opening_a_run_does_not_wait_for_scipy_stats():

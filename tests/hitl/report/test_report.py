@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import hitl
@@ -17,24 +16,6 @@ from hitl.storage.phases import read_phases
 from hitl.world_model.language.descriptions import CLAUSES
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def show():
-    """Open a page, check that it drew every chart with no request and no error, and return it."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-        def opened(path):
-            page, trouble = browser.new_page(), []
-            page.on("pageerror", trouble.append)
-            page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request.url))
-            page.goto(path.as_uri())
-            assert page.locator(".chart.js-plotly-plot").count() == page.locator(".chart").count() > 0
-            assert not trouble and not page.locator("img").count()
-            return page
-
-        yield opened
 
 
 def variant(run, path, **changes):
@@ -61,6 +42,7 @@ def test_the_page_opens_with_each_rule_beside_peoples_words_and_a_clip(own_run, 
     assert all(text in rule.inner_text() for text in ("Avoid: in the leftmost lane", "In your words", "ann", *words))
     assert "Nothing wrong" not in rule.inner_text() and rule.get_by_label("Driving clip").is_visible()
     assert left[rule.locator("figcaption").inner_text().partition(":")[0]]
+    assert "have changed" in page.inner_text("header")  # the rules are new, but the agent and its results are not
     assert "simulated" not in page.inner_text(".lessons") and "have changed" not in page.inner_text(".lessons")
 
 

@@ -66,6 +66,25 @@ def test_the_page_draws_its_charts_and_gives_reasons(result, folder):
         assert page.locator(".chart.js-plotly-plot").count() == page.locator(".chart").count() > 10
         assert page.locator("figure > svg").count() and page.locator("dd", has_text="Request: ").count()
         assert "<b>times.csv" in page.inner_text("header") and not errors
+        check_a_replay_has_a_clock_a_pause_and_a_sign_of_who_drives(page)
+
+
+def check_a_replay_has_a_clock_a_pause_and_a_sign_of_who_drives(page):
+    timelines = [json.loads(each.get_attribute("data-timeline")) for each in page.locator(".replay").all()]
+    at, line, time, who = next(
+        (at, line, time, who)
+        for at, line in enumerate(timelines)
+        for time, who in line["drivers"][1:]
+        if line["start"] <= time <= line["start"] + line["seconds"] and time.is_integer()
+    )
+    player = page.locator(".replay").nth(at)
+    player.get_by_role("button", name="Pause").click()
+    assert player.locator("svg").first.evaluate("svg => svg.animationsPaused()")
+    player.get_by_label("Time").fill(f"{time - line['start']:g}")
+    assert player.locator(".clock").inner_text() == f"{time:.1f} s"
+    assert player.locator(".driver").inner_text() == f"{who} drives"
+    player.get_by_role("button", name="Play").click()
+    assert not player.locator("svg").first.evaluate("svg => svg.animationsPaused()")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,76 @@
+"""A page's table as CSV, for a program, and as LaTeX, for a paper. Both hold the figures as the page rounds them."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from hitl.core.files import write_text
+from hitl.core.page import MISSING
+from hitl.core.tables import write_csv
+
+_NUMBER = r"[+-]?\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?"
+_INTERVAL = re.compile(rf"({_NUMBER}) to ({_NUMBER})")
+PREAMBLE = "% Needs \\usepackage{booktabs} and \\usepackage[T1]{fontenc}.\n"
+
+
+class Cell(NamedTuple):
+    text: str
+    small: str  # what stands under it, such as its interval
+    is_words: bool  # even if it looks like a number
+
+    def whole(self) -> str:
+        return f"{self.text} ({self.small})" if self.small else self.text
+
+
+def write_table(table: Any, stem: Path) -> list[Path]:
+    """`table` is an lxml element whose first row holds the headings."""
+    head, *body = ([_cell(each, place) for place, each in enumerate(row)] for row in table.iter("tr"))
+    rows = [row + [Cell("", "", False)] * (len(head) - len(row)) for row in body]
+    columns = [each for at, title in enumerate(head) for each in _csv_columns(title, [row[at] for row in rows])]
+    paths = [stem.with_suffix(".csv"), stem.with_suffix(".tex")]
+    write_csv(paths[0], [name for name, _ in columns], zip(*(values for _, values in columns), strict=True))
+    frame = pd.DataFrame([[cell.whole() for cell in row] for row in rows], columns=[cell.whole() for cell in head])
+    style = frame.style.hide().format(_guarded, escape="latex").format_index(escape="latex", axis="columns")
+    alignment = "".join("l" if cell.is_words else "r" for cell in head)
+    write_text(paths[1], PREAMBLE + style.to_latex(hrules=True, column_format=alignment))
+    return paths
+
+
+def _cell(element: Any, place: int) -> Cell:
+    shown = "not(ancestor::*[@aria-hidden])"
+    text = " ".join(element.xpath(f".//text()[{shown} and not(ancestor::small)]"))
+    small = " ".join(element.xpath(f".//small//text()[{shown}]"))
+    return Cell(" ".join(text.split()), " ".join(small.split()), place == 0 or "words" in element.classes)
+
+
+def _csv_columns(title: Cell, cells: list[Cell]) -> list[tuple[str, list[Any]]]:
+    """The values, then the ends of their intervals and any other small print, each in a column of its own."""
+    columns: list[tuple[str, list[Any]]] = [
+        (title.text, [cell.text if cell.is_words else _value(cell.text) for cell in cells])
+    ]
+    intervals = [_INTERVAL.fullmatch(cell.small) for cell in cells]
+    if any(intervals):
+        for group, end in enumerate(("low", "high"), 1):
+            columns.append((f"{title.text} {end}", [found and _value(found[group]) for found in intervals]))
+    notes = [None if found else cell.small or None for cell, found in zip(cells, intervals, strict=True)]
+    if any(notes):
+        columns.append((f"{title.text} note", notes))
+    return columns
+
+
+def _value(text: str) -> float | str | None:
+    """A number where the text is one. Percentages become fractions, as rates are in every other file."""
+    if not re.fullmatch(_NUMBER, text):
+        return None if text in ("", MISSING) else text
+    digits = text.replace(",", "")
+    if digits.endswith("%"):
+        return float(Decimal(digits[:-1]) / 100)
+    return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
+
+
+def _guarded(text: str) -> str:
+    """LaTeX would take a row's first [ or * for an option of the line break before it."""
+    return f"{{{text}}}" if text.startswith(("[", "*")) else text
