@@ -17,6 +17,7 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.phases import Phase, learning_curves
+from hitl.storage.summary import summarise
 from hitl.training.calibration import calibrate_gate
 
 
@@ -76,13 +77,13 @@ def test_calibrations_crashes_and_its_lack_of_a_guarantee_are_shown(own_run, cap
     assert f"and {spent['crashes']} in calibration" in page
 
 
-def test_an_evaluation_prints_its_seeds_margins_and_crashes_with_no_safe_action(quick_run, capsys):
-    evaluate(quick_run, episodes=5, seed=1)
+def test_an_evaluation_prints_its_seeds_margins_and_crashes_with_no_safe_action(own_run, capsys):
+    evaluate(own_run, episodes=5, seed=1)
     printed = capsys.readouterr().out
     assert "seeds 1 to 5" in printed and "--seed 6" in printed and "margins were earned" in printed
-    summary = json.loads((quick_run / "summary.json").read_text())
+    summary = summarise(hitl.load(own_run))
     summary["evaluation"][0] |= {"crashes": 3, "crashes_with_no_safe_action": 2, "margins": "cautious"}
-    _print_summary(quick_run, summary, json=False)
+    _print_summary(own_run, summary, json=False)
     printed = capsys.readouterr().out
     assert "2 of 3 crashes came when the gate had no safe action" in printed and "margins were cautious" in printed
 
