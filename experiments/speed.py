@@ -54,6 +54,7 @@ CASES = [
     Case("explore", "1,024 real, 50,000 imagined", "hitl explore staged{s}", ("clone",)),
     Case("evaluate", "500 episodes", "hitl evaluate default --seed 777000 --episodes {n}", DEFAULT, 500),
     Case("calibrate", "200 episodes", "hitl calibrate run1 --miss-rate 0.001 --episodes {n}", RUN, 200),
+    Case("score", "20 drivers for 30 s", "hitl score run1 tracks{s}.csv", RUN),
     Case("takeover", "50 episodes a point", "hitl takeover default --episodes {n}", DEFAULT, 50),
     Case("Run.guard", "20 vehicles", "call guard {s}", DEFAULT),
     Case("Run.guard at junctions", "", "call guard_junctions 1", DEFAULT),
@@ -81,6 +82,9 @@ CASES = [
     Case("label status", "300 labels", "hitl label status run{s} --history --json", RUN),
     Case("label withdraw", "300 labels", "hitl label withdraw run{s} --source file:answers{s}.csv", ("label import",)),
     Case("label restore", "300 labels", "hitl label restore run{s} --source file:answers{s}.csv", ("label withdraw",)),
+    Case("label settle", "300 labels", "call settle {s}", ("label restore",)),
+    Case("label done", "300 labels", "hitl label done run{s}", RUN),
+    Case("label sheet", "300 clips", "hitl label sheet run{s}", RUN),
     Case("hitl.run_scenes", "300 scenes", "call run_scenes {s}", RUN),
     Case("Run.flag", "100 more samples", "hitl flag run{s} --more {n}", RUN, 100),
     Case("hitl.embed_images", "3 new images", "call embed_images {s}"),
@@ -104,7 +108,13 @@ def write_inputs(folder, scale):
 
     rows = "".join(f"s{k},{'bad' if k % 4 else 'good'},,Too close to car {k}\n" for k in range(3000 * scale))
     small = settings(200, 256, 0, 1, labels=24, episodes=2).partition("\n")[2]
+    poses = "".join(
+        f"{tick / 5},{car},{40 * car + (24 + car % 2 * 6) * tick / 5},{car % 2 * 4},4.5,1.8\n"
+        for car in range(20 * scale)
+        for tick in range(151)
+    )
     texts = {
+        f"tracks{scale}.csv": "time,id,x,y,length,width\n" + poses,
         f"labels{scale}.csv": "sample_id,verdict,category,explanation\n" + rows,
         f"run{scale}.toml": settings(1000 * scale, 2048 * scale, 100_000 * scale, 2) + "world_model.updates = 40",
         f"staged{scale}.toml": settings(3000 * scale, 1024 * scale, 50_000 * scale, 1),

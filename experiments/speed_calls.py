@@ -152,5 +152,14 @@ def write_answers(scale):
     return ""
 
 
+def settle(scale):
+    """The command alone, once a second person has disagreed with the sheet."""
+    run = hitl.load(f"run{scale}")
+    sample = run.tasks()[0].sample_id
+    run.labels.add("file:second.csv", [hitl.Annotation(sample, "good", annotator="second")])
+    command = [Path(sys.executable).with_name("hitl"), "label", "settle", run.path, sample, "bad"]
+    return f"{timed(lambda: subprocess.run(command, check=True, capture_output=True)):.2f} s for the command"
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](int(sys.argv[2]))))
