@@ -1,31 +1,27 @@
 """The learning agent: a Stable-Baselines3 network over our observation, stored without pickles."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from safetensors.torch import load_file, save
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.dqn.policies import DQNPolicy
 
+from hitl.agents.algorithms import ALGORITHMS
 from hitl.agents.observation import observation_space, observe
 from hitl.core.files import replacing
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 
-Algorithm = Literal["ppo", "dqn"]
-
 
 class Agent:
     """A `Policy`. `predict` works as in Stable-Baselines3, on the observations of `run.observe(env)`."""
 
-    def __init__(self, road: Road, algorithm: Algorithm = "ppo", width: int = 128, seed: int = 0) -> None:
+    def __init__(self, road: Road, algorithm: str = "ppo", width: int = 128, seed: int = 0) -> None:
         self.algorithm, self._controls = algorithm, road.controls
-        layers = {"pi": [width, width], "vf": [width // 2, width // 2]} if algorithm == "ppo" else [width, width]
-        self.options: dict[str, Any] = {"net_arch": layers, "activation_fn": torch.nn.ReLU}
-        kind = ActorCriticPolicy if algorithm == "ppo" else DQNPolicy
+        self.options: dict[str, Any] = {"net_arch": ALGORITHMS[algorithm].layers(width), "activation_fn": torch.nn.ReLU}
+        kind = ALGORITHMS[algorithm].model_class.policy_aliases["MlpPolicy"]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.network: Any = kind(
@@ -34,16 +30,12 @@ class Agent:
 
     def preferences(self, observations: torch.Tensor) -> torch.Tensor:
         """(batch, actions): logits for PPO, action values for DQN."""
-        if self.algorithm == "dqn":
-            return self.network.q_net(observations)
-        return self.network.action_net(self.network.mlp_extractor.forward_actor(observations))
+        return ALGORITHMS[self.algorithm].preferences(self.network, observations)
 
     @torch.no_grad()
     def value(self, observations: np.ndarray) -> np.ndarray:
         """(batch,): the learning reward that the agent expects from here on."""
-        given = torch.from_numpy(observations)
-        values = self.network.q_net_target(given) if self.algorithm == "dqn" else self.network.predict_values(given)
-        return values.amax(dim=1).numpy()
+        return ALGORITHMS[self.algorithm].values(self.network, torch.from_numpy(observations)).numpy()
 
     def act(self, scene: Scene) -> np.ndarray:
         with torch.no_grad():

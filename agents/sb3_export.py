@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import gymnasium as gym
-from stable_baselines3 import DQN, PPO
 
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import ALGORITHMS
 from hitl.core.files import replacing
 
 
@@ -13,7 +13,7 @@ def save_for_sb3(agent: Agent, path: Path) -> None:
     """Write a zip for `PPO.load` or `DQN.load`. It holds the weights; the learning settings are SB3's defaults."""
     spaces: gym.Env = gym.Env()
     spaces.observation_space, spaces.action_space = agent.network.observation_space, agent.network.action_space
-    kind = PPO if agent.algorithm == "ppo" else DQN
+    kind = ALGORITHMS[agent.algorithm].model_class
     model = kind("MlpPolicy", spaces, policy_kwargs=dict(agent.options), device="cpu")
     model.policy.load_state_dict(agent.network.state_dict())
     with replacing(path) as partial:

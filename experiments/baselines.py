@@ -15,8 +15,9 @@ from headline import FIRST_EPISODE, pooled
 
 import hitl
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import Schedule
 from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import Schedule, reinforce
+from hitl.agents.learners.reinforcement import reinforce
 from hitl.core.statistics import rate_interval
 from hitl.envs import seeds
 from hitl.envs.scene import Scene

@@ -11,8 +11,9 @@ from headline import FIRST_EPISODE, pooled
 
 import hitl
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import Schedule
 from hitl.agents.drivers import RandomDriver
-from hitl.agents.learners.reinforcement import Schedule, reinforce
+from hitl.agents.learners.reinforcement import reinforce
 from hitl.envs.backends import make_simulator
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario

@@ -12,7 +12,8 @@ from typing import Any
 from headline import FIRST_EPISODE
 
 import hitl
-from hitl.agents.learners.reinforcement import Schedule, reinforce
+from hitl.agents.algorithms import Schedule
+from hitl.agents.learners.reinforcement import reinforce
 from hitl.envs import seeds
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.metrics import counts

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import ALGORITHMS
 from hitl.agents.observation import observe
 from hitl.core.threads import one_thread
 from hitl.envs.scene import Scene
@@ -29,8 +30,7 @@ def imitate(agent: Agent, scene: Scene, wanted: np.ndarray, updates: int, seed: 
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    if agent.algorithm == "dqn":
-        agent.network.q_net_target.load_state_dict(agent.network.q_net.state_dict())
+    ALGORITHMS[agent.algorithm].after_imitation(agent.network)
 
 
 def only(actions: np.ndarray, scene: Scene) -> np.ndarray:

@@ -1,24 +1,18 @@
 """Reinforcement learning with Stable-Baselines3, in anything that takes proposals: gated, real or imagined."""
 
-import copy
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from hitl.agents.agent import Agent
-from hitl.agents.learners.muon import Muon
+from hitl.agents.algorithms import ALGORITHMS, DISCOUNT, Schedule
 from hitl.agents.observation import observe
 from hitl.core.threads import one_thread
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Outcome
-
-DISCOUNT = 0.95
 
 
 class StepResult(Protocol):
@@ -39,19 +33,6 @@ class EpisodeBatch(Protocol):
     def scene(self) -> Scene: ...
 
     def step(self, proposed: np.ndarray) -> StepResult: ...
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How to learn from one stretch of driving."""
-
-    steps: int  # rounded up to whole rollouts
-    rates: tuple[float, float]  # the learning rate at its start and its end
-    entropy: float = 0.01
-    rollout: int = 16  # decisions in each environment between updates
-    batch: int = 1024
-    epochs: int = 2
-    overlapped: bool = False  # PPO with Muon, updating on a second core while it drives
 
 
 class _AsVecEnv(VecEnv):
@@ -91,61 +72,17 @@ class _AsVecEnv(VecEnv):
         return [False] * self.num_envs
 
 
-class _OverlappedPPO(PPO):
-    """A twin learns from each rollout while the next is driven, with weights one update old.
-
-    Driving draws from torch's generator and learning from NumPy's, so the result does not depend on their timing.
-    """
-
-    def learn(self, *arguments: Any, **options: Any) -> Any:
-        self._twin = copy.copy(self)
-        self._twin.policy, self._twin.rollout_buffer = copy.deepcopy((self.policy, self.rollout_buffer))
-        self._twin.policy.optimizer = Muon(self._twin.policy.parameters(), lr=0.0)
-        self._update: Future[None] | None = None
-        with ThreadPoolExecutor(1) as self._worker:
-            super().learn(*arguments, **options)
-            self._catch_up()
-        return self
-
-    def train(self) -> None:
-        self._catch_up()
-        self._twin.rollout_buffer, self.rollout_buffer = self.rollout_buffer, self._twin.rollout_buffer
-        self._twin._current_progress_remaining = self._current_progress_remaining
-        self._update = self._worker.submit(one_thread()(PPO.train), self._twin)
-
-    def _catch_up(self) -> None:
-        if self._update is not None:
-            self._update.result()
-        self.policy.load_state_dict(self._twin.policy.state_dict())
-
-
-def make_model(agent: Agent, env: Any, schedule: Schedule, seed: int) -> PPO | DQN:
-    """An SB3 model that trains the agent's own network."""
-    first, last = schedule.rates
-    common: dict[str, Any] = {"gamma": DISCOUNT, "seed": seed, "device": "cpu", "policy_kwargs": dict(agent.options)}
-    common["learning_rate"] = lambda left: last + (first - last) * max(left, 0.0)
-    batch = min(schedule.batch, schedule.rollout * getattr(env, "num_envs", 1))
-    model: PPO | DQN
-    if agent.algorithm == "ppo":
-        rollouts: dict[str, Any] = {"n_steps": schedule.rollout, "batch_size": batch, "n_epochs": schedule.epochs}
-        kind = _OverlappedPPO if schedule.overlapped else PPO
-        model = kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=schedule.entropy, vf_coef=0.25, **rollouts, **common)
-    else:
-        replay = {"buffer_size": min(schedule.steps, 200_000), "learning_starts": 0, "batch_size": batch // 4}
-        pace = {"train_freq": 1, "gradient_steps": 2, "target_update_interval": 50 * getattr(env, "num_envs", 1)}
-        exploration = {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.05}
-        model = DQN("MlpPolicy", env, **replay, **pace, **exploration, **common)  # type: ignore[arg-type]
-    model.policy.load_state_dict(agent.network.state_dict())
-    model.set_logger(Logger(None, []))
-    return model
-
-
 def reinforce(
     agent: Agent, episodes: EpisodeBatch, reward: Callable[[Any], np.ndarray], schedule: Schedule, seed: int
 ) -> None:
     """Drive `episodes` and learn from `reward(step)`. The result depends only on the arguments."""
     env = _AsVecEnv(episodes, agent, reward)
-    model = make_model(agent, env, schedule, seed)
+    first, last = schedule.rates
+    common: dict[str, Any] = {"gamma": DISCOUNT, "seed": seed, "device": "cpu", "policy_kwargs": dict(agent.options)}
+    common["learning_rate"] = lambda left: last + (first - last) * max(left, 0.0)
+    model = ALGORITHMS[agent.algorithm].learner(env, schedule, common)
+    model.policy.load_state_dict(agent.network.state_dict())
+    model.set_logger(Logger(None, []))
     agent.network = model.policy
     with one_thread():
         model.learn(schedule.steps)

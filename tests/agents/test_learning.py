@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import Schedule
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
 from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.muon import orthogonalised
-from hitl.agents.learners.reinforcement import Schedule, reinforce
+from hitl.agents.learners.reinforcement import reinforce
+from hitl.agents.overlapped_ppo import orthogonalised
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hitl.agents.agent import Agent
+from hitl.agents.algorithms import Schedule
 from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import Schedule, reinforce
+from hitl.agents.learners.reinforcement import reinforce
 from hitl.agents.learners.reward_shaping import left_road, progress_pay
 from hitl.core.progress import progress
 from hitl.envs import seeds

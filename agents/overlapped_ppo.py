@@ -1,9 +1,14 @@
-"""Muon (Jordan et al. 2024) as an optimiser that Stable-Baselines3 can take."""
+"""PPO for practice: it updates with Muon (Jordan et al. 2024) on a second core while it drives."""
 
+import copy
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
+from stable_baselines3 import PPO
+
+from hitl.core.threads import one_thread
 
 MOMENTUM, SQUARES = 0.9, 0.99
 QUINTIC = (3.4445, -4.7750, 2.0315)  # pushes singular values towards 1
@@ -43,3 +48,31 @@ class Muon(torch.optim.Adam):
                 weight.sub_(orthogonalised(weight.grad.lerp(momentum, MOMENTUM)), alpha=size)
                 weight.grad = None  # `zero_grad` only reaches Adam's share
         return super().step(closure)
+
+
+class OverlappedPPO(PPO):
+    """A twin learns from each rollout while the next is driven, with weights one update old.
+
+    Driving draws from torch's generator and learning from NumPy's, so the result does not depend on their timing.
+    """
+
+    def learn(self, *arguments: Any, **options: Any) -> Any:
+        self._twin = copy.copy(self)
+        self._twin.policy, self._twin.rollout_buffer = copy.deepcopy((self.policy, self.rollout_buffer))
+        self._twin.policy.optimizer = Muon(self._twin.policy.parameters(), lr=0.0)
+        self._update: Future[None] | None = None
+        with ThreadPoolExecutor(1) as self._worker:
+            super().learn(*arguments, **options)
+            self._catch_up()
+        return self
+
+    def train(self) -> None:
+        self._catch_up()
+        self._twin.rollout_buffer, self.rollout_buffer = self.rollout_buffer, self._twin.rollout_buffer
+        self._twin._current_progress_remaining = self._current_progress_remaining
+        self._update = self._worker.submit(one_thread()(PPO.train), self._twin)
+
+    def _catch_up(self) -> None:
+        if self._update is not None:
+            self._update.result()
+        self.policy.load_state_dict(self._twin.policy.state_dict())
