@@ -40,14 +40,10 @@ class FittedModel:
 
     def described(self) -> dict[str, Any]:
         """What was fitted. A limit that is open is None."""
-        margins, response = self.model.margins, self.model.response or Response()
-        limits = {"braking": margins.braking, "speed_drop": margins.speed_drop, "ego_braking": response.max_braking}
-        known = {name: self.figures.get(name) for name in ("moves", "explained")}
-        return (
-            known
-            | {"corrected": self.is_corrected}
-            | {name: None if value == np.inf else value for name, value in limits.items()}
-        )
+        margins = self.model.margins
+        told = {name: self.figures.get(name) for name in ("moves", "explained", "ego_braking")}
+        told |= {"corrected": self.is_corrected, "braking": margins.braking, "speed_drop": margins.speed_drop}
+        return {name: None if value == np.inf else value for name, value in told.items()}
 
     def scored_on(self, steps: Steps) -> dict[str, float | None]:
         """The mean forecast error at SECONDS, and the share of nearby drivers' moves within the braking margin."""
@@ -93,6 +89,7 @@ def fit_world_model(
         effort, calibrate_margins(seen, road.period), response=None if response == road.response else response
     )
     figures: dict[str, Any] = {"moves": len(seen.moves), "explained": explained_share(seen)}
+    figures["ego_braking"] = response.max_braking
     wanted = kind == "learned" or (kind == "auto" and figures["explained"] < EXPLAINED)
     if wanted and updates and len(seen.moves) >= FEWEST_MOVES:
         corrected, figures["errors"] = _corrected(model, steps, seen, updates, seed)

@@ -9,7 +9,7 @@ import pandas as pd
 from hitl.core.errors import HitlError
 from hitl.envs.recorded import checks
 from hitl.envs.recorded.recording import RATE, TRACK, Recording
-from hitl.envs.recorded.smoothing import Sightings, smooth
+from hitl.envs.recorded.smoothing import TrackPoints, smooth
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def make_recording(source: str, table: pd.DataFrame) -> Recording:
         hours = f"{frames.sum() / RATE / 3600:,.0f} vehicle-hours, and from 0 to {MAX_POSES / RATE / 3600:,.0f}"
         raise HitlError(f"{source} holds {hours} can be read. Check that `time` is in seconds.")
     tracks["first"] = np.cumsum(frames) - frames
-    poses = smooth(Sightings(time, x, y, bounds), tracks, interval)
+    poses = smooth(TrackPoints(time, x, y, bounds), tracks, interval)
     kept = np.flatnonzero(frames)[np.argsort(tracks["start"][frames > 0], kind="stable")]
     clips = vehicles.groupby("carriageway")[["clip", "time_shift"]].first()
     ids, descriptions = (vehicles[name].to_numpy(str)[kept] for name in ("id", "description"))

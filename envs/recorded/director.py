@@ -208,14 +208,14 @@ def capacity(recording: Recording) -> int:
     return 1 + min(int(np.bincount(recording.tracks["clip"]).max()), int(recording.lanes * 2 * REACH / 6))
 
 
-class Director:
+class TrackDirector:
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         recording = read_tracks(config["tracks"])
         self._script = _Script(road.lanes, road.rules[0], recording.packed, *starts_of(recording, config["stretch"]))
         self._period = road.period
         self.capacity = capacity(recording)
 
-    def __deepcopy__(self, memo: Any) -> "Director":
+    def __deepcopy__(self, memo: Any) -> "TrackDirector":
         return self
 
     def begin(self, worlds: np.ndarray, cars: np.ndarray, chosen: np.ndarray) -> None:

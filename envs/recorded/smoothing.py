@@ -14,7 +14,7 @@ BRISKEST = 6.0  # m/s^2 with which any vehicle gains speed
 CRAWL = 3.0  # m/s, below which sideways noise would swing a vehicle's heading
 
 
-class Sightings(NamedTuple):
+class TrackPoints(NamedTuple):
     """Sorted by track, then by time."""
 
     time: np.ndarray  # s on the frames' clock
@@ -23,7 +23,7 @@ class Sightings(NamedTuple):
     bounds: np.ndarray  # (tracks + 1,) where each track's rows start
 
 
-def window_for(seen: Sightings, interval: float) -> float:
+def window_for(seen: TrackPoints, interval: float) -> float:
     """The narrowest window that tames this recording's noise. Third differences hold next to no real driving."""
     rows = slice(1_000_000)
     regular = np.abs(np.diff(seen.time[rows]) - interval) < 0.01 * interval
@@ -56,7 +56,7 @@ def _fit(times: Records, values: Records, after: int, now: float, window: float)
 
 
 @kernel
-def _smooth(seen: Sightings, tracks: Records, window: float, poses: Records) -> None:
+def _smooth(seen: TrackPoints, tracks: Records, window: float, poses: Records) -> None:
     for index in range(len(tracks)):
         track, rows, after = tracks[index], slice(seen.bounds[index], seen.bounds[index + 1]), 1
         times, way = seen.time[rows], -1 if track.wrong_way else 1
@@ -73,7 +73,7 @@ def _smooth(seen: Sightings, tracks: Records, window: float, poses: Records) -> 
                 poses[row].speed = poses[row + 1].speed
 
 
-def smooth(seen: Sightings, tracks: np.ndarray, interval: float) -> np.ndarray:
+def smooth(seen: TrackPoints, tracks: np.ndarray, interval: float) -> np.ndarray:
     """The POSEs of TRACKs that have two sightings or more, which are typically `interval` seconds apart."""
     poses = np.zeros((tracks["end"] - tracks["start"] + 1).sum(), POSE)
     _smooth(seen, tracks, window_for(seen, interval), poses)

@@ -13,7 +13,7 @@ from highway_env.vehicle.kinematics import Vehicle
 from hitl.core.errors import HitlError
 from hitl.envs.kernel.random import seed_world
 from hitl.envs.kernel.state import NONE, VEHICLE, WORLD
-from hitl.envs.recorded.director import Director
+from hitl.envs.recorded.director import TrackDirector
 from hitl.envs.recorded.reading import read_tracks
 from hitl.envs.road import read_road
 
@@ -57,7 +57,7 @@ class RecordedEnv(HighwayEnvFast):
             raise HitlError("Recorded traffic is replayed around one car. Set controlled_vehicles to 1.")
         self.recording = read_tracks(self.config["tracks"])
         self._create_road()
-        self._director = Director(self.config, read_road(self))
+        self._director = TrackDirector(self.config, read_road(self))
         self._worlds, self._cars = np.zeros(1, WORLD), np.zeros((1, self._director.capacity), VEHICLE)
         if getattr(self, "_generator", None) is self.np_random:  # a reset with no seed goes on to the next episode
             self._worlds[:] = self._last_world

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from hitl.audit.scoring import Driver, ratings_of, score_drivers
+from hitl.audit.scoring import ScoredDriver, ratings_of, score_drivers
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
 from hitl.envs.recorded.decisions import steps_of, whole_tracks
@@ -27,8 +27,8 @@ MOMENTS, ROWS = 12, 200  # on the page
 
 
 @dataclass(frozen=True)
-class Moment:
-    driver: Driver
+class RiskyMoment:
+    driver: ScoredDriver
     time: float  # s, on the source's clock
     action: str
     score: float
@@ -62,19 +62,19 @@ def audit(run: StoredRun, tracks: Path | str, out: Path | str | None = None) -> 
     return result
 
 
-def _entry(recording: Recording, driver: Driver) -> dict[str, Any]:
+def _entry(recording: Recording, driver: ScoredDriver) -> dict[str, Any]:
     entry = {name: getattr(driver, name) for name in ("clip", "ego", "risk", "decisions", "blocked")}
     return entry | {"time": round(recording.seconds(driver.track, driver.frame), 3)}
 
 
-def _by_clip(drivers: list[Driver]) -> dict[str, list[Driver]]:
-    clips: dict[str, list[Driver]] = {}
+def _by_clip(drivers: list[ScoredDriver]) -> dict[str, list[ScoredDriver]]:
+    clips: dict[str, list[ScoredDriver]] = {}
     for driver in drivers:
         clips.setdefault(driver.clip, []).append(driver)
     return clips
 
 
-def _moment(recording: Recording, road: Road, shield: Shield, driver: Driver) -> Moment:
+def _moment(recording: Recording, road: Road, shield: Shield, driver: ScoredDriver) -> RiskyMoment:
     drive = whole_tracks(recording, road, np.array([driver.track]))
     steps, row = steps_of(recording, road, drive), round((driver.frame - drive.frames[0]) / RATE / road.period)
     action, risks = int(steps.table["executed"][row]), Assessment(steps.scene[row], shield.model, shield.predictor)
@@ -82,4 +82,4 @@ def _moment(recording: Recording, road: Road, shield: Shield, driver: Driver) ->
     time = recording.seconds(driver.track, driver.frame)
     reason, ratings = risks.explain(0, action)[1], ratings_of(shield)
     verdict = ratings.reason(exposure(steps.scene).max(axis=0)) if ratings else ""
-    return Moment(driver, time, road.actions[action], score, reason, verdict, clip)
+    return RiskyMoment(driver, time, road.actions[action], score, reason, verdict, clip)

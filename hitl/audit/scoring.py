@@ -24,7 +24,7 @@ URGENCY = 0.1  # s: what a decision counts for, over its time to collision, wher
 
 
 @dataclass(frozen=True)
-class Driver:
+class ScoredDriver:
     """One vehicle of interest. Its riskiest decision is at `frame` of `track`."""
 
     clip: str
@@ -48,7 +48,7 @@ def ratings_of(shield: Shield) -> RatingModel | None:
     return shield.predictor.ratings if isinstance(shield.predictor, LabelledPredictor) else None
 
 
-def score_drivers(recording: Recording, road: Road, shield: Shield, threshold: float) -> list[Driver]:
+def score_drivers(recording: Recording, road: Road, shield: Shield, threshold: float) -> list[ScoredDriver]:
     """Riskiest first. Where the predictor has learned from ratings, a driver's risk is the rating that it expects."""
     tracks = np.flatnonzero(recording.egos)
     decisions = int(whole_tracks(recording, road, tracks).decisions.sum())
@@ -75,7 +75,7 @@ def score_drivers(recording: Recording, road: Road, shield: Shield, threshold: f
         blocked = sum(int((found.scores >= threshold).sum()) for found in own.values())
         _, track, step = worst[0]
         frame = float(recording.tracks["start"][track] + step * road.period * RATE)
-        drivers.append(Driver(clip, ego, float(risk), len(moments), blocked, track, frame))
+        drivers.append(ScoredDriver(clip, ego, float(risk), len(moments), blocked, track, frame))
     return sorted(drivers, key=lambda driver: -driver.risk)
 
 

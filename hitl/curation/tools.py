@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hitl.annotation.images.differences import benchmark
-from hitl.annotation.images.differences.search import Search, compare, compare_facts
+from hitl.annotation.images.differences.search import DifferenceSearch, compare, compare_facts
 from hitl.annotation.images.inputs.patches import annotated_patches, detected_patches
 from hitl.annotation.images.inputs.subsets import select
 from hitl.annotation.images.models.embedding import Embedded, embed_images
@@ -151,7 +151,7 @@ def describe_differences(
     `ranker` is 'contrast' or the paper's 'auroc'. For two sets of a run's scenes the vocabulary is that of their true
     descriptions, `hypotheses` must be among those, and no model is loaded.
     """
-    search = Search(proposer, ranker, hypotheses, top, rounds, sample, seed)
+    search = DifferenceSearch(proposer, ranker, hypotheses, top, rounds, sample, seed)
     sets = open_images(target, "exploration"), open_images(reference, "exploration")
     if (proposer == "vocabulary" or hypotheses) and _described(*sets):
         from hitl.curation.run_scenes import read_hypothesis

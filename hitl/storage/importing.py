@@ -15,7 +15,8 @@ from hitl.storage.folder import Folder
 from hitl.storage.minari_reader import Dataset, read_dataset
 from hitl.storage.opening import open_run
 from hitl.storage.replay import verify
-from hitl.storage.run import StoredRun, code_named_by
+from hitl.storage.run import StoredRun
+from hitl.storage.run_records import code_named_by
 from hitl.storage.scenarios import with_kept_tracks
 
 

@@ -10,7 +10,8 @@ from hitl.core.user_code import load_class
 from hitl.storage.config import Config, flattened, parse
 from hitl.storage.folder import Folder
 from hitl.storage.plugins import built, require_parts
-from hitl.storage.run import StoredRun, code_named_by, models_named_by
+from hitl.storage.run import StoredRun
+from hitl.storage.run_records import code_named_by, models_named_by
 from hitl.storage.scenarios import keep_tracks, make_scenario
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rule_parser import read_rule

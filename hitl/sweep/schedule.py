@@ -19,7 +19,8 @@ from hitl.core.progress import progress
 from hitl.core.user_code import is_plugin
 from hitl.storage.config import Config
 from hitl.storage.folder import Folder, exclusive, write_json
-from hitl.storage.run import StoredRun, code_named_by
+from hitl.storage.run import StoredRun
+from hitl.storage.run_records import code_named_by
 from hitl.storage.scenarios import make_scenario
 from hitl.sweep.grid import Cell, read_grid
 from hitl.sweep.worker import Job, JobResult, Trainer, run_job

@@ -19,7 +19,7 @@ from hitl.envs.steps import GATE
 from hitl.gating.gates import Assessment, Decision
 from hitl.storage.run import StoredRun
 from hitl.storage.study import design
-from hitl.storage.study.design import Condition, Study, Trial
+from hitl.storage.study.design import Study, StudyCondition, Trial
 from hitl.storage.study.records import StudyRecords
 from hitl.storage.study.setup import RequestGate, StagedTrial, StudySetup
 from hitl.takeover.compare import Comparison
@@ -84,7 +84,7 @@ def prepare_study(run: StoredRun, study: Study) -> StudySetup:
     return StudySetup(records, agent, not can_stop, staged[count:], staged[:count], policies)
 
 
-def _policy_name(condition: Condition) -> str:
+def _policy_name(condition: StudyCondition) -> str:
     """As `hitl takeover` calls it."""
     if is_plugin(condition.policy):
         return condition.policy.rpartition(":")[2]
@@ -93,7 +93,7 @@ def _policy_name(condition: Condition) -> str:
     return condition.policy
 
 
-def _tuning_settings(study: Study, condition: Condition) -> TakeoverSettings:
+def _tuning_settings(study: Study, condition: StudyCondition) -> TakeoverSettings:
     name, own = _policy_name(condition), is_plugin(condition.policy)
     return TakeoverSettings(
         tuning_episodes=study.tuning_episodes,
@@ -103,7 +103,7 @@ def _tuning_settings(study: Study, condition: Condition) -> TakeoverSettings:
     )
 
 
-def _tuned(comparison: Comparison, condition: Condition, records: StudyRecords) -> RuleRequests:
+def _tuned(comparison: Comparison, condition: StudyCondition, records: StudyRecords) -> RuleRequests:
     """Tuned once with a simulated person, as `hitl takeover` does, and then the same for every participant."""
     name = _policy_name(condition)
     variants, usual = comparison.fit_rules([name])

@@ -33,7 +33,7 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
-class Search:
+class DifferenceSearch:
     """How to look for differences. The counts are the paper's."""
 
     proposer: str = "vocabulary"
@@ -56,7 +56,7 @@ class Search:
 
 
 def compare(
-    target: Embedded, reference: Embedded, vocabulary: Vocabulary, generator: Generator, search: Search
+    target: Embedded, reference: Embedded, vocabulary: Vocabulary, generator: Generator, search: DifferenceSearch
 ) -> tuple[list[Hypothesis], int]:
     """The best distinct hypotheses, and how many were tried."""
     rng = np.random.default_rng(search.seed)
@@ -77,7 +77,10 @@ def compare(
 
 
 def compare_facts(
-    target: Sequence[Picture], reference: Sequence[Picture], search: Search, given: Mapping[str, frozenset[str]]
+    target: Sequence[Picture],
+    reference: Sequence[Picture],
+    search: DifferenceSearch,
+    given: Mapping[str, frozenset[str]],
 ) -> tuple[list[Hypothesis], int]:
     """The same for simulated scenes, whose true statements are known. No encoder has to guess.
 
@@ -114,7 +117,7 @@ def _hypotheses(
     reference: Embedded,
     vocabulary: Vocabulary,
     generator: Generator,
-    search: Search,
+    search: DifferenceSearch,
     rng: np.random.Generator,
 ) -> tuple[list[Phrase], list[np.ndarray]]:
     """The phrases to try, and the rows of each set on which it is fair to test them."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hitl.envs.compiled.tasks.highway import FastHighway
-from hitl.envs.recorded.director import Director
+from hitl.envs.recorded.director import TrackDirector
 from hitl.envs.road import Road
 from hitl.envs.simulator import Outcome
 
@@ -13,7 +13,7 @@ from hitl.envs.simulator import Outcome
 class RecordedHighway(FastHighway):
     def __init__(self, config: dict[str, Any], road: Road) -> None:
         super().__init__(config, road)
-        self.director = Director(config, road)
+        self.director = TrackDirector(config, road)
 
     @property
     def capacity(self) -> int:

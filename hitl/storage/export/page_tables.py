@@ -16,7 +16,7 @@ _INTERVAL = re.compile(rf"({_NUMBER}) to ({_NUMBER})")
 PREAMBLE = "% Needs \\usepackage{booktabs} and \\usepackage[T1]{fontenc}.\n"
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     small: str  # what stands under it, such as its interval
     is_words: bool  # even if it looks like a number
@@ -28,7 +28,7 @@ class Cell(NamedTuple):
 def write_table(table: Any, stem: Path) -> list[Path]:
     """`table` is an lxml element whose first row holds the headings."""
     head, *body = ([_cell(each, place) for place, each in enumerate(row)] for row in table.iter("tr"))
-    rows = [row + [Cell("", "", False)] * (len(head) - len(row)) for row in body]
+    rows = [row + [TableCell("", "", False)] * (len(head) - len(row)) for row in body]
     columns = [each for at, title in enumerate(head) for each in _csv_columns(title, [row[at] for row in rows])]
     paths = [stem.with_suffix(".csv"), stem.with_suffix(".tex")]
     write_csv(paths[0], [name for name, _ in columns], zip(*(values for _, values in columns), strict=True))
@@ -39,14 +39,14 @@ def write_table(table: Any, stem: Path) -> list[Path]:
     return paths
 
 
-def _cell(element: Any, place: int) -> Cell:
+def _cell(element: Any, place: int) -> TableCell:
     shown = "not(ancestor::*[@aria-hidden])"
     text = " ".join(element.xpath(f".//text()[{shown} and not(ancestor::small)]"))
     small = " ".join(element.xpath(f".//small//text()[{shown}]"))
-    return Cell(" ".join(text.split()), " ".join(small.split()), place == 0 or "words" in element.classes)
+    return TableCell(" ".join(text.split()), " ".join(small.split()), place == 0 or "words" in element.classes)
 
 
-def _csv_columns(title: Cell, cells: list[Cell]) -> list[tuple[str, list[Any]]]:
+def _csv_columns(title: TableCell, cells: list[TableCell]) -> list[tuple[str, list[Any]]]:
     """The values, then the ends of their intervals and any other small print, each in a column of its own."""
     columns: list[tuple[str, list[Any]]] = [
         (title.text, [cell.text if cell.is_words else _value(cell.text) for cell in cells])

@@ -33,7 +33,7 @@ def _policy(name: str) -> str:
     return name if is_plugin(name) else re.sub(r"[ -]", "_", name.strip().lower())
 
 
-class Condition(Section):
+class StudyCondition(Section):
     name: Name = Field(description="For the results. Participants never see it")
     mode: Annotated[Literal["intervention", "joint", "self", "off", "manual"], AnyCase] = Field(
         "intervention", description="How the gate acts; in `manual` the person drives alone"
@@ -74,7 +74,7 @@ class Study(Section):
     shuffle_trials: bool = Field(False, description="Whether each block has the trials in an order of its own")
     speed: float = Field(1.0, ge=0.25, le=4, description="Simulated seconds in a real one")
     tuning_episodes: int = Field(200, ge=8, le=100_000, description="On which takeover policies are tuned")
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StudyCondition, ...] = ()
     practice: tuple[Practice, ...] = ()
     trials: tuple[Trial, ...] = ()
     questions: tuple[Question, ...] = ()

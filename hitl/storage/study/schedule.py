@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitl.storage.questionnaire import Question
-from hitl.storage.study.design import Condition, Study
+from hitl.storage.study.design import Study, StudyCondition
 
 PRACTICE = 0  # its block number
 
@@ -14,7 +14,7 @@ PRACTICE = 0  # its block number
 class TrialStep:
     block: int  # from 1, after the practice
     position: int  # in the block, from 1
-    condition: Condition
+    condition: StudyCondition
     trial: int  # its place in the study's `trials`, or in its `practice`
 
 

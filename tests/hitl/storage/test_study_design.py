@@ -15,7 +15,7 @@ from hitl.storage.config import described, parse, parse_as
 from hitl.storage.folder import Folder
 from hitl.storage.questionnaire import Question, checked_answers
 from hitl.storage.study.columns import COLUMNS
-from hitl.storage.study.design import MAX_CONDITIONS, Condition, Study, read_study
+from hitl.storage.study.design import MAX_CONDITIONS, Study, StudyCondition, read_study
 from hitl.storage.study.records import StudyRecords
 from hitl.storage.study.schedule import balanced_orders, schedule
 
@@ -61,7 +61,9 @@ def test_a_wrong_design_is_refused_with_its_cause(change, cause):
 
 
 def test_a_policy_is_named_in_any_case_but_a_class_is_not():
-    named = [Condition(name="a", policy=policy).policy for policy in ("Time-to collision", "Gate", "My-rules.py:Close")]
+    named = [
+        StudyCondition(name="a", policy=policy).policy for policy in ("Time-to collision", "Gate", "My-rules.py:Close")
+    ]
     assert named == ["time_to_collision", "gate", "My-rules.py:Close"]
 
 
