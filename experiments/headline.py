@@ -53,6 +53,8 @@ def main():
     for mode in ("self", "intervention", "joint"):
         seeds = range(10, 10 + (options.seeds if mode == "self" else options.other_seeds))
         results = [train_and_evaluate(options.folder, mode, s, options.episodes, options.stock_episodes) for s in seeds]
+        if not results:
+            continue
         for summary, _ in results:
             queries = [each["oracle_queries"] for each in summary["rounds"]]
             shown, explored = summary["demonstration"], summary["exploration"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,19 @@ PRACTICE_WORLDS, PRACTICE_RATES = 1024, (3e-3, 1e-4)  # from the first round's s
 PRACTICE_ENTROPY = (0.01, 0.002)  # in the first round and the last
 REAL_RATE = 1e-5
 ROLLOUT = 16
-
-# What learning is charged, where 1 is the difference between the demonstrator's worst and best step.
-OVERRIDE_COST, OBJECTION_COST = 1.0, 2.0
-CRASH_COST, CRASH_COST_AMONG_SURPRISES = 50.0, 100.0  # where drivers brake unforeseen, more room has to be kept
 CRASH_REWARD = -10.0  # rewards are scaled so that a crash pays this
+
+
+class Charges(NamedTuple):
+    """What learning is charged, where 1 is the difference between the demonstrator's worst and best step."""
+
+    crash: float
+    objection: float
+    override: float = 1.0
+
+
+IN_FORESEEN_TRAFFIC = Charges(crash=25.0, objection=1.0)
+AMONG_SURPRISES = Charges(crash=100.0, objection=2.0)  # where drivers brake unforeseen, more room has to be kept
 
 
 def clone(run: StoredRun, this: Round) -> None:
@@ -121,17 +129,19 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], np.ndarray]:
     predictor, threshold = run.predictor(), max(run.config.gate.threshold, 0.1)
 
     surprises = not run.part("world_model") and run.fitted_model().model.margins.braking > 0
-    crash_cost = CRASH_COST_AMONG_SURPRISES if surprises else CRASH_COST
+    charges = AMONG_SURPRISES if surprises else IN_FORESEEN_TRAFFIC
 
     def reward(turn: Transition) -> np.ndarray:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
-        earned -= OVERRIDE_COST * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
+        earned -= charges.override * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
         if isinstance(predictor, LabelledPredictor):
             facts = observed_facts(turn.before, turn.after, turn.decision.executed)
-            earned -= OBJECTION_COST * (predictor.disapproval(facts) >= 0.5)
+            earned -= charges.objection * (predictor.disapproval(facts) >= 0.5)
             if predictor.ratings:
-                earned -= OBJECTION_COST * (predictor.ratings.objection(turn.after) >= 0.5)
-        return np.where(turn.outcome.crashed | left_road(turn.after), CRASH_REWARD, -CRASH_REWARD * earned / crash_cost)
+                earned -= charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
+        return np.where(
+            turn.outcome.crashed | left_road(turn.after), CRASH_REWARD, -CRASH_REWARD * earned / charges.crash
+        )
 
     return reward
 
