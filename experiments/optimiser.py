@@ -9,22 +9,25 @@ from pathlib import Path
 
 from cyclopts import run as run_command
 from headline import FIRST_EPISODE, pooled
+from torch.optim import Adam
 
 import hitl
+from hitl.agents import overlapped_ppo
 from hitl.agents.algorithms import Schedule
 from hitl.agents.learners.reinforcement import reinforce
 from hitl.gating.driving import UNGATED, Drive
-from hitl.training.stages.learn import PRACTICE_WORLDS, learning_reward
+from hitl.training.stages.learn import PRACTICE_RATES, PRACTICE_WORLDS, learning_reward
 
-LEARNERS = {"Muon, overlapped": (True, 3e-3), "Adam": (False, 3e-3), "Adam, lower rate": (False, 1e-3)}
+LEARNERS = {"Muon, overlapped": (True, overlapped_ppo.Muon), "Adam, overlapped": (True, Adam), "Adam": (False, Adam)}
 
 
 def main(run: Path, steps: int = 1_000_000, episodes: int = 2000):
     loaded = hitl.load(run)
-    for name, (overlapped, rate) in LEARNERS.items():
+    for name, (overlapped, optimiser) in LEARNERS.items():
+        overlapped_ppo.Muon = optimiser
         agent = loaded.load_agent(loaded.path / "rounds" / "001" / "cloned.safetensors")
         drive = Drive(loaded.imagination(PRACTICE_WORLDS), UNGATED, count(), record=False)
-        start, schedule = time.perf_counter(), Schedule(steps, (rate, 1e-4), batch=2048, overlapped=overlapped)
+        start, schedule = time.perf_counter(), Schedule(steps, PRACTICE_RATES, batch=2048, overlapped=overlapped)
         reinforce(agent, drive, learning_reward(loaded), schedule, seed=0)
         seconds = time.perf_counter() - start
         row = loaded.evaluate(episodes=episodes, seed=FIRST_EPISODE, policy=agent, gate="off")
