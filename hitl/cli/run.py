@@ -114,7 +114,7 @@ STAGES = {
     "run": stage_command("report", "Run the whole loop, or continue it."),
     "demonstrate": stage_command("demonstrate", "Record the simulated driver's demonstrations."),
     "flag": flag,
-    "fit": stage_command("fit", "Continue a run until the predictor and the learned world model are fitted."),
+    "fit": stage_command("fit", "Continue a run until the predictor and the world model are fitted."),
     "clone": stage_command("clone", "Continue a run until the good driving is cloned."),
     "explore": stage_command("explore", "Continue a run through all its rounds of exploration."),
 }
