@@ -42,8 +42,12 @@ class _Locator(caching.UserProvidedCacheLocator):
 
     def __init__(self, function: Any, file: str) -> None:
         super().__init__(function, file)
-        folder = cache_folder() / "kernels" / _digest(function.__module__)
-        self._cache_path = str(folder / self.get_suitable_cache_subpath(file))
+        self._stamp = _digest(function.__module__)
+        self._cache_path = str(cache_folder() / "kernels" / self._stamp)
+
+    def get_source_stamp(self) -> str:
+        """The source's contents and not its place or date, so that a second install compiles nothing."""
+        return self._stamp
 
     @classmethod
     def from_function(cls, function: Any, file: str) -> "_Locator":
