@@ -9,9 +9,12 @@ import pyarrow.parquet as pq
 from hitl.core.files import replacing
 from hitl.envs.road import Road
 from hitl.envs.scene import OBJECT, Scene
+from hitl.envs.words import code_of, text_of
 
 # What a column holds where a file is older than it, or has fewer entries of it. Any other is 0, false or "".
 NOT_RECORDED: dict[str, float | str] = {"ego_past": np.nan, "object_past": np.nan}
+
+_WORDS = ("conditions", "description")  # codes in a record, and text in a file
 
 # Every file ever written has these, so one that lacks any is damaged and not old.
 _POSE = ("x", "y", "heading", "speed", "length", "width")
@@ -36,6 +39,9 @@ def record_columns(records: np.ndarray, prefix: str = "") -> dict[str, pa.Array]
     columns = {}
     for name in records.dtype.names or ():
         flat, width = pa.array(records[name].ravel()), int(np.prod(records.dtype[name].shape))
+        if name in _WORDS:
+            codes, places = np.unique(records[name], return_inverse=True)
+            flat = pa.array([text_of(code) for code in codes], pa.string()).take(places)
         columns[prefix + name] = pa.FixedSizeListArray.from_arrays(flat, width) if width > 1 else flat
     return columns
 
@@ -53,6 +59,9 @@ def fill_records(records: np.ndarray, stored: pa.Table, prefix: str = "") -> Non
         column = stored[key].combine_chunks()
         while pa.types.is_nested(column.type):
             column = column.flatten()
+        if name in _WORDS:
+            texts = column.dictionary_encode()
+            column = pa.array([code_of(text) for text in texts.dictionary.to_pylist()], pa.int32()).take(texts.indices)
         values, shape = column.to_numpy(zero_copy_only=False), records.dtype[name].shape
         if not shape:
             records[name] = values.reshape(len(records))

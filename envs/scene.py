@@ -11,12 +11,15 @@ from hitl.envs.road import Road
 
 SIGHT = 200.0  # m, in every direction
 MAX_OBJECTS = 40  # the nearest are kept
-HISTORY = 2  # earlier decisions
+HISTORY = 7  # earlier decisions
 X, Y, HEADING, SPEED = range(4)  # the columns of `past`
 
 _PAST = f"({HISTORY},4)f4"  # most recent first; NaN where the object was not seen
-EGO = record(**POSE_FIELDS, **PLAN_FIELDS, time="f8", sight="f4", past=_PAST, objects="i4", crashed="?")
-OBJECT = record(**dict.fromkeys(POSE_FIELDS, "f4"), past=_PAST, id="i4")
+# `conditions` and `description` are codes from `words.py`. A thing that is `intangible` cannot be hit.
+EGO = record(
+    **POSE_FIELDS, **PLAN_FIELDS, time="f8", sight="f4", past=_PAST, objects="i4", conditions="i4", crashed="?"
+)
+OBJECT = record(**dict.fromkeys(POSE_FIELDS, "f4"), past=_PAST, id="i4", description="i4", intangible="?")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The only way from a simulator's state to a `Scene`. It reads the ego, and others' pose, speed and size."""
+"""The only way from a simulator's state to a `Scene`. It reads the ego, and others' pose, size and description."""
 
 import math
 from dataclasses import dataclass
@@ -71,10 +71,12 @@ def perceive(
     copy_own_state(cars[world.ego], ego)
     _remember(ego, last_ego, continuing)
     ego.time, ego.sight, ego.objects = world.time, sight, _nearest(world, cars, sight, objects)
+    ego.conditions = world.conditions
     for slot in range(ego.objects):
         seen = objects[slot]
         car = cars[seen.id]
         seen.id, seen.length, seen.width = car.id, car.length, car.width
+        seen.description, seen.intangible = car.description, car.intangible
         seen.x, seen.y, seen.heading, seen.speed = car.x, car.y, car.heading, car.speed
         if noise[0] + noise[1] + noise[2] > 0:
             key = mix(mix(world.seed, world.ticks), car.id)

@@ -39,18 +39,19 @@ def place(lanes: Records, rules: Record, moment: Record, horizon: float, world: 
     ego, objects = moment
     clear(world)
     copy_own_state(ego, add(lanes, rules, world, cars, COMMANDED, (ego.x, ego.y, ego.heading, ego.speed)))
-    cars[0].id = NONE
+    cars[0].id, world.conditions = NONE, ego.conditions
     for obstacles in (False, True):  # the kernel wants obstacles last
         for slot in range(ego.objects):
             seen = objects[slot]
             parked = rules.parallel and abs(seen.speed) < STANDING and not abs(seen.past[0, SPEED]) > STANDING
-            if (parked or seen.length < CAR_LENGTH / 2) != obstacles:
+            if (parked or seen.intangible or seen.length < CAR_LENGTH / 2) != obstacles:
                 continue
             if horizon == math.inf or not rules.parallel or _matters(ego, seen, horizon):
                 speed = 0.0 if obstacles else seen.speed * 1.0
                 pose = (seen.x * 1.0, seen.y * 1.0, seen.heading * 1.0, speed)
                 car = add(lanes, rules, world, cars, OBSTACLE if obstacles else IDM, pose)
                 car.id, car.length, car.width, car.checks_collisions = slot, seen.length, seen.width, False
+                car.description, car.intangible = seen.description, seen.intangible
                 car.overspeed = speed - MAX_SPEED + HEADROOM if speed > MAX_SPEED + 0.1 else 0.0
     rerank(cars, world.count)
 

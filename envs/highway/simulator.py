@@ -15,10 +15,11 @@ from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome, has_succeeded
 from hitl.envs.stock_ego import read_ego
+from hitl.envs.words import code_of
 
 
 class StockReader:
-    """Senses one stock environment. Of other vehicles it reads position, heading, speed and size, and no more."""
+    """Senses one stock environment. Of other vehicles it reads pose, size and description, and no more."""
 
     def __init__(self, road: Road, noise: Noise, seed: int) -> None:
         """Make one at the start of each episode."""
@@ -37,13 +38,15 @@ class StockReader:
 
 def read_state(env: Any, road: Road, ids: dict[Any, int], world: np.void) -> np.ndarray:
     """What a sensor needs of an unwrapped `env`: fills the WORLD, and returns (1, things) VEHICLE. `ids` grows."""
-    things = env.road.vehicles + [thing for thing in env.road.objects if thing.solid]
+    things = env.road.vehicles + env.road.objects
     cars = np.zeros((1, len(things)), VEHICLE)
     poses = np.array([(*thing.position, thing.heading, thing.speed, thing.LENGTH, thing.WIDTH) for thing in things])
     for name, column in zip(POSE_FIELDS, poses.T, strict=True):
         cars[name] = column
     cars["id"] = [ids.setdefault(thing, len(ids)) for thing in things]
-    world["time"], world["ticks"] = env.time, env.steps
+    cars["description"] = [code_of(getattr(thing, "description", None)) for thing in things]
+    cars["intangible"][0, len(env.road.vehicles) :] = [not thing.solid for thing in env.road.objects]
+    world["time"], world["ticks"], world["conditions"] = env.time, env.steps, code_of(getattr(env, "conditions", None))
     world["count"], world["ego"] = len(things), things.index(env.vehicle)
     world["seed"] = getattr(env, "hazard_key", world["seed"])
     read_ego(env.vehicle, road, cars[0, world["ego"]])

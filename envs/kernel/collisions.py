@@ -33,7 +33,7 @@ def _collide(cars: Records, first: int, second: int, dt: float) -> None:
     a, b = at(cars, first), at(cars, second)
     dx, dy = a.x - b.x, a.y - b.y
     diagonals = math.sqrt(a.length**2 + a.width**2) + math.sqrt(b.length**2 + b.width**2)
-    if a.kind == OBSTACLE or math.sqrt(dx * dx + dy * dy) > diagonals / 2 + a.speed * dt:
+    if a.kind == OBSTACLE or b.intangible or math.sqrt(dx * dx + dy * dy) > diagonals / 2 + a.speed * dt:
         return
     move_x, move_y = (a.speed * a.cos - b.speed * b.cos) * dt, (a.speed * a.sin - b.speed * b.sin) * dt
     touching, depth, push_x, push_y = True, math.inf, 0.0, 0.0

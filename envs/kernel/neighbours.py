@@ -41,7 +41,7 @@ def _linked_neighbour(lanes: Records, cars: Records, count: int, me: int, index:
     found, nearest = NONE, math.inf
     for other in range(count):
         car = cars[other]
-        if other == me or not car.near_lanes & wanted:
+        if other == me or not car.near_lanes & wanted or car.intangible:
             continue
         for k in range(lane.links):
             if not car.near_lanes >> uint64(lane.link[k] % 64) & uint64(1):
@@ -64,7 +64,7 @@ def neighbour(lanes: Records, rules: Record, cars: Records, count: int, me: int,
     while 0 <= rank < count:
         other = at(cars, rank).ranked
         car = at(cars, other)
-        if covers(lane, car.x - lane.x, car.y - lane.y, NEIGHBOUR_MARGIN):
+        if covers(lane, car.x - lane.x, car.y - lane.y, NEIGHBOUR_MARGIN) and not car.intangible:
             return other
         rank += side
     return NONE

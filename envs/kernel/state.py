@@ -116,6 +116,8 @@ VEHICLE = record(
     rank="i4",  # this vehicle's place in order of x
     ranked="i4",  # the vehicle whose rank is this record's index
     impact_from="i4",
+    description="i4",  # see `words.py`
+    intangible="?",  # an OBSTACLE that can be seen, and that nobody hits or brakes for
     crashed="?",
     checks_collisions="?",
     changes_lanes="?",
@@ -150,5 +152,6 @@ WORLD = record(
     count="i4",  # vehicles, obstacles last
     ego="i4",
     next_id="i4",
+    conditions="i4",  # see `words.py`
     since_right_of_way="i4",  # ticks since it was last enforced
 )

@@ -17,12 +17,13 @@ from hitl.envs.kernel.lanes import follow_road, locate
 from hitl.envs.kernel.neighbours import at, rerank
 from hitl.envs.kernel.right_of_way import check_interval, enforce_right_of_way
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE, SCRIPTED
+from hitl.envs.words import NO_WORDS
 
 
 @part
 def clear(world: Record) -> None:
     world.time, world.ticks, world.count, world.ego, world.next_id = 0.0, 0, 0, 0, 0
-    world.since_right_of_way = 0
+    world.since_right_of_way, world.conditions = 0, NO_WORDS
 
 
 @part
@@ -46,6 +47,7 @@ def add(
     car.comfort_acceleration, car.comfort_braking = rules.comfort_acceleration, rules.comfort_braking
     car.jam_distance, car.time_gap, car.change_gain = rules.jam_distance, rules.time_gap, rules.change_gain
     car.push, car.max_lateral_speed, car.overspeed = 0.0, math.inf, 0.0
+    car.description, car.intangible = NO_WORDS, False
     if kind == COMMANDED:
         car.max_lateral_speed = rules.max_lateral_speed
         car.target_speed = rules.target_speeds[speed_index(rules, car.speed)]

@@ -80,6 +80,8 @@ def measure(lanes: Records, rules: Record, before: Record, world: Record, cars: 
     measure_place(lanes, rules, world, cars, out)
     for index in range(1, world.count):
         other = cars[index]
+        if other.intangible:
+            continue
         lengthways, sideways = clearance(me, other)
         distance = math.sqrt(max(lengthways, 0.0) ** 2 + max(sideways, 0.0) ** 2)
         out.clearance = min(out.clearance, distance)

@@ -106,7 +106,7 @@ def play(dynamics: Dynamics, limits: Record, world: Record, cars: Records, ticks
             danger = max(danger, _urgency(rules, limits, world))
         for index in range(1, world.count):
             other = cars[index]
-            if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length:
+            if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length and not other.intangible:
                 room = _room(limits, me, other)
                 if room < 1 and not rules.parallel:  # at an angle, the gap may show from the other car only
                     room = max(room, _room(limits, other, me))

@@ -137,7 +137,7 @@ GROWTH = {
         "    out.vehicles_nearby = 0\n": "    out.vehicles_nearby = 0\n    out.speed_twice = 2 * me.speed\n",
     },
     "envs/scene.py": {
-        "\nEGO = record(": '\nEGO = record(pedal_and_wheel="2f4", ',
+        "\nEGO = record(": '\nEGO = record(pedal_and_wheel="2f4",',
         "\nOBJECT = record(": '\nOBJECT = record(mass="f4", ',
         "\nHISTORY = ": "\nHISTORY = 3 + ",
     },
