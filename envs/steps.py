@@ -20,6 +20,8 @@ from hitl.envs.simulator import WAIT
 ACTORS = ("agent", "gate", "oracle", "person", "recorded")
 AGENT, GATE, ORACLE, PERSON, RECORDED = range(len(ACTORS))
 
+TRACK_DECISIONS = 6  # shown before a judged one, where the episode has so many
+
 STEP = record(
     episode="i8",  # its seed
     proposed="i2",

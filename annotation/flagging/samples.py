@@ -15,13 +15,13 @@ from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
-from hitl.envs.steps import STEP, Steps
+from hitl.envs.steps import STEP, TRACK_DECISIONS, Steps
+from hitl.envs.track import track_of
 from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.language.descriptions import NAMES, describe
 
 CLIP_OBJECTS = 16  # the nearest are kept
 POSE = (1 + CLIP_OBJECTS, 6)  # the shape of one frame
-KEPT_DECISIONS = 6  # before the judged one, where the episode has so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,7 @@ class Samples:
                 predicted=bool(self.predicted[index]),
                 facts=dict(zip(NAMES, facts.tolist(), strict=True)),
                 clip=partial(self.clip, index),
+                track=track_of(self.steps, int(self.steps.bounds[index, 1]) - 1),
             )
             for index, facts in enumerate(self.facts)
         ]
@@ -141,7 +142,7 @@ def sample_episode(steps: Steps, row: int, imagined: Sequence[tuple[int, Scene]]
     """
     first, _ = steps.episode_of(row)
     detour = max(len(imagined) - 1, 0)
-    real = slice(max(first, row - max(KEPT_DECISIONS - detour, 0)), row + 1)
+    real = slice(max(first, row - max(TRACK_DECISIONS - detour, 0)), row + 1)
     outcomes = [scene for _, scene in imagined] or [steps.scene[row + 1 : row + 2]]
     scene = Scene.concatenate([steps.scene[real], *outcomes])
     table = np.zeros(len(scene), STEP)

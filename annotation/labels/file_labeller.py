@@ -26,15 +26,17 @@ class FileLabeller:
         path = self.folder / "tasks.json"
         try:
             offered = [task["data"] for task in json.loads(path.read_text(encoding="utf-8"))] if path.exists() else []
-            present = {data["sample_id"] for data in offered}
+            present = {data["sample_id"]: data for data in offered}
         except (ValueError, TypeError, KeyError):
             raise HitlError(f"{path} is damaged. Move it away; `hitl label sheet` writes it again.") from None
         new = []
         unique = {task.sample_id: task for task in tasks}.values()
         for place, task in enumerate(unique, 1):
             clip_file = f"clips/{quote(task.sample_id, safe='')}.svg"
-            if task.sample_id in present and (self.folder / clip_file).exists():
-                continue
+            if task.sample_id in present:
+                present[task.sample_id].setdefault("track", task.track)  # version 0.2.0 wrote none
+                if (self.folder / clip_file).exists():
+                    continue
             drawing = svg(task.clip())
             write_text(self.folder / clip_file, drawing)
             if task.sample_id not in present:
@@ -44,7 +46,8 @@ class FileLabeller:
         elif new:  # each batch has a sheet of its own, because someone may be filling in an earlier one
             self._write_sheet(f"to-label-from-{len(offered) + 1}.csv" if offered else "to-label.csv", new)
         write_text(self.folder / "label_config.xml", label_config(self.categories))
-        write_text(path, json.dumps([{"data": data} for data in offered + new], indent=1, allow_nan=False))
+        lines = ",\n".join(json.dumps({"data": data}, allow_nan=False) for data in offered + new)
+        write_text(path, f"[\n{lines}\n]\n")
 
     def sheets(self) -> list[Path]:
         return sorted([*self.folder.glob("to-label.csv"), *self.folder.glob("to-label-from-*.csv")])

@@ -68,5 +68,6 @@ def task_data(task: Task, drawing: str, place: tuple[int, int]) -> dict[str, Any
         "predicted": bool(task.predicted),
         **known,
         "lane": None if known["lane"] is None else round(known["lane"]),
+        "track": task.track,
         "clip": f'<div tabindex="-1" autofocus="autofocus" style="outline:none">{heading}{drawing}</div>',
     }

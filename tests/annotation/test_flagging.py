@@ -1,3 +1,4 @@
+import json
 from itertools import count
 
 import numpy as np
@@ -13,6 +14,7 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.render.svg import svg
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
+from hitl.envs.track import track_of
 from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.physics.margins import NO_MARGINS
@@ -54,6 +56,19 @@ def test_a_clip_shows_the_outcome_that_is_described(samples):
         assert clip.poses[clip.judged_at + 1, 0, 3] == pytest.approx(task.facts["speed"], abs=0.01)
         assert (np.diff(clip.poses[:, 0, 0]) > 0).all()
         assert (clip.action, clip.predicted) == (task.action, task.predicted)
+
+
+def test_a_track_runs_from_six_decisions_before_the_action_to_just_after_it(steps, samples):
+    times = samples.steps.scene.ego["time"][samples.steps.bounds[:, 1] - 1]
+    for task, row, time in zip(samples.tasks(), samples.rows, times, strict=True):
+        track, clip = json.loads(json.dumps(task.track, allow_nan=False)), task.clip()
+        assert len(track["ego"]) == min(round(time), 6) + 2
+        assert {len(other["poses"]) for other in track["others"]} == {len(track["ego"])}
+        for frame in (-2, -1):
+            shown = clip.poses[clip.judged_at + 2 + frame][:, [0, 1, 3]]
+            assert track["ego"][frame] == pytest.approx(shown[0], abs=0.01)
+            assert np.nanmin(np.abs(shown - track["others"][0]["poses"][frame]).max(axis=1)) < 0.01
+        assert task.predicted or track == track_of(steps, row)
 
 
 def test_samples_repeat_and_survive_saving(steps, samples, tmp_path):

@@ -1,5 +1,6 @@
 """A run as CSV tables. An empty cell means that there is no value."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -91,6 +92,7 @@ def _labels(run: StoredRun) -> Iterator[Row]:
         if task := tasks.get(label.sample_id):
             answer |= {"action": task.action, "predicted": task.predicted, "summary": task.summary}
             answer |= {name: task.facts[name] for name in EXPORTED_FACTS}
+            answer["track"] = json.dumps(task.track, ensure_ascii=False)
         yield answer
 
 
