@@ -1,51 +1,99 @@
-"""The learning agent: a Stable-Baselines3 network over our observation, stored without pickles."""
+"""The learning agent: a learner behind our observation, stored without pickles."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete, Space
 from safetensors.torch import load_file, save
+from stable_baselines3.common.policies import BasePolicy
 
-from hitl.agents.algorithms import ALGORITHMS
+from hitl.agents.learners.catalogue import learner_class
+from hitl.agents.learners.protocol import Episodes, Experience, Learner, Schedule
 from hitl.agents.observation import observation_space, observe
+from hitl.core.errors import HitlError
 from hitl.core.files import replacing
+from hitl.core.threads import one_thread
+from hitl.core.user_code import construct
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
+from hitl.envs.steps import Steps
 
 
 class Agent:
     """A `Policy`. `predict` works as in Stable-Baselines3, on the observations of `run.observe(env)`."""
 
     def __init__(self, road: Road, algorithm: str = "ppo", width: int = 128, seed: int = 0) -> None:
+        kind = learner_class(algorithm)
         self.algorithm, self._controls = algorithm, road.controls
-        self.options: dict[str, Any] = {"net_arch": ALGORITHMS[algorithm].layers(width), "activation_fn": torch.nn.ReLU}
-        kind = ALGORITHMS[algorithm].model_class.policy_aliases["MlpPolicy"]
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.network: Any = kind(
-                observation_space(road), Discrete(len(road.actions)), lambda _: 0.0, **self.options
-            )
+        self.continuous: bool = getattr(kind, "continuous", False)
+        self.observation_space, self.action_space = observation_space(road), self._action_space(road)
+        with _seeded(seed):
+            self.learner: Learner = construct(kind, self.observation_space, self.action_space, width)
+        if not isinstance(getattr(self.learner, "network", None), torch.nn.Module):
+            raise HitlError(f"{algorithm} cannot be the learner: its `network` must be a torch.nn.Module.")
 
-    def preferences(self, observations: torch.Tensor) -> torch.Tensor:
-        """(batch, actions): logits for PPO, action values for DQN."""
-        return ALGORITHMS[self.algorithm].preferences(self.network, observations)
+    @property
+    def network(self) -> Any:
+        return self.learner.network
+
+    def observe(self, scene: Scene) -> np.ndarray:
+        """(batch, features): all that its learner sees."""
+        return observe(scene)
 
     @torch.no_grad()
-    def value(self, observations: np.ndarray) -> np.ndarray:
-        """(batch,): the learning reward that the agent expects from here on."""
-        return ALGORITHMS[self.algorithm].values(self.network, torch.from_numpy(observations)).numpy()
-
     def act(self, scene: Scene) -> np.ndarray:
-        with torch.no_grad():
-            return self.preferences(torch.from_numpy(observe(scene))).argmax(dim=1).numpy()
+        return self.learner.act(self.observe(scene))
 
+    @torch.no_grad()
     def predict(
         self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        actions, state = self.network.predict(observation, state, episode_start, deterministic)
-        return actions if self._controls is None else self._controls.vectors[actions].astype(np.float32), state
+        if isinstance(self.network, BasePolicy):
+            actions, state = self.network.predict(observation, state, episode_start, deterministic)
+        else:
+            actions = self.learner.act(np.atleast_2d(observation).astype(np.float32))
+            actions = actions if np.ndim(observation) == 2 else actions[0]
+        if self._controls is None or self.continuous:
+            return actions, state
+        return self._controls.vectors[actions].astype(np.float32), state
+
+    def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
+        if len(shown):
+            with _seeded(seed):
+                self.learner.imitate(shown, updates, rate, seed)
+
+    def learn(self, episodes: Episodes, schedule: Schedule) -> None:
+        with _seeded(schedule.seed):
+            self.learner.learn(episodes, schedule)
+
+    def experience(self, steps: Steps, rows: np.ndarray | None = None) -> Experience:
+        """Recorded decisions, by default all, as its learner takes them."""
+        rows = steps.decisions if rows is None else rows
+        table, seen, unpaid = steps.table[rows], self.observe(steps.scene), np.full(len(rows), np.nan)
+        proposed, executed = (self.in_own_space(table[name], steps.scene.road) for name in ("proposed", "executed"))
+        terminated = table["crashed"]
+        return Experience(
+            seen[rows],
+            proposed,
+            executed,
+            table["actor"],
+            seen[rows + 1],
+            terminated,
+            table["ended"] & ~terminated,
+            table["crashed"],
+            unpaid,
+            unpaid,
+        )
+
+    def in_own_space(self, actions: np.ndarray, road: Road) -> np.ndarray:
+        """Actions that `road` has numbered, as members of `action_space`."""
+        if self.continuous and road.controls is not None:
+            return road.controls.vectors[actions].astype(np.float32)
+        return actions.astype(np.int64)
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial:
@@ -54,3 +102,18 @@ class Agent:
     def load(self, path: Path) -> "Agent":
         self.network.load_state_dict(load_file(path))
         return self
+
+    def _action_space(self, road: Road) -> Space[Any]:
+        if not self.continuous:
+            return Discrete(len(road.actions))
+        if road.controls is None:
+            raise HitlError(f"{self.algorithm} needs a scenario with ContinuousAction, such as racetrack-v1.")
+        return Box(-1.0, 1.0, road.controls.vectors.shape[1:], np.float32)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A learner's result must not depend on what ran before it, or a resumed run would differ."""
+    with torch.random.fork_rng(devices=[]), one_thread():
+        torch.manual_seed(seed)
+        yield

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hitl.agents.observation import observation_space, observe
+from hitl.agents.observer import Observer, PlainObserver
 from hitl.core.errors import HitlError
 from hitl.envs.compiled.observations import make_observer
 from hitl.envs.scenario import Scenario
@@ -30,14 +30,15 @@ ADVICE = "Load it yourself, and evaluate it on run.guard(your_env)."
 class ImportedPolicy:
     """The MlpPolicy of a DQN, PPO or A2C file, fed the scenario's own observation or, if that fits, our agent's."""
 
-    def __init__(self, path: Path, scenario: Scenario) -> None:
+    def __init__(self, path: Path, scenario: Scenario, ours: Observer | None = None) -> None:
         settings, weights = _read(path)
         self._layers, self._activation = _network(path, settings, weights)
         inputs, outputs = self._layers[0][0].shape[1], self._layers[-1][0].shape[0]
         stock, road = scenario.template, scenario.road
+        self._ours = ours if ours and ours.observation_space.shape == (inputs,) else PlainObserver(road)
         kind, shape = stock.config["observation"]["type"], stock.observation_space.shape
         self._takes_stock = shape is not None and inputs == np.prod(shape)
-        if not self._takes_stock and (inputs,) != observation_space(road).shape:
+        if not self._takes_stock and (inputs,) != self._ours.observation_space.shape:
             raise HitlError(f"{path} takes {inputs} inputs, and the {kind} observation has shape {shape}. {ADVICE}")
         if outputs != len(road.actions) or "log_std" in weights:
             raise HitlError(f"{path} does not choose among this scenario's {len(road.actions)} actions. {ADVICE}")
@@ -54,7 +55,7 @@ class ImportedPolicy:
 
     def act(self, scene: Scene) -> np.ndarray:
         if not self._takes_stock:
-            return self.choose(observe(scene))
+            return self.choose(self._ours.observe(scene))
         if self.observations is not None:
             return self.choose(self.observations())
         if self._observer is None:

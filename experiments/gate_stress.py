@@ -11,15 +11,15 @@ from headline import FIRST_EPISODE, pooled
 
 import hitl
 from hitl.agents.agent import Agent
-from hitl.agents.algorithms import Schedule
 from hitl.agents.drivers import RandomDriver
-from hitl.agents.learners.reinforcement import reinforce
+from hitl.agents.learners.protocol import Schedule
 from hitl.envs.backends import make_simulator
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
 from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.config import ScenarioSettings
 from hitl.storage.scenarios import make_scenario
+from hitl.training.episodes import LearningEpisodes
 from hitl.training.evaluation import measure
 
 OTHER_DRIVERS = {
@@ -47,9 +47,9 @@ def crash_seeking(run, episodes):
     )
 
     def pay(turn):
-        return 5.0 * turn.outcome.crashed + 0.2 * (turn.after.ego["speed"] / 40 - 1)
+        return 5.0 * turn.outcome.crashed + 0.2 * (turn.after.ego["speed"] / 40 - 1), 0.0
 
-    reinforce(adversary, drive, pay, Schedule(100_000, (1e-3, 1e-4)), seed=0)
+    adversary.learn(LearningEpisodes(drive, adversary, pay), Schedule(100_000, (1e-3, 1e-4)))
     for gate in ("off", "self"):
         options = {"policy": adversary, "gate": gate, "scenario": "wide-speeds"}
         yield f"crash-seeking DQN, gate {gate}", run.evaluate(episodes=2 * episodes, seed=FIRST_EPISODE, **options)

@@ -12,11 +12,12 @@ from headline import FIRST_EPISODE, pooled
 from torch.optim import Adam
 
 import hitl
-from hitl.agents import overlapped_ppo
-from hitl.agents.algorithms import Schedule
-from hitl.agents.learners.reinforcement import reinforce
+from hitl.agents.learners import overlapped_ppo
+from hitl.agents.learners.protocol import Schedule
 from hitl.gating.driving import UNGATED, Drive
-from hitl.training.stages.learn import PRACTICE_RATES, PRACTICE_WORLDS, learning_reward
+from hitl.training.episodes import LearningEpisodes
+from hitl.training.learning_reward import learning_reward
+from hitl.training.stages.learn import PRACTICE_WORLDS
 
 LEARNERS = {"Muon, overlapped": (True, overlapped_ppo.Muon), "Adam, overlapped": (True, Adam), "Adam": (False, Adam)}
 
@@ -27,8 +28,9 @@ def main(run: Path, steps: int = 1_000_000, episodes: int = 2000):
         overlapped_ppo.Muon = optimiser
         agent = loaded.load_agent(loaded.path / "rounds" / "001" / "cloned.safetensors")
         drive = Drive(loaded.imagination(PRACTICE_WORLDS), UNGATED, count(), record=False)
-        start, schedule = time.perf_counter(), Schedule(steps, PRACTICE_RATES, batch=2048, overlapped=overlapped)
-        reinforce(agent, drive, learning_reward(loaded), schedule, seed=0)
+        schedule = Schedule(steps, loaded.config.learning.practice_rates, batch=2048, overlapped=overlapped)
+        start = time.perf_counter()
+        agent.learn(LearningEpisodes(drive, agent, learning_reward(loaded)), schedule)
         seconds = time.perf_counter() - start
         row = loaded.evaluate(episodes=episodes, seed=FIRST_EPISODE, policy=agent, gate="off")
         print(pooled(f"{name}, {seconds:.0f} s", [row]), flush=True)

@@ -12,12 +12,12 @@ from typing import Any
 from headline import FIRST_EPISODE
 
 import hitl
-from hitl.agents.algorithms import Schedule
-from hitl.agents.learners.reinforcement import reinforce
+from hitl.agents.learners.protocol import Schedule
 from hitl.envs import seeds
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.metrics import counts
 from hitl.run import Run
+from hitl.training.episodes import LearningEpisodes
 
 ROADS = ("merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1", "exit-v1")
 HEADER = """\
@@ -28,7 +28,8 @@ HEADER = """\
 def ungated_ppo(run: Run, steps: int, unseen: dict[str, int]) -> dict[str, Any]:
     agent, seed = run.load_agent(None), run.config.seed
     drive = Drive(run.simulator(32), UNGATED, seeds.episodes(seed, seeds.Purpose.EXPLORATION))
-    reinforce(agent, drive, lambda turn: turn.outcome.reward, Schedule(steps, (5e-4, 5e-4), batch=256, epochs=8), seed)
+    episodes = LearningEpisodes(drive, agent, lambda turn: (turn.outcome.reward, 0.0))
+    agent.learn(episodes, Schedule(steps, (5e-4, 5e-4), batch=256, epochs=8, seed=seed))
     return {"learning": counts(drive.finish()), **run.evaluate(policy=agent, gate="off", **unseen)}
 
 

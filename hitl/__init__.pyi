@@ -1,4 +1,8 @@
 from .agents.drivers import Policy as Policy
+from .agents.learners.protocol import Episodes as Episodes
+from .agents.learners.protocol import Experience as Experience
+from .agents.learners.protocol import Learner as Learner
+from .agents.learners.protocol import Schedule as Schedule
 from .agents.sb3_vec_env import to_sb3 as to_sb3
 from .annotation.images.differences.benchmark import SetPair as SetPair
 from .annotation.images.models.embedding import embed_images as embed_images

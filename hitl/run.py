@@ -17,7 +17,7 @@ from hitl.storage.config import merged, preset_settings, read_toml
 from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
 from hitl.training.stages import Stage
-from hitl.wrappers import GuardedByRun, Observe
+from hitl.wrappers import GuardedByRun, ObservedByRun
 
 Envs = TypeVar("Envs", gym.Env, VectorEnv)
 
@@ -37,8 +37,9 @@ class Run(StoredRun):
 
     def observe(self, env: Envs) -> Envs:
         """Wrap a highway-env environment, or `make_vec`'s, so that it gives the observation that `agent` takes."""
-        interface = Interface.of(self.scenario.road)
-        return VectorObserve(env, interface) if isinstance(env, VectorEnv) else Observe(env, interface)
+        if isinstance(env, VectorEnv):
+            return VectorObserve(env, Interface.of(self.scenario.road), self.latest_agent())
+        return ObservedByRun(env, str(self.path.resolve()), self._trust, self._given)
 
     def flag(self, more: int) -> dict[str, Any]:
         """As `hitl flag --more`: raise the label budget by `more`, flag that many samples, and return the summary."""

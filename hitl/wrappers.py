@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from hitl.agents.observation import Interface
 from hitl.gating import wrappers
 from hitl.gating.gates import Mode
 from hitl.gating.wrappers import Observe as Observe
@@ -30,3 +31,12 @@ class GuardedByRun(wrappers.Guard, gym.utils.RecordConstructorArgs):
         )
         run = StoredRun.at(path, trust=trust, **parts)
         wrappers.Guard.__init__(self, env, run.shields(mode), reasons, GuardedDriving(run) if record else None)
+
+
+class ObservedByRun(Observe):
+    """`run.observe(env)`, likewise."""
+
+    def __init__(self, env: gym.Env, path: str, trust: bool, parts: dict[str, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, path=path, trust=trust, parts=parts, _disable_deepcopy=True)
+        run = StoredRun.at(path, trust=trust, **parts)
+        super().__init__(env, Interface.of(run.scenario.road), run.latest_agent())

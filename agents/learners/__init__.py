@@ -1,1 +1,1 @@
-"""Imitation and reinforcement learning."""
+"""The learners, one to a file, and the protocol that they share."""

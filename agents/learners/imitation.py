@@ -1,38 +1,42 @@
-"""Teaching an agent by example: cloning demonstrations, and learning the gate's and the oracle's corrections."""
+"""Teaching by example: cloning demonstrations, and learning the gate's and the oracle's corrections."""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 
-from hitl.agents.agent import Agent
-from hitl.agents.algorithms import ALGORITHMS
-from hitl.agents.observation import observe
-from hitl.core.threads import one_thread
-from hitl.envs.scene import Scene
+from hitl.agents.learners.protocol import Experience
+from hitl.envs.steps import GATE
 
 BATCH = 256
 
 
-@one_thread()
-def imitate(agent: Agent, scene: Scene, wanted: np.ndarray, updates: int, seed: int, rate: float = 1e-3) -> None:
-    """Teach the agent to choose among the `wanted` actions, a (moments, actions) mask, as it now ranks them.
+def wanted_actions(shown: Experience, count: int) -> np.ndarray:
+    """(decisions, count): the oracle's action where it drove, and any but the blocked one where the gate stepped in."""
+    executed, proposed = (np.arange(count) == actions[:, None] for actions in (shown.executed, shown.proposed))
+    return np.where((shown.actor > GATE)[:, None], executed, True) & (executed | ~proposed)
 
-    A moment in which every action is wanted holds the agent to what it does now, so that corrections elsewhere do not
-    make it timid everywhere.
+
+def imitate(
+    preferences: Callable[[torch.Tensor], torch.Tensor],
+    parameters: Iterable[torch.Tensor],
+    shown: Experience,
+    updates: int,
+    rate: float,
+    seed: int,
+) -> None:
+    """Teach a network to choose among the wanted actions, as it now ranks them.
+
+    A decision in which every action is wanted holds it to what it does now, so that corrections elsewhere do not make
+    it timid everywhere.
     """
-    if len(scene) == 0:
-        return
-    observations, unwanted = torch.from_numpy(observe(scene)), torch.from_numpy(~wanted)
+    observations = torch.from_numpy(shown.observations)
     with torch.no_grad():
-        targets = agent.preferences(observations).masked_fill(unwanted, -torch.inf).softmax(dim=1)
-    optimiser = torch.optim.Adam(agent.network.parameters(), lr=rate, fused=True)
-    for rows in np.random.default_rng(seed).integers(len(scene), size=(updates, min(BATCH, len(scene)))):
-        loss = torch.nn.functional.cross_entropy(agent.preferences(observations[rows]), targets[rows])
+        liked = preferences(observations)
+        targets = liked.masked_fill(torch.from_numpy(~wanted_actions(shown, liked.shape[1])), -torch.inf).softmax(dim=1)
+    optimiser = torch.optim.Adam(parameters, lr=rate, fused=True)
+    for rows in np.random.default_rng(seed).integers(len(shown), size=(updates, min(BATCH, len(shown)))):
+        loss = torch.nn.functional.cross_entropy(preferences(observations[rows]), targets[rows])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    ALGORITHMS[agent.algorithm].after_imitation(agent.network)
-
-
-def only(actions: np.ndarray, scene: Scene) -> np.ndarray:
-    """The mask that wants just `actions`."""
-    return np.arange(len(scene.road.actions)) == actions[:, None]

@@ -30,6 +30,8 @@ class Settings:
     """A TOML file of settings, laid over the preset."""
     scenario: str | None = None
     """A highway-env id, a named scenario, file.py:Class, or a file or folder of tracks."""
+    learner: str | None = None
+    """ppo, dqn, sac, ppo-lagrangian, pvp, hg-dagger, thrifty-dagger, or file.py:Class."""
     mode: Mode | None = None
     """How the gate acts during exploration."""
     oracle: Literal["simulated", "person"] | None = None
@@ -52,7 +54,7 @@ class Settings:
         flags: dict[str, Any] = {"seed": self.seed, "scenario": {"name": self.scenario}}
         flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
         flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid, "budget": self.budget}
-        flags["exploration"] = {"rounds": self.rounds}
+        flags["exploration"] = {"rounds": self.rounds, "algorithm": self.learner}
         written = read_toml(self.config) if self.config else {}
         given = {name: table for name, table in merged(flags).items() if table != {}}
         return merged(preset_settings(self.preset), defaults or {}, written, given)

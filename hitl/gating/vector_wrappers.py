@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from hitl.agents.observation import Interface, observation_space, observe
+from hitl.agents.observation import Interface
+from hitl.agents.observer import Observer
 from hitl.core.errors import HitlError
 from hitl.envs.vector import CompiledVectorEnv, require_next_step_resets, reset_mask
 from hitl.gating.delivery import delivering, require_plain_actions
@@ -119,15 +120,14 @@ class VectorGuard(_Wrapper):
 class VectorObserve(_Wrapper):
     """`Observe` for a batch."""
 
-    def __init__(self, envs: VectorEnv, interface: Interface) -> None:
+    def __init__(self, envs: VectorEnv, interface: Interface, observer: Observer) -> None:
         super().__init__(envs)
         if isinstance(self._base, CompiledVectorEnv):
             scenario, self._sensor = self._base.scenario, self._base.sensor()
             interface.require(scenario.road, scenario.env_id)
-            space: Any = observation_space(scenario.road)
         else:
-            self._each = [Observe(env, interface) for env in self._base.envs]
-            space = self._each[0].observation_space
+            self._each = [Observe(env, interface, observer) for env in self._base.envs]
+        self._observer, space = observer, observer.observation_space
         self.single_observation_space, self.observation_space = space, batch_space(space, self.num_envs)
         self._latest = np.zeros((self.num_envs, *space.shape), np.float32)
 
@@ -142,7 +142,7 @@ class VectorObserve(_Wrapper):
 
     def _observe(self, moved: np.ndarray | slice) -> np.ndarray:
         if isinstance(self._base, CompiledVectorEnv):
-            self._latest[moved] = observe(self._sensor.scene[moved])
+            self._latest[moved] = self._observer.observe(self._sensor.scene[moved])
         else:
             for row in np.arange(self.num_envs)[moved]:
                 self._latest[row] = self._each[row].observation(None)

@@ -5,7 +5,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from hitl.agents.observation import Interface, observation_space, observe
+from hitl.agents.observation import Interface
+from hitl.agents.observer import Observer, PlainObserver
 from hitl.envs.road import read_road
 from hitl.gating.driving_log import DrivingLog, Keeper
 from hitl.gating.escorts import EpisodeReader, StockEscort
@@ -50,17 +51,18 @@ class Guard(gym.Wrapper):
 class Observe(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Replaces the observation with our agent's. With the agent's `interface`, it refuses a road that lacks it."""
 
-    def __init__(self, env: gym.Env, interface: Interface | None = None) -> None:
+    def __init__(self, env: gym.Env, interface: Interface | None = None, observer: Observer | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, interface=interface)
         self._episodes, self._interface = EpisodeReader(env, read_road), interface
         gym.ObservationWrapper.__init__(self, env)
-        self.observation_space = observation_space(self._episodes.road)
+        self._observer = observer or PlainObserver(self._episodes.road)
+        self.observation_space = self._observer.observation_space
         self._require_interface()
 
     def observation(self, observation: Any) -> np.ndarray:
         if self._episodes.begins_episode():
             self._require_interface()
-        return observe(self._episodes.scene())[0]
+        return self._observer.observe(self._episodes.scene())[0]
 
     def _require_interface(self) -> None:
         if self._interface is not None:

@@ -6,8 +6,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from hitl.agents.learners.catalogue import learner_name
 from hitl.core.errors import HitlError, unknown
 from hitl.world_model.defaults import COLLISION_SCORE, DEFAULT_THRESHOLD, IMAGE_MODEL, TEXT_MODEL
 
@@ -99,12 +100,27 @@ class GateSettings(Section):
 
 
 class Exploration(Section):
-    algorithm: Annotated[Literal["ppo", "dqn"], AnyCase] = Field("ppo", description="The SB3 learner")
+    algorithm: Annotated[str, AfterValidator(learner_name)] = Field("ppo", description="A learner, or `file.py:Class`")
     steps: int = Field(20_000, ge=1, le=10_000_000, description="Real decisions, rounded up to whole rollouts")
     imagined_steps: int = Field(5_400_000, ge=0, description="Decisions of practice inside the world model")
     rounds: int = Field(3, ge=1, le=500, description="Of flagging, fitting, practice and exploration")
     environments: int = Field(32, ge=1, le=4096, description="Real episodes side by side")
     width: int = Field(128, ge=8, le=4096, description="Of the agent's two hidden layers")
+
+
+_Rate = Annotated[float, Field(gt=0, le=1)]
+
+
+class Learning(Section):
+    """Charges are in units of the difference between the demonstrator's worst and best step."""
+
+    cloning_rate: _Rate = Field(1e-3, description="Learning rate of cloning")
+    practice_rates: tuple[_Rate, _Rate] = Field((3e-3, 1e-4), description="At the start of practice and at its end")
+    real_rate: _Rate | None = Field(None, description="In real episodes: 0.00001 after practice, 0.0005 without")
+    correction_rate: _Rate = Field(5e-5, description="Of imitating corrections and later demonstrations")
+    crash_charge: float | None = Field(None, gt=0, description="25, or 100 where drivers brake unforeseen")
+    objection_charge: float | None = Field(None, ge=0, description="For what labels object to: 1, or 2 likewise")
+    override_charge: float = Field(1.0, ge=0, description="For a blocked proposal")
 
 
 class Evaluation(Section):
@@ -134,6 +150,7 @@ class Config(Section):
     world_model: WorldModelSettings = WorldModelSettings()
     gate: GateSettings = GateSettings()
     exploration: Exploration = Exploration()
+    learning: Learning = Learning()
     evaluation: Evaluation = Evaluation()
     plugins: Plugins = Plugins()
 

@@ -48,7 +48,12 @@ def open_run(
 
 
 def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
-    make_scenario(config.scenario).require_an_end()
+    scenario = make_scenario(config.scenario)
+    scenario.require_an_end()
+    if config.exploration.algorithm != Config().exploration.algorithm:  # which suits every road
+        from hitl.agents.agent import Agent
+
+        Agent(scenario.road, config.exploration.algorithm, config.exploration.width)
     own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
     require_parts(own)
     if own.get("predictor") and config.labels.avoid:

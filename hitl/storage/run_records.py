@@ -35,8 +35,7 @@ def code_named_by(config: Config) -> list[str]:
     """The settings that name code from outside this package and highway-env."""
     traffic = str(config.scenario.config.get("other_vehicles_type", "highway_env.vehicle."))
     named = [spec for spec in config.plugins.model_dump().values() if spec]
-    if is_plugin(config.scenario.name):
-        named.append(config.scenario.name)
+    named += [name for name in (config.scenario.name, config.exploration.algorithm) if is_plugin(name)]
     if not traffic.startswith("highway_env.vehicle."):
         named.append(traffic)
     return named

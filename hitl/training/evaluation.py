@@ -106,4 +106,5 @@ def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int)
         raise unknown("policy or model file", str(name), ["agent", "cloned", *simple])
     from hitl.agents.sb3_import import ImportedPolicy
 
-    return ImportedPolicy(path, scenario)
+    same_kind = Interface.of(run.scenario.road) == Interface.of(scenario.road)
+    return ImportedPolicy(path, scenario, run.latest_agent() if same_kind else None)

@@ -1,18 +1,19 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from hitl.agents.agent import Agent
-from hitl.agents.algorithms import Schedule
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
-from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import reinforce
-from hitl.agents.overlapped_ppo import orthogonalised
+from hitl.agents.learners.overlapped_ppo import orthogonalised
+from hitl.agents.learners.protocol import Schedule
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
+from hitl.envs.steps import AGENT, ORACLE
 from hitl.gating.driving import UNGATED, Drive
+from hitl.training.episodes import LearningEpisodes
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 
@@ -31,25 +32,23 @@ def test_the_simulated_expert_is_quick_and_safe_until_it_lapses():
 
 
 def test_a_correction_changes_what_it_names_and_leaves_the_rest():
-    scene, agent = play(HIGHWAY, ConstantDriver("SLOWER"), 12).scene, Agent(HIGHWAY.road)
-    imitate(agent, scene, only(np.full(len(scene), 3), scene), 40, seed=0)
+    steps, agent = play(HIGHWAY, ConstantDriver("SLOWER"), 12), Agent(HIGHWAY.road)
+    scene, shown = steps.scene[steps.decisions], agent.experience(steps)
+    everywhere = np.ones(len(scene), int)
+    agent.imitate(replace(shown, executed=3 * everywhere, actor=ORACLE * everywhere), 40, 1e-3, seed=0)
     assert (agent.act(scene) == 3).all()
     leftmost = scene.ego["lane"] == 0
-    imitate(agent, scene, np.where(leftmost[:, None], only(np.full(len(scene), 2), scene), True), 150, seed=0)
+    executed, actor = np.where(leftmost, 2, 3), np.where(leftmost, ORACLE, AGENT)
+    agent.imitate(replace(shown, proposed=3 * everywhere, executed=executed, actor=actor), 150, 1e-3, seed=0)
     assert (agent.act(scene) == np.where(leftmost, 2, 3)).mean() > 0.95
 
 
-@pytest.mark.parametrize(("algorithm", "hurried"), [("ppo", False), ("ppo", True), ("dqn", False)])
-def test_learning_improves_the_return(algorithm, hurried):
+@pytest.mark.parametrize(("algorithm", "overlapped"), [("ppo", False), ("ppo", True), ("dqn", False)])
+def test_learning_improves_the_return(algorithm, overlapped):
     agent = Agent(EMPTY.road, algorithm, width=32)
     drive = Drive(make_simulator(EMPTY, 32), UNGATED, itertools.count(1000), record=False)
-    reinforce(
-        agent,
-        drive,
-        lambda turn: turn.outcome.reward - 0.8,
-        Schedule(8192, (5e-3, 1e-3), batch=256, overlapped=hurried),
-        0,
-    )
+    episodes = LearningEpisodes(drive, agent, lambda turn: (turn.outcome.reward, 0.8))
+    agent.learn(episodes, Schedule(8192, (5e-3, 1e-3), batch=256, overlapped=overlapped))
     assert play(EMPTY, agent, 4).table["reward"].sum() / 4 > 27.5  # holding the starting speed earns about 25
 
 

@@ -167,8 +167,8 @@ def _write_agent(run: StoredRun, folder: Path) -> list[Path]:
         return []
     from hitl.agents.sb3_export import save_for_sb3
 
-    path = folder / f"{run.agent.algorithm}.zip"
-    save_for_sb3(run.agent, path)
+    if (path := save_for_sb3(run.agent, folder)) is None:
+        run.agent.save(path := folder / "agent.safetensors")
     road, key = run.scenario.road, folder / "actions.csv"
     meanings = [(name, np.asarray(road.to_stock(output)).tolist()) for output, name in enumerate(road.actions)]
     write_rows(key, [{"output": at, "name": name, "action": action} for at, (name, action) in enumerate(meanings)])

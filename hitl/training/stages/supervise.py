@@ -44,5 +44,5 @@ def corrected_agent(run: StoredRun) -> "Agent":
 
     agent, steps = run.latest_agent(), run.steps(untaught(run, run.folder.latest(TAUGHT)))
     if steps is not None:
-        teach_corrections(agent, steps, seeds.derived(run.config.seed, Purpose.COCKPIT))
+        teach_corrections(run, agent, steps, seeds.derived(run.config.seed, Purpose.COCKPIT))
     return agent

@@ -116,11 +116,10 @@ def test_the_agent_learns_from_takeovers(own_run):
     episode = Episode(run, "intervention", run.agent, 1)
     while not episode.result and episode.count < 8:
         play(episode, "SLOWER")
-    from hitl.agents.observation import observe
 
     def liking(agent):
-        seen = agent.network.obs_to_tensor(observe(episode.steps.scene[episode.steps.decisions]))[0]
-        return agent.preferences(seen).log_softmax(dim=1)[:, run.scenario.road.actions.index("SLOWER")].mean()
+        seen = agent.network.obs_to_tensor(agent.observe(episode.steps.scene[episode.steps.decisions]))[0]
+        return agent.learner.preferences(seen).log_softmax(dim=1)[:, run.scenario.road.actions.index("SLOWER")].mean()
 
     assert liking(corrected_agent(run)) > liking(run.agent)
 

@@ -79,7 +79,7 @@ def test_clips_are_animations_with_an_index(exported):
 def test_stock_sb3_loads_the_agent(exported, tmp_path):
     scene = exported.exploration().scene[:300]
     other = Agent(exported.scenario.road, "dqn", 16, seed=3)
-    save_for_sb3(other, tmp_path / "dqn.zip")
+    save_for_sb3(other, tmp_path)
     for kind, agent, path in (
         (PPO, exported.agent, exported.path / "export/agent/ppo.zip"),
         (DQN, other, tmp_path / "dqn.zip"),

@@ -1,0 +1,28 @@
+"""Who turns scenes into observations."""
+
+from typing import Protocol
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from hitl.agents.observation import observation_space, observe
+from hitl.envs.road import Road
+from hitl.envs.scene import Scene
+
+
+class Observer(Protocol):
+    """An `Agent` is one."""
+
+    observation_space: Box
+
+    def observe(self, scene: Scene) -> np.ndarray: ...
+
+
+class PlainObserver:
+    """The features that need nothing from a run."""
+
+    def __init__(self, road: Road) -> None:
+        self.observation_space = observation_space(road)
+
+    def observe(self, scene: Scene) -> np.ndarray:
+        return observe(scene)

@@ -1,0 +1,64 @@
+"""What learners are paid and charged. It is never reported as a return."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hitl.agents.learners.reward_shaping import left_road, progress_pay
+from hitl.gating.driving import Transition
+from hitl.storage.run import StoredRun
+from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.predictor.labelled import LabelledPredictor
+
+CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
+
+
+class Pay(NamedTuple):
+    """For one decision of each episode."""
+
+    reward: np.ndarray
+    cost: np.ndarray
+
+
+class Charges(NamedTuple):
+    """What learning is charged, where 1 is the difference between the demonstrator's worst and best step."""
+
+    crash: float
+    objection: float
+    override: float = 1.0
+
+
+IN_FORESEEN_TRAFFIC = Charges(crash=25.0, objection=1.0)
+AMONG_SURPRISES = Charges(crash=100.0, objection=2.0)  # where drivers brake unforeseen, more room has to be kept
+
+
+def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
+    """highway-env's reward in the demonstrations' own units, and the charges."""
+    shown: Any = run.demonstrations()
+    rewards = shown.table["reward"][shown.decisions][~shown.table["crashed"][shown.decisions]]
+    typical, spread = (float(rewards.mean()), max(float(np.ptp(rewards)), 0.1)) if len(rewards) else (0.0, 1.0)
+    predictor, threshold, charges = run.predictor(), max(run.config.gate.threshold, 0.1), _charges(run)
+
+    def pay(turn: Transition) -> Pay:
+        earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
+        charged = charges.override * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
+        if isinstance(predictor, LabelledPredictor):
+            facts = observed_facts(turn.before, turn.after, turn.decision.executed)
+            charged += charges.objection * (predictor.disapproval(facts) >= 0.5)
+            if predictor.ratings:
+                charged += charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
+        lost, scale = turn.outcome.crashed | left_road(turn.after), CRASH_COST / charges.crash
+        return Pay(np.where(lost, 0.0, scale * earned), np.where(lost, CRASH_COST, scale * charged))
+
+    return pay
+
+
+def _charges(run: StoredRun) -> Charges:
+    surprises = not run.part("world_model") and run.fitted_model().model.margins.braking > 0
+    usual, settings = AMONG_SURPRISES if surprises else IN_FORESEEN_TRAFFIC, run.config.learning
+    return Charges(
+        usual.crash if settings.crash_charge is None else settings.crash_charge,
+        usual.objection if settings.objection_charge is None else settings.objection_charge,
+        settings.override_charge,
+    )
