@@ -1,7 +1,7 @@
 """Recorded driving: every decision, with the scene it was taken in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
+from hitl.envs.words import text_of
 
 # Who chose the executed action. An oracle is simulated; a person is real, and so is a recorded driver.
 ACTORS = ("agent", "gate", "oracle", "person", "recorded")
 AGENT, GATE, ORACLE, PERSON, RECORDED = range(len(ACTORS))
 
 TRACK_DECISIONS = 6  # shown before a judged one, where the episode has so many
+LEAD_UP = 2.0  # s of a clip before its judged decision, at least
 
 STEP = record(
     episode="i8",  # its seed
@@ -61,21 +63,20 @@ class Steps:
         return int(first), int(closing)
 
     def poses(self, rows: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
-        """(rows, 1 + objects, 6) for a `Clip`: the ego, then the objects `ids`, or all that appear in `rows`."""
-        scene = self.scene[np.asarray(rows)]
-        ids = np.unique(scene.objects["id"][scene.visible]) if ids is None else ids
-        poses = np.full((len(scene), 1 + len(ids), len(POSE_FIELDS)), np.nan)
-        frame, slot, column = np.nonzero((scene.objects["id"][:, :, None] == ids) & scene.visible[:, :, None])
-        for k, name in enumerate(POSE_FIELDS):
-            poses[:, 0, k], poses[frame, 1 + column, k] = scene.ego[name], scene.objects[name][frame, slot]
-        return poses
+        """The poses of `clip_of` these rows."""
+        return clip_of(self.scene[np.asarray(rows)], ids).poses
 
-    def clip(self, row: int, before: float = 2.0, after: float = 2.0, caption: str = "") -> Clip:
-        """What happened from `before` seconds before the decision in `row` until `after` seconds after it."""
+    def clip(self, row: int, before: float | None = None, after: float = 2.0, caption: str = "") -> Clip:
+        """What happened from `before` seconds before the decision in `row` until `after` seconds after it.
+
+        By default it starts where the decision's track does, or earlier if that is under two seconds before.
+        """
         road, (first, closing) = self.scene.road, self.episode_of(row)
+        if before is None:
+            before = max(TRACK_DECISIONS * road.period, LEAD_UP)
         start, stop = max(first, row - round(before / road.period)), min(closing, row + round(after / road.period))
         action = road.actions[self.table["executed"][row]] if row < closing else ""
-        return Clip(road.markings, self.poses(range(start, stop + 1)), road.period, action, row - start, False, caption)
+        return replace(clip_of(self.scene[start : stop + 1]), action=action, judged_at=row - start, caption=caption)
 
     @staticmethod
     def empty(road: Road) -> "Steps":
@@ -131,6 +132,25 @@ class Steps:
             past[~same.any(axis=2)] = np.nan
             past[~now.visible] = 0
             self.scene.objects["past"][rows] = past
+
+
+def clip_of(scene: Scene, ids: np.ndarray | None = None) -> Clip:
+    """Successive moments of one episode. It shows the ego, then the objects `ids`, or all that appear."""
+    ids = np.unique(scene.objects["id"][scene.visible]) if ids is None else ids
+    frame, slot, column = np.nonzero((scene.objects["id"][:, :, None] == ids) & scene.visible[:, :, None])
+    poses = np.full((len(scene), 1 + len(ids), len(POSE_FIELDS)), np.nan)
+    for k, name in enumerate(POSE_FIELDS):
+        poses[:, 0, k], poses[frame, 1 + column, k] = scene.ego[name], scene.objects[name][frame, slot]
+    descriptions = np.full(poses.shape[:2], "", object)
+    descriptions[frame, 1 + column] = [text_of(code) for code in scene.objects["description"][frame, slot].tolist()]
+    return Clip(
+        scene.road.markings,
+        poses,
+        scene.road.period,
+        descriptions=descriptions,
+        conditions=tuple(text_of(code) for code in scene.ego["conditions"].tolist()),
+        intangible=tuple(np.unique(1 + column[scene.objects["intangible"][frame, slot]]).tolist()),
+    )
 
 
 def read_step_table(path: Path) -> np.ndarray:

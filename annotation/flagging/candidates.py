@@ -8,7 +8,7 @@ import numpy as np
 from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples, sample_episode, unknown_facts
 from hitl.envs.kernel.state import POSE_FIELDS, record
 from hitl.envs.scene import Scene
-from hitl.envs.steps import Steps
+from hitl.envs.steps import LEAD_UP, Steps
 from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.futures import WorldModel, every_action
 from hitl.world_model.planning.next_scene import next_scene
@@ -18,7 +18,7 @@ RECORDED = 600  # scenes whose every action is predicted
 DETOURS = 160
 DETOUR_SECONDS = 4.0
 NEAR = 60.0  # m: surprises further away than this are ignored
-LEAD_UP, AFTERMATH = 2.0, 1.0  # s of a clip before and after the judged decision
+AFTERMATH = 1.0  # s of a clip after the judged decision
 
 CANDIDATE = record(
     row="i8",  # of the steps

@@ -1,7 +1,7 @@
 """Flagged samples, with the clips that show them and the scenes from which their facts are derived."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
 from hitl.envs.steps import STEP, TRACK_DECISIONS, Steps
-from hitl.envs.track import track_of
+from hitl.envs.track import track_of, words_of
 from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.language.descriptions import NAMES, describe
 
 CLIP_OBJECTS = 16  # the nearest are kept
 POSE = (1 + CLIP_OBJECTS, 6)  # the shape of one frame
+SAME_PLACE = 0.01  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,26 +62,42 @@ class Samples:
         return facts
 
     def clip(self, index: int) -> Clip:
-        road, judged_at, predicted = self.road, int(self.judged_at[index]), bool(self.predicted[index])
-        caption = "The lead-up is imagined too" if predicted and self.imagined_from[index] < judged_at else ""
-        action = road.actions[self.actions[index]]
-        return Clip(road.markings, self.poses[index].astype(float), road.period, action, judged_at, predicted, caption)
+        """All that the sample's steps hold, with the frames of `poses` that come before and after those."""
+        stored, at = self.poses[index], int(self.judged_at[index])
+        clip = self.steps.clip(int(self.steps.bounds[index, 1]) - 1)
+        same = (np.abs(clip.poses[-2, :, None, :2] - stored[at, :, :2]) < SAME_PLACE).all(axis=2)
+        columns, stored_columns = np.nonzero(same)
+        wider = np.full((len(stored), *clip.poses.shape[1:]), np.nan)
+        wider[:, columns] = stored[:, stored_columns]
+        earlier, later = wider[: max(at - clip.judged_at, 0)], wider[at + 2 :]
+        frames = np.pad(np.arange(len(clip.poses)), (len(earlier), len(later)), "edge")
+        imagined = (at - int(self.imagined_from[index])) * clip.period
+        return replace(
+            clip,
+            poses=np.concatenate([earlier, clip.poses, later]),
+            judged_at=clip.judged_at + len(earlier),
+            predicted=bool(self.predicted[index]),
+            caption=f"The lead-up is imagined too, for the last {imagined:.2g} s" if imagined else "",
+            descriptions=np.asarray(clip.descriptions)[frames],
+            conditions=tuple(clip.conditions[frame] for frame in frames),
+        )
 
     def judged_poses(self) -> np.ndarray:
         """(samples, 2, *POSE): at the judged decision and at the next."""
         return np.array([poses[at : at + 2] for poses, at in zip(self.poses, self.judged_at, strict=True)])
 
     def tasks(self) -> list[Task]:
+        tracks = [track_of(self.steps, closing - 1) for closing in self.steps.bounds[:, 1].tolist()]
         return [
             Task(
                 sample_id=str(self.ids[index]),
-                summary=describe(facts),
+                summary=f"{describe(facts)} {words_of(tracks[index])}".strip(),
                 action=self.road.actions[self.actions[index]],
                 why_flagged=str(self.why[index]),
                 predicted=bool(self.predicted[index]),
                 facts=dict(zip(NAMES, facts.tolist(), strict=True)),
                 clip=partial(self.clip, index),
-                track=track_of(self.steps, int(self.steps.bounds[index, 1]) - 1),
+                track=tracks[index],
             )
             for index, facts in enumerate(self.facts)
         ]

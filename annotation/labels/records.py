@@ -25,7 +25,7 @@ class Task:
     predicted: bool  # the action was not taken, so the outcome is the world model's prediction
     facts: Mapping[str, float]  # the outcome in numbers; includes lane, speed and gap_ahead (inf: nothing ahead)
     clip: Callable[[], Clip] = field(repr=False, compare=False)  # built on demand
-    track: Track = field(default_factory=dict, repr=False)  # see `track_of`
+    track: Track = field(default_factory=dict, repr=False, compare=False)  # see `track_of`
 
 
 @dataclass(frozen=True)

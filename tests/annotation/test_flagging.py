@@ -55,6 +55,7 @@ def test_a_clip_shows_the_outcome_that_is_described(samples):
         clip = task.clip()
         assert clip.poses[clip.judged_at + 1, 0, 3] == pytest.approx(task.facts["speed"], abs=0.01)
         assert (np.diff(clip.poses[:, 0, 0]) > 0).all()
+        assert clip.judged_at == len(task.track["ego"]) - 2
         assert (clip.action, clip.predicted) == (task.action, task.predicted)
 
 
