@@ -46,7 +46,8 @@ class Agent:
 
     @torch.no_grad()
     def act(self, scene: Scene) -> np.ndarray:
-        return self.learner.act(self.observe(scene))
+        actions = self.learner.act(self.observe(scene))
+        return scene.road.checked(actions, len(scene)) if self.continuous else actions
 
     @torch.no_grad()
     def predict(
@@ -59,7 +60,7 @@ class Agent:
             actions = actions if np.ndim(observation) == 2 else actions[0]
         if self._controls is None or self.continuous:
             return actions, state
-        return self._controls.vectors[actions].astype(np.float32), state
+        return self._controls.to_vectors(actions), state
 
     def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
         if len(shown):
@@ -74,7 +75,7 @@ class Agent:
         """Recorded decisions, by default all, as its learner takes them."""
         rows = steps.decisions if rows is None else rows
         table, seen, unpaid = steps.table[rows], self.observe(steps.scene), np.full(len(rows), np.nan)
-        proposed, executed = (self.in_own_space(table[name], steps.scene.road) for name in ("proposed", "executed"))
+        proposed, executed = self.in_own_space(table["proposed"], table["executed"], steps.scene.road)
         terminated = table["crashed"]
         return Experience(
             seen[rows],
@@ -89,11 +90,18 @@ class Agent:
             unpaid,
         )
 
-    def in_own_space(self, actions: np.ndarray, road: Road) -> np.ndarray:
-        """Actions that `road` has numbered, as members of `action_space`."""
-        if self.continuous and road.controls is not None:
-            return road.controls.vectors[actions].astype(np.float32)
-        return actions.astype(np.int64)
+    def in_own_space(self, proposed: np.ndarray, executed: np.ndarray, road: Road) -> tuple[np.ndarray, np.ndarray]:
+        """Actions that `road` has numbered, as the learner numbers them. An override stays one, even on a grid."""
+        if road.controls is None:
+            return proposed.astype(np.int64), executed.astype(np.int64)
+        if self.continuous:
+            return road.controls.to_vectors(proposed), road.controls.to_vectors(executed)
+        listed, overridden = road.nearest_listed(proposed), np.flatnonzero(proposed != executed)
+        distance = road.controls.distance(executed[overridden, None], np.arange(len(road.actions)))
+        distance[np.arange(len(overridden)), listed[overridden]] = np.inf
+        instead = listed.copy()
+        instead[overridden] = distance.argmin(axis=1)
+        return listed, instead
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial:
@@ -108,7 +116,8 @@ class Agent:
             return Discrete(len(road.actions))
         if road.controls is None:
             raise HitlError(f"{self.algorithm} needs a scenario with ContinuousAction, such as racetrack-v1.")
-        return Box(-1.0, 1.0, road.controls.vectors.shape[1:], np.float32)
+        useful = road.controls.scale[road.controls.present].astype(np.float32)  # full lock would spin a fast car
+        return Box(-useful, useful)
 
 
 @contextmanager

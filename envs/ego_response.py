@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Record, Records, kernel
 from hitl.envs.kernel.state import COMMANDED, VEHICLE, WORLD
 from hitl.envs.kernel.traffic import add, clear, tick
@@ -40,7 +40,7 @@ def _play_alone(lanes: Records, rules: Record, egos: Records, actions: Records, 
         ego = egos[row]
         clear(world)
         copy_own_state(ego, add(lanes, rules, world, cars[row], COMMANDED, (ego.x, ego.y, ego.heading, ego.speed)))
-        obey(lanes, rules, cars[row, 0], rules.command[actions[row]])
+        obey(lanes, rules, cars[row, 0], command_of(rules, actions[row]))
         for _ in range(rules.ticks):
             tick(lanes, rules, world, cars[row])
 

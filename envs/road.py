@@ -13,14 +13,14 @@ from highway_env.envs.two_way_env import TwoWayEnv
 from highway_env.road.regulation import RegulatedRoad
 
 from hitl.core.errors import HitlError
-from hitl.envs.controls import Controls
+from hitl.envs.controls import Controls, spelled
 from hitl.envs.goals import ends_at_goal, goals_of
 from hitl.envs.kernel.drivers import HEADING_LAG, LATERAL_LAG, SPEED_LAG
 from hitl.envs.kernel.state import (
     CAR_LENGTH,
     CIRCULAR,
     COMMANDS,
-    FIRST_CONTROL,
+    FIRST_SETTING,
     LANE,
     MAX_LINKS,
     MAX_SPEED,
@@ -62,7 +62,7 @@ class Road:
     lanes: np.ndarray  # (lanes,) LANE
     rules: np.ndarray  # (1,) RULES
     names: tuple[tuple[str, str, int], ...]  # highway-env's index of each lane
-    actions: tuple[str, ...]  # the name of each action
+    actions: tuple[str, ...]  # the name of each listed action; indexed by any other, it names that too
     markings: tuple[Marking, ...]
     controls: Controls | None = None  # what each action sets, where actions are continuous
 
@@ -100,25 +100,42 @@ class Road:
 
     @cached_property
     def meanings(self) -> tuple[str, ...]:
-        """The meta-action that each action is, or is most like."""
+        """The meta-action that each listed action is, or is most like."""
         return self.actions if self.controls is None else self.controls.meanings()
 
     def checked(self, actions: np.ndarray, count: int, lowest: int = 0) -> np.ndarray:
-        """`count` actions as int64, or an error: kernels check no index, and a plug-in may slip."""
+        """`count` actions as int64, or an error: kernels check no index, and a plug-in may slip.
+
+        Continuous ones may also be given as highway-env takes them, (count, 1 or 2).
+        """
         given, top = np.asarray(actions), len(self.actions) - 1
-        if given.shape != (count,) or given.dtype.kind not in "iu" or ((given < lowest) | (given > top)).any():
-            raise HitlError(f"Expected {count} whole-number action(s) from 0 to {top}, got {actions!r}.")
-        return given.astype(np.int64)
+        if self.controls is not None and given.ndim == 2 and len(given) == count:
+            return self.controls.from_vectors(given)
+        if given.shape == (count,) and given.dtype.kind in "iu" and self.has_actions(given, lowest):
+            return given.astype(np.int64)
+        vectors = "" if self.controls is None else f" or an array of shape {(count, self.controls.size)}"
+        raise HitlError(f"Expected {count} whole-number action(s) from 0 to {top}{vectors}, got {actions!r}.")
+
+    def has_actions(self, actions: np.ndarray, lowest: int = 0) -> bool:
+        """Whether each of these whole numbers is an action here."""
+        valid = (actions >= lowest) & (actions < len(self.actions))
+        if self.controls is not None:
+            valid |= actions.astype(np.int64) >= FIRST_SETTING
+        return bool(valid.all())
+
+    def nearest_listed(self, actions: np.ndarray) -> np.ndarray:
+        """Each action's place in `actions`, or that of the one most like it."""
+        return actions if self.controls is None else self.controls.nearest(actions)
 
     def to_stock(self, action: int) -> Any:
         """An action as highway-env takes it."""
-        return int(action) if self.controls is None else self.controls.vectors[action]
+        return int(action) if self.controls is None else self.controls.to_vectors(np.asarray(action))
 
     def with_controls(self, controls: Controls) -> "Road":
-        """The same road with other continuous actions."""
-        rules, count = self.rules.copy(), len(controls.settings)
-        rules["continuous"], rules["control_ranges"] = True, controls.reach
-        rules["command"][0, :count], rules["controls"][0, :count] = FIRST_CONTROL + np.arange(count), controls.physical
+        """The same road with continuous actions."""
+        rules = self.rules.copy()
+        rules["continuous"], rules["control_ranges"], rules["pilot_ranges"] = True, controls.ranges, controls.reach
+        rules["command"][0, : len(controls.settings)] = spelled(controls.settings)
         return replace(self, rules=rules, actions=controls.names(), controls=controls)
 
     @cached_property

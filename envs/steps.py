@@ -26,8 +26,8 @@ LEAD_UP = 2.0  # s of a clip before its judged decision, at least
 
 STEP = record(
     episode="i8",  # its seed
-    proposed="i2",
-    executed="i2",  # WAIT in an episode's closing row, which only holds the last scene
+    proposed="i8",  # see `controls.py` for continuous actions
+    executed="i8",  # WAIT in an episode's closing row, which only holds the last scene
     actor="i1",
     asked="?",  # the oracle was queried
     risk="f4",  # of the proposed action; NaN where nothing scored it

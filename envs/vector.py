@@ -64,8 +64,8 @@ def _rendering(make: Callable[[], gym.Env], mode: str | None) -> gym.Env:
 def _why_not_vectorised(scenario: Scenario, render_mode: str | None) -> str | None:
     if render_mode == "human":
         return "drawing in a window"
-    if scenario.road.controls is not None:
-        return f"the action type {scenario.template.config['action']['type']}"
+    if scenario.road.controls is not None and not scenario.road.controls.clips:
+        return "ContinuousAction without clipping"
     return why_not_observed(scenario)
 
 
@@ -90,7 +90,7 @@ class CompiledVectorEnv(VectorEnv):
         stock, task = scenario.template, make_task(scenario)
         self.scenario, self._state = scenario, Worlds(task, num_envs, task.capacity)
         self._observe: Any = make_observer(stock, task.road)
-        self._observations = np.zeros((num_envs, *stock.observation_space.shape), np.float32)
+        self._observations = np.zeros((num_envs, *stock.observation_space.shape), stock.observation_space.dtype)
         self._ended: np.ndarray | None = None
         self._sensor: Sensor | None = None
         self._attributes: dict[str, Sequence[Any]] = {}  # from `set_attr`
@@ -142,12 +142,15 @@ class CompiledVectorEnv(VectorEnv):
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         state, playing, everyone = self._state, ~self.ended, np.ones(self.num_envs, bool)
-        actions = np.where(playing, state.task.road.checked(actions, self.num_envs), WAIT)
+        given, road = np.asarray(actions), state.task.road
+        if road.controls is not None and given.shape != self.action_space.shape:
+            raise HitlError(f"Expected actions of shape {self.action_space.shape}, got {actions!r}.")
+        actions = np.where(playing, road.checked(actions, self.num_envs), WAIT)
         self._play(actions, self.ended)
         self._sense(everyone)
         for row in np.flatnonzero(self.ended).tolist():
             self.episode_seeds[row] = None
-        outcome = state.task.judge(state.worlds, state.cars, actions)
+        outcome = state.task.judge(state.worlds, state.cars, actions if road.controls is None else given)
         terminated, truncated = outcome.terminated & playing, outcome.truncated & playing
         self._ended = terminated | truncated
         return self._observations.copy(), outcome.reward * playing, terminated, truncated, self._info(everyone)

@@ -15,7 +15,7 @@ from highway_env.vehicle.kinematics import Vehicle
 from numba import njit
 
 from hitl.envs.compiled.simulator import make_task
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import COMMANDED, DIRECT, VEHICLE, WORLD
@@ -160,7 +160,7 @@ def _play(family, lanes, rules, actions, all_drivers, worlds, all_cars):
     draws = np.empty((COUNT, 4))
     for row in np.flatnonzero(actions >= 0):
         world, cars, drivers = worlds[row], all_cars[row], all_drivers[row]
-        obey(lanes, rules, cars[0], rules.command[actions[row]])
+        obey(lanes, rules, cars[0], command_of(rules, actions[row]))
         for _ in range(rules.ticks):
             for index in range(COUNT):
                 drivers[index].x, drivers[index].y, drivers[index].speed = (

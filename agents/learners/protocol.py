@@ -79,7 +79,7 @@ class Schedule:
 class Learner(Protocol):
     """An algorithm with its network. It may also have two class attributes.
 
-    `continuous = True` gives it the road's own Box of actions. `practises = False` leaves out imagined practice.
+    `continuous = True` gives it a Box of pedal and wheel. `practises = False` leaves out imagined practice.
     """
 
     network: "torch.nn.Module"  # its `state_dict` is all that is kept from one stage to the next

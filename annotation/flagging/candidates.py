@@ -126,7 +126,9 @@ def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.G
     rows, surprise = _recorded(steps, world_model, random, max(RECORDED, wanted))
     scenes, origins, parents = [steps.scene[rows]], [rows], [np.arange(len(rows))]
     arrivals = [np.zeros(len(rows), int)]
-    futures = [world_model.predict(scenes[0], every_action(scenes[0]))]
+    proposed, executed = steps.table["proposed"][rows], steps.table["executed"][rows]
+    offered = _every_action_with(scenes[0], proposed, executed)
+    futures = [world_model.predict(scenes[0], offered)]
     # Drivers keep to their habits, so their own scenes would never ask about the other lanes and speeds.
     walkers, actions = (
         random.integers(len(rows), size=DETOURS),
@@ -146,16 +148,28 @@ def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.G
         walkers = np.arange(len(walkers))
     facts = np.concatenate([future.facts for future in futures], dtype=FACTS)
     table = np.zeros(facts.shape, CANDIDATE)
-    table["moment"], table["action"] = np.indices(facts.shape)
+    table["moment"] = np.arange(len(facts))[:, None]
+    table["action"] = np.concatenate([future.actions for future in futures])
     table["row"] = np.concatenate(origins)[:, None]
     table["detour"] = np.repeat(np.arange(len(scenes)), list(map(len, scenes)))[:, None]
     table["collision"] = np.concatenate([future.collision for future in futures])
-    proposed, taken = ((np.arange(len(rows)), steps.table[name][rows]) for name in ("proposed", "executed"))
-    table["blocked"][proposed] = proposed[1] != taken[1]
+    taken = np.nonzero(offered == executed[:, None])
+    table["blocked"][np.nonzero(offered == proposed[:, None])] = proposed != executed
     table["taken"][taken], table["surprise"][taken] = True, surprise
-    facts[taken] = observed_facts(scenes[0], steps.scene[rows + 1], taken[1])
+    facts[taken] = observed_facts(scenes[0], steps.scene[rows + 1], executed)
     moments = Scene.concatenate(scenes), np.concatenate(parents), np.concatenate(arrivals)
     return Candidates(steps, *moments, table.ravel(), facts.ravel())
+
+
+def _every_action_with(scene: Scene, proposed: np.ndarray, executed: np.ndarray) -> np.ndarray:
+    """`every_action`, where a continuous one that is not listed stands in for a listed one like it."""
+    actions, rows = every_action(scene), np.arange(len(scene))
+    first, second = scene.road.nearest_listed(proposed), scene.road.nearest_listed(executed)
+    alike = (first == second) & (proposed != executed)
+    spare = (first + 1) % actions.shape[1]
+    actions[rows, np.where(alike & (first != proposed), spare, first)] = proposed
+    actions[rows, np.where(alike & (first == proposed), spare, second)] = executed
+    return actions
 
 
 def _recorded(

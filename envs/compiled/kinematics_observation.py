@@ -35,7 +35,7 @@ class _Setup(NamedTuple):
 
 
 @part
-def _rare_feature(lanes: Records, car: Record, feature: int, intentions: bool) -> float:
+def rare_feature(lanes: Records, car: Record, feature: int, intentions: bool) -> float:
     if feature in (COS_D, SIN_D):
         if not intentions or car.route_at >= car.route_end:
             return 0.0
@@ -65,9 +65,7 @@ def _write(lanes: Records, columns: Records, car: Record, origin: _Origin, inten
     )
     for k in range(len(columns)):
         column = columns[k]
-        value = (
-            common[column.feature] if column.feature <= VY else _rare_feature(lanes, car, column.feature, intentions)
-        )
+        value = common[column.feature] if column.feature <= VY else rare_feature(lanes, car, column.feature, intentions)
         out[k] = clamp((value - column.low) * column.scale + column.shift, -column.limit, column.limit)
 
 

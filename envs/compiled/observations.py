@@ -3,9 +3,15 @@
 from typing import Any, Protocol
 
 import numpy as np
-from highway_env.envs.common.observation import ExitObservation, KinematicObservation, TimeToCollisionObservation
+from highway_env.envs.common.observation import (
+    ExitObservation,
+    KinematicObservation,
+    OccupancyGridObservation,
+    TimeToCollisionObservation,
+)
 
 from hitl.envs.class_changes import changes, shadowed
+from hitl.envs.compiled.grid_observation import OccupancyGrid
 from hitl.envs.compiled.kinematics_observation import ExitKinematics, Kinematics
 from hitl.envs.compiled.ttc_observation import TimeToCollision
 from hitl.envs.road import Road
@@ -13,6 +19,7 @@ from hitl.envs.road import Road
 _COMPILED: dict[type, Any] = {
     KinematicObservation: Kinematics,
     ExitObservation: ExitKinematics,
+    OccupancyGridObservation: OccupancyGrid,
     TimeToCollisionObservation: TimeToCollision,
 }
 

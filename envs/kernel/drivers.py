@@ -11,13 +11,14 @@ from hitl.envs.kernel.state import (
     COMMANDED,
     DIRECT,
     FASTER,
-    FIRST_CONTROL,
+    FIRST_SETTING,
     LANE_LEFT,
     LANE_RIGHT,
     LINEAR,
     MAX_SPEED,
     NONE,
     OBSTACLE,
+    SETTING_BITS,
     SLOWER,
 )
 
@@ -81,7 +82,7 @@ def drive_scripted(lane: Record, rules: Record, car: Record) -> None:
 @part
 def pilot(lane: Record, rules: Record, car: Record) -> None:
     """Pursue `lane` and the target speed with a setting of pedal and wheel that is held for a whole decision."""
-    period, ranges = rules.dt * rules.ticks, rules.control_ranges
+    period, ranges = rules.dt * rules.ticks, rules.pilot_ranges
     reach = max(abs(car.speed) * max(1.5 * period, LATERAL_LAG), car.length)
     x, y = position(lane, coordinates(lane, car.x, car.y)[0] + reach, 0.0)
     aside = ((y - car.y) * car.cos - (x - car.x) * car.sin) / math.hypot(x - car.x, y - car.y)
@@ -95,12 +96,27 @@ def speed_index(rules: Record, speed: float) -> int:
     return int(clamp(np.rint((speed - low) / (high - low) * (rules.speeds - 1)), 0, rules.speeds - 1))
 
 
+@inlined
+def command_of(rules: Record, action: int) -> int:
+    """What `obey` takes for an action."""
+    return action if action >= FIRST_SETTING else rules.command[action]
+
+
+@part
+def _control(bits: int, low: float, high: float) -> float:
+    """The setting in the last SETTING_BITS, mapped onto its range in single precision, as highway-env maps it."""
+    sign = 1 << (SETTING_BITS - 1)
+    setting = np.uint32((bits & (sign - 1)) | (bits & sign) << 1).view(np.float32)
+    return np.float64(np.float32(low) + (setting + np.float32(1)) * np.float32(high - low) / np.float32(2))
+
+
 @part
 def obey(lanes: Records, rules: Record, car: Record, command: int) -> None:
     """Move the ego's target lane or target speed as a meta-action asks, or set its pedal and wheel."""
-    if command >= FIRST_CONTROL:
-        acceleration, steering = rules.controls[command - FIRST_CONTROL, 0], rules.controls[command - FIRST_CONTROL, 1]
-        car.kind, car.target_speed, car.acceleration, car.slip = DIRECT, 0.0, acceleration, slip_of(steering)
+    if command >= FIRST_SETTING:
+        car.kind, car.target_speed, ranges = DIRECT, 0.0, rules.control_ranges
+        car.acceleration = _control(command >> SETTING_BITS, ranges[0, 0], ranges[0, 1])
+        car.slip = slip_of(_control(command, ranges[1, 0], ranges[1, 1]))
         return
     if car.kind == DIRECT:  # a world model plans on in meta-actions, for `pilot` to carry out
         car.kind, car.target_speed = COMMANDED, car.speed

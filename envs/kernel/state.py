@@ -11,7 +11,9 @@ MAX_ACTIONS = 64
 STRAIGHT, SINE, CIRCULAR = range(3)
 LANE_LEFT, IDLE, LANE_RIGHT, FASTER, SLOWER = range(5)
 COMMANDS = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
-FIRST_CONTROL = len(COMMANDS)  # commands from here on are rows of the road's `controls`
+# From here on, an action or a command spells out a setting of pedal and wheel: see `controls.py`.
+FIRST_SETTING = 1 << 62
+SETTING_BITS = 31  # for each of the two
 
 # Who drives. Only world models have SCRIPTED and LEARNED vehicles.
 COMMANDED = 0  # meta-actions
@@ -81,9 +83,9 @@ RULES = record(
     target_speeds=f"{MAX_TARGET_SPEEDS}f8",
     speeds="i4",
     ticks="i4",  # per decision
-    command=f"{MAX_ACTIONS}i4",  # action number to command
-    controls=f"({MAX_ACTIONS},2)f8",  # acceleration and steering angle
-    control_ranges="(2,2)f8",  # the least and most of each
+    command=f"{MAX_ACTIONS}i8",  # of each listed action; read it with `command_of`
+    control_ranges="(2,2)f8",  # the acceleration and the steering angle at the settings -1 and 1
+    pilot_ranges="(2,2)f8",  # the part of those that a continuation may count on
     continuous="?",  # the ego sets pedal and wheel once a decision
     parallel="?",  # one road of straight lanes along x, which allows faster searches
     right_of_way="?",  # traffic gives way by lane priority

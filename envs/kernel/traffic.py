@@ -5,6 +5,7 @@ import math
 from hitl.envs.kernel.collisions import collide_all
 from hitl.envs.kernel.drivers import (
     LANE_CHANGE_PERIOD,
+    command_of,
     drive_ego,
     drive_scripted,
     drive_traffic,
@@ -137,6 +138,6 @@ def advance(lanes: Records, all_rules: Records, worlds: Records, cars: Records, 
         if actions[row] == NONE:
             continue
         world = worlds[row]
-        obey(lanes, rules, cars[row, world.ego], rules.command[actions[row]])
+        obey(lanes, rules, cars[row, world.ego], command_of(rules, actions[row]))
         for _ in range(rules.ticks):
             tick(lanes, rules, world, cars[row])

@@ -29,12 +29,18 @@ GOALS = {  # by highway-env's class
 
 def action_captions(road: Road) -> dict[str, str]:
     """Each action's name in the page."""
+    return {name: _caption(road, action) for action, name in enumerate(road.actions)}
+
+
+def listed_name(road: Road, action: int) -> str:
+    """The page shows a continuous action as the listed one most like it."""
+    return road.actions[int(road.nearest_listed(np.asarray([action]))[0])]
+
+
+def _caption(road: Road, action: int) -> str:
     if road.controls is None:
-        return {name: CAPTIONS[name] for name in road.actions}
-    return {name: _setting(*physical) for name, physical in zip(road.actions, road.controls.physical, strict=True)}
-
-
-def _setting(acceleration: float, steering: float) -> str:
+        return CAPTIONS[road.actions[action]]
+    acceleration, steering = road.controls.physical(np.asarray(action))
     wheel = f"{'Left' if steering < 0 else 'Right'} {abs(math.degrees(steering)):.1f}°" if steering else "Straight"
     return wheel + (", brake" if acceleration < 0 else ", accelerate" if acceleration else "")
 
@@ -52,7 +58,8 @@ def task_caption(scenario: Scenario) -> str:
 
 def explain_decision(wheel: Wheel, proposed: int, decision: Decision, risks: Assessment, reasons: bool = True) -> str:
     """Call it before the wheel is told that the decision has been made. Without `reasons`, it only says who chose."""
-    names = list(action_captions(wheel.road).values())
+    answer, executed, actor = wheel.answer, decision.executed[0], decision.actor[0]
+    names = {action: _caption(wheel.road, action) for action in (proposed, answer, executed)}
 
     def risk(action: int) -> float:
         return float(risks.of(np.array([action]))[0])
@@ -60,7 +67,6 @@ def explain_decision(wheel: Wheel, proposed: int, decision: Decision, risks: Ass
     def named(action: int) -> str:
         return f"“{names[action]}” (risk {risk(action):.2f})"
 
-    answer, executed, actor = wheel.answer, decision.executed[0], decision.actor[0]
     if wheel.mode == "demonstrate":
         return f"You chose “{names[answer]}”." if wheel.keys else f"No key, which means “{names[answer]}”."
     if not reasons:

@@ -55,11 +55,12 @@ def standstill(scene: Scene) -> list[dict[str, Any]]:
 def predicted_paths(model: WorldModel, scene: Scene, proposed: int) -> dict[str, Any]:
     """Where the ego would go after each action, and the others after `proposed`."""
     road, count = scene.road, len(scene.road.actions)
+    place = road.nearest_listed(np.array([proposed]))[0]
     seconds = PATH_SECONDS if road.controls is None else STEERED_PATH_SECONDS
     plans = np.full((count, max(round(seconds / road.period), 1)), road.actions.index("IDLE"))
     plans[:, 0] = np.arange(count)
     poses = model.forecast(scene[np.zeros(count, int)], plans)
-    own, others = poses[:, :, 0].swapaxes(0, 1), poses[proposed, :, 1:]
+    own, others = poses[:, :, 0].swapaxes(0, 1), poses[place, :, 1:]
     paths = [_smooth(part, road.period)[..., :2].swapaxes(0, 1) for part in (own, others)]
     return {"own": _rounded(np.nan_to_num(paths[0])), "others": _rounded(paths[1][np.isfinite(paths[1]).all((1, 2))])}
 

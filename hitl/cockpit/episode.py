@@ -11,7 +11,7 @@ import numpy as np
 
 from hitl.agents.drivers import Policy
 from hitl.cockpit import drawing
-from hitl.cockpit.captions import explain_decision, task_caption
+from hitl.cockpit.captions import explain_decision, listed_name, task_caption
 from hitl.cockpit.persons_view import PersonsView
 from hitl.cockpit.wheel import CockpitMode, ManualOverride, Wheel
 from hitl.envs import seeds
@@ -144,11 +144,11 @@ class Episode:
         return {"vehicles": vehicles, "arrived": arrived, "fog": self._seen.fog}
 
     def _choices(self, proposed: int, decision: Decision) -> dict[str, Any]:
-        names, answer = self.wheel.road.actions, self.wheel.answer
+        road, answer = self.wheel.road, self.wheel.answer
         return {
-            "person": None if answer == NO_ANSWER else names[answer],
-            "agent": None if self._agent is None else names[proposed],
-            "executed": names[decision.executed[0]],
+            "person": None if answer == NO_ANSWER else road.actions[answer],
+            "agent": None if self._agent is None else listed_name(road, proposed),
+            "executed": listed_name(road, decision.executed[0]),
             "actor": ACTORS[decision.actor[0]],
         }
 

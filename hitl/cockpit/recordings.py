@@ -12,6 +12,7 @@ from hitl.annotation.flagging.candidates import samples_of_decision
 from hitl.annotation.labels.records import Annotation
 from hitl.annotation.labels.store import COCKPIT
 from hitl.cockpit import drawing
+from hitl.cockpit.captions import listed_name
 from hitl.cockpit.messages import Mark, Unmark
 from hitl.core.errors import HitlError, unknown
 from hitl.envs.steps import ACTORS, GATE, ORACLE, Steps
@@ -71,7 +72,7 @@ class Recordings:
     def replay(self, file: str, row: int) -> list[dict[str, Any]]:
         """Every decision of the episode that holds `row`."""
         steps = self._open(file, row)
-        (first, closing), names = steps.episode_of(row), steps.scene.road.actions
+        (first, closing), road = steps.episode_of(row), steps.scene.road
         journalled = Journal(self._run.path).read(_DECISIONS, file.removeprefix(DISCARDED))
         told = {entry.pop("step"): entry for entry in journalled}
         table = steps.table[first:closing]
@@ -80,8 +81,8 @@ class Recordings:
             {
                 "row": first + step,
                 "vehicles": drawing.motion(steps.scene[first + step], steps.scene[first + step + 1]),
-                "proposed": names[entry["proposed"]],
-                "executed": names[entry["executed"]],
+                "proposed": listed_name(road, entry["proposed"]),
+                "executed": listed_name(road, entry["executed"]),
                 "actor": ACTORS[entry["actor"]],
                 "events": [kind for kind, rows in kinds.items() if rows[step]],
                 **{name: None if np.isnan(entry[name]) else float(entry[name]) for name in ("risk", "executed_risk")},

@@ -47,8 +47,8 @@ class Transition:
 
     def columns(self) -> dict[str, np.ndarray]:
         """The fields of STEP that it fills."""
-        outcome, known, each = self.outcome, self.risks.known, np.arange(len(self.rows))
-        scores = {"risk": known[each, self.proposed], "executed_risk": known[each, self.decision.executed]}
+        outcome, risks = self.outcome, self.risks
+        scores = {"risk": risks.so_far(self.proposed), "executed_risk": risks.so_far(self.decision.executed)}
         results = {"reward": outcome.reward, "crashed": outcome.crashed, "ended": outcome.ended}
         choices = {"proposed": self.proposed, **vars(self.decision)}
         return {**choices, **scores, **results, "success": outcome.success & outcome.ended}
@@ -70,12 +70,13 @@ class Drive:
     def step(self, proposed: np.ndarray) -> Transition:
         """Gate and play one proposal for each moment of `scene`."""
         rows, before = self.rows, self.scene
+        proposed = before.road.checked(proposed, len(rows))
         decision, risks = self.shield.decide(before, proposed)
         actions = np.full(len(self.episodes), WAIT)
         actions[rows] = decision.executed
         outcome = Outcome(**{name: values[rows] for name, values in vars(self._simulator.step(actions)).items()})
         self.scene = self._running()
-        turn = Transition(rows, before, np.asarray(proposed), decision, risks, outcome, self.scene)
+        turn = Transition(rows, before, proposed, decision, risks, outcome, self.scene)
         if self.recorder is not None:
             self.recorder.add(before, {"episode": self.episodes[rows], **turn.columns()})
             self.recorder.close(turn.after[outcome.ended], self.episodes[rows[outcome.ended]])

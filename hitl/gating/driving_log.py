@@ -54,8 +54,6 @@ class DrivingLog:
             self._numbers[row], self._next, seed = self._next, self._next + 1, self._present_seeds[row]
             if seed is not None:
                 self._seeds[int(self._numbers[row])] = seed
-        if turn.before.road.controls is not None:
-            columns |= _on_grid(turn, self.keeper.road)
         self._recorder.add(turn.before, {"episode": self._numbers[rows], **columns})
         self._open[rows], self._latest.ego[rows], self._latest.objects[rows] = True, turn.after.ego, turn.after.objects
         if turn.outcome.ended.any():
@@ -81,16 +79,3 @@ class DrivingLog:
             steps.table["episode"] = np.array([self._seeds.get(number, number) for number in numbers.tolist()])[places]
             self.keeper.save(steps)
         self._recorder, self._saved, self._saved_at = recorder, recorder.count, time.monotonic()
-
-
-def _on_grid(turn: Transition, road: Road) -> dict[str, np.ndarray]:
-    """A run numbers continuous actions by its grid, so each is kept as the nearest. An override stays one."""
-    grid, offered = road.controls, turn.before.road.controls
-    assert grid is not None and offered is not None
-    executed, proposed = (
-        np.linalg.norm((grid.settings - offered.settings[actions, None]) / grid.scale, axis=2)
-        for actions in (turn.decision.executed, turn.proposed)
-    )
-    taken, overridden = executed.argmin(axis=1), np.flatnonzero(turn.decision.executed != turn.proposed)
-    proposed[overridden, taken[overridden]] = np.inf
-    return {"proposed": proposed.argmin(axis=1), "executed": taken}

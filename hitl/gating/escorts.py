@@ -79,9 +79,8 @@ class StockEscort:
         self.follow_resets()
         scene, proposed = replace(self._episodes.scene(), road=self.ego.road), np.ravel(action)
         self._trusted = self._trusted and not self._shields.loses_trust(scene)[0]
-        if (controls := scene.road.controls) is not None:
-            offered = controls.around(proposed, -scene.ego["speed"][0] / scene.road.period)
-            scene, proposed = replace(scene, road=scene.road.with_controls(offered)), np.zeros(1, int)
+        if scene.road.controls is not None:
+            proposed = scene.road.controls.from_vectors(proposed[None])
         return self._shields.rule(np.array([self._row]), scene, proposed, self._trusted)
 
     def delivering(self, action: Any) -> AbstractContextManager[None]:

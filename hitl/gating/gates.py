@@ -8,6 +8,7 @@ import numpy as np
 from hitl.agents.drivers import Policy
 from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
+from hitl.gating.nearest_safe import nearest_safe
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel
 from hitl.world_model.risk import COLLISION_SCORE, AnomalyPredictor, Risk
@@ -22,19 +23,31 @@ class Assessment:
     def __init__(self, scene: Scene, model: WorldModel, predictor: AnomalyPredictor) -> None:
         self.scene, self._model, self._predictor = scene, model, predictor
         shape = (len(scene), len(scene.road.actions))
-        self.known = np.full(shape, np.nan)  # NaN where nobody asked
+        self.known = np.full(shape, np.nan)  # of the listed actions; NaN where nobody asked
+        self._unlisted: dict[tuple[int, int], float] = {}  # of other continuous ones, by row and action
         self._pace = np.zeros(shape)
         self._calls: list[tuple[np.ndarray, Futures, Risk]] = []
 
     def of(self, actions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The risk of one action in each of `rows`, an index array; by default in all."""
         rows = np.arange(len(self.scene)) if rows is None else rows
-        missing = np.isnan(self.known[rows, actions])
+        missing = np.isnan(self.so_far(actions, rows))
         self._score(rows[missing], actions[missing, None])
-        return self.known[rows, actions]
+        return self.so_far(actions, rows)
+
+    def so_far(self, actions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Like `of`, but NaN where nobody has asked."""
+        rows = np.arange(len(self.scene)) if rows is None else rows
+        if self.scene.road.controls is None:
+            return self.known[rows, actions]
+        unlisted = actions >= self.known.shape[1]
+        risk = self.known[rows, np.where(unlisted, 0, actions)]
+        keys = zip(rows[unlisted].tolist(), actions[unlisted].tolist(), strict=True)
+        risk[unlisted] = [self._unlisted.get(key, np.nan) for key in keys]
+        return risk
 
     def of_all(self, rows: np.ndarray) -> np.ndarray:
-        """(rows, actions): the risk of every action."""
+        """(rows, actions): the risk of every listed action."""
         missing = np.isnan(self.known[rows])
         counts = missing.sum(axis=1)
         for count in np.unique(counts[counts > 0]):
@@ -44,19 +57,21 @@ class Assessment:
     def least_risky(self, rows: np.ndarray, threshold: float = 0.0, near: np.ndarray | None = None) -> np.ndarray:
         """The least risky action. Those under `threshold` are equally safe, and the quickest of them is taken.
 
-        Of continuous actions it is the one closest to the action `near`.
+        Of continuous actions it is the one closest to the action `near`, listed or not.
         """
+        if self.scene.road.controls is not None and near is not None:
+            if len(rows) == 0:
+                return near
+            return nearest_safe(self.scene, rows, near, self.of(near, rows), self._of_several, threshold)
         risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
-        controls = self.scene.road.controls
-        cost = -self._pace[rows] if controls is None or near is None else controls.distances(near)
         fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
-        return np.lexsort((fussy, cost, risk))[:, 0]
+        return np.lexsort((fussy, -self._pace[rows], risk))[:, 0]
 
     def no_safe_action(self, executed: np.ndarray) -> np.ndarray:
         """(batch,): whether every action is predicted to risk a collision, as far as `executed` was judged at all."""
-        rows = np.flatnonzero(self.known[np.arange(len(executed)), executed] >= COLLISION_SCORE)
-        self.of_all(rows)
-        return np.asarray((self.known >= COLLISION_SCORE).all(axis=1))
+        risk = self.so_far(executed)
+        self.of_all(np.flatnonzero(risk >= COLLISION_SCORE))
+        return np.asarray((self.known >= COLLISION_SCORE).all(axis=1) & ~(risk < COLLISION_SCORE))
 
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""
@@ -65,6 +80,10 @@ class Assessment:
         place = int(np.flatnonzero(rows == row)[0])
         return risk.explain(place, futures.actions[place].tolist().index(action))
 
+    def _of_several(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        self._score(rows, actions)
+        return self.so_far(actions.ravel(), rows.repeat(actions.shape[1])).reshape(actions.shape)
+
     def _score(self, rows: np.ndarray, actions: np.ndarray) -> None:
         if len(rows) == 0:
             return
@@ -72,8 +91,13 @@ class Assessment:
         risk = self._predictor.score(futures)
         # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
         valid = (risk.score >= 0) & np.isfinite(futures.collision)
-        self.known[rows[:, None], actions] = np.where(valid, np.minimum(risk.score, 1.0), 1.0)
-        self._pace[rows[:, None], actions] = np.where(valid, pace(futures.facts), -np.abs(futures.facts["speed"]))
+        scores = np.where(valid, np.minimum(risk.score, 1.0), 1.0)
+        paces = np.where(valid, pace(futures.facts), -np.abs(futures.facts["speed"]))
+        each, listed = np.broadcast_to(rows[:, None], actions.shape), actions < self.known.shape[1]
+        places = each[listed], actions[listed]
+        self.known[places], self._pace[places] = scores[listed], paces[listed]
+        keys = zip(each[~listed].tolist(), actions[~listed].tolist(), strict=True)
+        self._unlisted.update(zip(keys, scores[~listed].tolist(), strict=True))
         self._calls.append((rows, futures, risk))
 
 

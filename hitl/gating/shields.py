@@ -40,7 +40,7 @@ class Ruling:
     def replacements(self) -> np.ndarray:
         """For each overridden proposal, what highway-env is given in its place."""
         actions, controls = self.decision.executed[self.overridden], self.scene.road.controls
-        return actions if controls is None else controls.vectors[actions].astype(np.float32)
+        return actions if controls is None else controls.to_vectors(actions)
 
     def told(self, reasons: bool) -> dict[str, np.ndarray]:
         """The keys of TOLD. Words cost time, so `category` and `reason` are left out unless `reasons`."""

@@ -61,7 +61,8 @@ def _varied(rounds: list[Phase], count: int) -> list[tuple[Phase, int]]:
     ranked: list[tuple[int, int, int, Phase, int]] = []
     for (phase, row), step in sorted(found.items(), key=lambda item: -_averted(item[1])):
         if step["episode"] not in seen:
-            kind = step["proposed"], step["executed"], step["actor"]
+            swap = phase.steps.scene.road.nearest_listed(np.array([step["proposed"], step["executed"]]))
+            kind = *swap.tolist(), step["actor"]
             seen.add(step["episode"])
             ranked.append((kinds[kind], kinds[kind[:1]], len(ranked), phase, row))
             kinds.update([kind, kind[:1]])

@@ -123,10 +123,14 @@ def _is_same_size(data: Dataset, scenario: Scenario) -> bool:
 
 
 def _action_numbers(episode: DatasetEpisode, data: Dataset, scenario: Scenario) -> np.ndarray | None:
-    """None unless every action is one of the road's. Continuous ones must lie on our agent's grid."""
+    """None unless every action is one of the road's."""
     road = scenario.road
     if data.action_space != scenario.template.action_space or not len(episode.actions):
         return None
+    if road.controls is not None:
+        vectors = episode.actions.reshape(len(episode.actions), -1)
+        fit = vectors.shape[1] == road.controls.size and (np.abs(vectors) < np.inf).all()
+        return road.controls.from_vectors(vectors) if fit else None
     known = np.array([road.to_stock(action) for action in range(len(road.actions))]).reshape(len(road.actions), -1)
     given = episode.actions.reshape(len(episode.actions), 1, -1)
     same: Any = np.isclose(given, known, atol=1e-6).all(axis=2) & (given.shape[2] == known.shape[1])

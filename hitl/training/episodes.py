@@ -37,7 +37,7 @@ class LearningEpisodes:
         outcome, self.observations = turn.outcome, agent.observe(self._drive.scene)
         after = self.observations.copy()
         after[outcome.ended] = agent.observe(turn.after[outcome.ended])
-        executed = agent.in_own_space(turn.decision.executed, turn.before.road)
+        _, executed = agent.in_own_space(turn.proposed, turn.decision.executed, turn.before.road)
         ends = outcome.terminated, outcome.truncated, outcome.crashed
         return Experience(before, np.array(proposed), executed, turn.decision.actor, after, *ends, *self._pay(turn))
 

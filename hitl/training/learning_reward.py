@@ -42,7 +42,7 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
 
     def pay(turn: Transition) -> Pay:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
-        charged = charges.override * (turn.risks.known[np.arange(len(earned)), turn.proposed] >= threshold)
+        charged = charges.override * (turn.risks.so_far(turn.proposed) >= threshold)
         if isinstance(predictor, LabelledPredictor):
             facts = observed_facts(turn.before, turn.after, turn.decision.executed)
             charged += charges.objection * (predictor.disapproval(facts) >= 0.5)

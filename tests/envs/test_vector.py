@@ -21,13 +21,17 @@ def assert_same_episodes(env_id, config, seed=0, num_envs=2, steps=25, mirrors=0
     np.testing.assert_allclose(ours.reset(seed=seed)[0], stock.reset(seed=seed)[0], atol=1e-5)
     rng, crashes = np.random.default_rng(seed), 0
     for _ in range(steps):
-        actions = rng.integers(ours.single_action_space.n, size=num_envs)
+        if isinstance(ours.action_space, gym.spaces.Box):  # mostly gentle, and now and then beyond the limits
+            actions = (0.5 * rng.normal(size=ours.action_space.shape) ** 3).astype(np.float32)
+        else:
+            actions = rng.integers(ours.single_action_space.n, size=num_envs)
         got, expected = ours.step(actions), stock.step(actions)
         # Rounding decides to which side two cars that collide exactly in line are pushed.
         mirrored = got[4]["crashed"] & ~np.isclose(got[0], expected[0], atol=1e-5).reshape(num_envs, -1).all(axis=1)
         mirrors -= mirrored.sum()
         assert mirrors >= 0
         got[0][mirrored] = expected[0][mirrored]
+        assert got[0].dtype == expected[0].dtype
         for mine, theirs in zip(got[:4], expected[:4], strict=True):
             np.testing.assert_allclose(mine, theirs, atol=1e-5, rtol=1e-6)
         np.testing.assert_array_equal(got[4]["crashed"], expected[4]["crashed"])
@@ -89,6 +93,31 @@ def test_any_highway_settings_match(env_id, config, seed):
     assert_same_episodes(env_id, config, seed, num_envs=1, steps=15)
 
 
+def test_the_racetrack_matches_with_free_steering():
+    assert_same_episodes("racetrack-v1", {}, num_envs=1, steps=25)
+
+
+grids = st.fixed_dictionaries(
+    {
+        "type": st.just("OccupancyGrid"),
+        "features": st.lists(st.sampled_from([*FEATURES, "on_road"]), min_size=1, max_size=3, unique=True),
+        "features_range": st.sampled_from([None, {"x": [-100, 100], "y": [-30, 70], "vx": [-2, 20]}]),
+        "grid_size": st.sampled_from([None, [[-21, 80], [-9, 9]]]),
+        "grid_step": st.sampled_from([None, [7, 2.5]]),
+        **dict.fromkeys(["align_to_vehicle_axes", "clip", "as_image"], st.booleans()),
+    }
+)
+pedals = st.sampled_from([{}, {"lateral": False}, {"acceleration_range": [-6, 2], "steering_range": [-0.1, 0.1]}])
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # highway-env's, of an image's empty cells
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(grids | kinematics, pedals, st.integers(0, 2**40))
+def test_any_grid_and_free_actions_match(observation, action, seed):
+    config = {"observation": observation, "action": {"type": "ContinuousAction", **action}, "vehicles_count": 5}
+    assert_same_episodes("highway-fast-v0", config | {"duration": 4}, seed, num_envs=1, steps=7)
+
+
 def test_both_back_ends_give_the_same_scenes():
     scenario = Scenario("highway-fast-v0", driver=Driver(time_gap=0.8), noise=Noise(0.2, 0.01, 0.3))
     both = [make_simulator(scenario, 2, backend) for backend in ("compiled", "stock")]
@@ -105,9 +134,9 @@ def test_both_back_ends_give_the_same_scenes():
 
 def test_an_uncompiled_setting_runs_on_stock_and_says_so(caplog):
     say_stock.cache_clear()
-    envs = hitl.make_vec("highway-fast-v0", config={"observation": {"type": "OccupancyGrid"}})
+    envs = hitl.make_vec("highway-fast-v0", config={"observation": {"type": "LidarObservation"}})
     assert isinstance(envs, gym.vector.SyncVectorEnv)
-    assert "OccupancyGrid is not compiled" in caplog.text
+    assert "LidarObservation is not compiled" in caplog.text
 
 
 @pytest.mark.parametrize(

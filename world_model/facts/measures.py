@@ -105,7 +105,7 @@ def _measure_all(road: Records, before: Records, after: Records, worlds: Records
 
 def commands(road: Road, actions: np.ndarray) -> np.ndarray:
     """The fact `command` for action numbers, which differ between roads."""
-    return np.array([ACTIONS.index(name) for name in road.meanings])[actions]
+    return np.array([ACTIONS.index(name) for name in road.meanings])[road.nearest_listed(actions)]
 
 
 def observed_facts(before: Scene, after: Scene, actions: np.ndarray | None = None) -> np.ndarray:

@@ -14,10 +14,10 @@ LEAVES, LEAF_SIZE = 256, 3
 
 
 def _features(before: Scene, actions: np.ndarray, after: Scene) -> np.ndarray:
-    ego = after.ego
+    ego, controls = after.ego, after.road.controls
     own = [ego[name] for name in ("x", "y", "target_lane", "target_speed")] + [
         ego["speed"] * np.cos(ego["heading"]),
-        actions,
+        actions if controls is None else controls.settings_of(actions),
     ]
     return np.column_stack([as_matrix(observed_facts(before, after, actions)), *own]).clip(-FAR, FAR).astype(np.float32)
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from hitl.envs.compiled.tasks.task import CompiledTask
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.scene import Scene
@@ -49,7 +49,7 @@ def _play(dynamics: Dynamics, actions: Records, tracks: Records, worlds: Records
         if actions[row] == WAIT:
             continue
         world, own = worlds[row], cars[row]
-        obey(dynamics.lanes, rules, own[0], rules.command[actions[row]])
+        obey(dynamics.lanes, rules, own[0], command_of(rules, actions[row]))
         if tracks.shape[1]:
             world.ticks = 0  # the tracks begin now
             follow_tracks(rules, tracks[row], world, own, rules.ticks)

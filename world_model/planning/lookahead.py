@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Records, kernel, part
 from hitl.envs.kernel.state import COMMANDS, LANE_LEFT, LANE_RIGHT
 from hitl.envs.road import Road
@@ -125,7 +125,7 @@ def judge_actions(
             draw, reach = Draw(scene_key(moment.ego, search.seed), sample, samples), horizon if sample else math.inf
             make_world(dynamics, moment, reach, draw, stack.worlds[0, sample], stack.cars[0, sample])
         for k in range(actions.shape[1]):
-            command = rules.command[actions[row, k]]
+            command = command_of(rules, actions[row, k])
             twin = _twin(dynamics, search, k, command)
             if twin < k:
                 facts[row, k], dangers[row, k] = facts[row, twin], dangers[row, twin]
@@ -148,7 +148,7 @@ def forecast_poses(dynamics: Dynamics, search: Search, batch: Evidence, plans: R
         make_world(dynamics, moment, math.inf, draw, world, cars)
         for step in range(plans.shape[1] + 1):
             if step:
-                obey(dynamics.lanes, rules, cars[0], rules.command[plans[row, step - 1]])
+                obey(dynamics.lanes, rules, cars[0], command_of(rules, plans[row, step - 1]))
                 play(dynamics, search.limits[SAMPLED], world, cars, rules.ticks)
             for car in cars[: world.count]:
                 pose = poses[row, step, car.id + 1]

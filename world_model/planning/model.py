@@ -62,7 +62,9 @@ def as_physics(model: WorldModel | None, scene: Scene, plans: np.ndarray) -> tup
 
 
 def _checked(scene: Scene, actions: np.ndarray) -> np.ndarray:
+    if scene.road.controls is not None and np.ndim(actions) == 3:
+        actions = scene.road.controls.from_vectors(np.asarray(actions))
     actions = np.ascontiguousarray(actions, np.int64)
-    if len(actions) != len(scene) or ((actions < 0) | (actions >= len(scene.road.actions))).any():
+    if len(actions) != len(scene) or not scene.road.has_actions(actions):
         raise ValueError(f"Expected a row of actions below {len(scene.road.actions)} for each moment, got {actions}.")
     return actions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.lanes import locate
 from hitl.envs.kernel.state import VEHICLE
@@ -18,7 +18,7 @@ def _move_ego(road: Records, actions: Records, poses: Records, cars: Records, eg
     lanes, rules, car = road[0], road[1][0], cars[0]
     for row in range(len(ego)):
         copy_own_state(ego[row], car)
-        obey(lanes, rules, car, rules.command[actions[row]])
+        obey(lanes, rules, car, command_of(rules, actions[row]))
         car.x, car.y, car.heading, car.speed = poses[row, 0], poses[row, 1], poses[row, 2], poses[row, 3]
         locate(lanes, car)
         copy_own_state(car, ego[row])

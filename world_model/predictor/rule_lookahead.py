@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.goals import has_left
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
 from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, SLOWER
 from hitl.world_model.facts.measures import ACTIONS, FACTS, measure
@@ -129,7 +129,7 @@ def _least(
         for k in range(asked.actions.shape[1]):
             copy_world(stack, 0, 1, 0)
             world, cars, best = stack.worlds[1, 0], stack.cars[1, 0], WORST
-            obey(dynamics.lanes, rules, cars[0], rules.command[asked.actions[row, k]])
+            obey(dynamics.lanes, rules, cars[0], command_of(rules, asked.actions[row, k]))
             follow_tracks(rules, tracks, world, cars, rules.ticks)
             play(dynamics, limits, world, cars, rules.ticks)
             for plan in range(len(PLANS)):

@@ -66,7 +66,9 @@ class Racetrack(CompiledTask):
 
     def judge(self, worlds: np.ndarray, cars: np.ndarray, actions: np.ndarray) -> Outcome:
         config, ego, controls = self.config, self.status(worlds, cars), self.road.controls
-        effort = actions if controls is None else np.linalg.norm(controls.vectors[actions], axis=1)
+        effort = actions
+        if controls is not None:  # `make_vec` passes vectors, as highway-env charges for one beyond its limits in full
+            effort = np.linalg.norm(actions if actions.ndim == 2 else controls.to_vectors(actions), axis=1)
         reward = (
             config["lane_centering_reward"] / (1 + config["lane_centering_cost"] * ego["across"] ** 2)
             + config["action_reward"] * effort

@@ -6,7 +6,7 @@ import numpy as np
 
 from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.envs.compiled.tasks.task import CompiledTask
-from hitl.envs.kernel.drivers import obey
+from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.traffic import tick
 from hitl.envs.scenario import Scenario
@@ -30,7 +30,7 @@ def _play(
     for row in range(len(worlds)):
         world = worlds[row]
         if ticks[row]:
-            obey(lanes, rules, cars[row, world.ego], rules.command[actions[row]])
+            obey(lanes, rules, cars[row, world.ego], command_of(rules, actions[row]))
         for _ in range(ticks[row]):
             tick(lanes, rules, world, cars[row])
             world.time = world.ticks * rules.dt

@@ -117,7 +117,6 @@ def test_continuous_driving_keeps_its_overrides(tmp_path):
     told, _ = drive(run.guard(hitl.make_vec(ROAD, 2, config), record=True), 8)
     assert told["overrides"]
     assert told.items() <= counts(recorded(run)).items()
-    assert recorded(run).table["executed"].max() < len(run.scenario.road.actions)
 
 
 def test_more_samples_come_from_that_driving_and_the_run_learns_from_their_labels(tmp_path, tiny):
