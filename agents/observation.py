@@ -45,7 +45,7 @@ def _crowding(objects: Records, count: int, me: Record, lane: Record, side: int)
     across, most = me.y + side * lane.width, 0.0
     for slot in range(count):
         other = objects[slot]
-        if other.x > me.x and abs(other.y - across) < 0.75 * lane.width:
+        if other.x > me.x and abs(other.y - across) < 0.75 * lane.width and not other.intangible:
             wanted = me.speed * (2 + (me.speed - other.speed) / 8)
             most = max(most, (wanted / (other.x - me.x)) ** 2)
     return most
@@ -69,7 +69,7 @@ def _describe_traffic(lane: Record, ego: Record, objects: Records, mine: float, 
         seen = objects[slot]
         along, across = coordinates(lane, seen.x * 1.0, seen.y * 1.0)
         distance, angle = along - mine, wrap(seen.heading - heading_at(lane, along))
-        if not -REAR_REACH < distance < REACH:
+        if seen.intangible or not -REAR_REACH < distance < REACH:
             continue
         drift = seen.speed * math.sin(angle) * LATERAL_LAG
         closing = ego.speed - seen.speed * math.cos(angle)

@@ -98,9 +98,10 @@ def _straighten(
             stranger = not beside or math.cos(seen.heading - heading) < 0.7
             dx, dy = seen.x - ego.x, seen.y - ego.y
             gone = dx * math.cos(seen.heading) + dy * math.sin(seen.heading) > 0.8 * math.hypot(dx, dy) > 16
-            if math.hypot(dx, dy) < SECONDS * (abs(seen.speed) + max(ego.speed, 10.0)) and not (stranger and gone):
+            matters = not (seen.intangible or (stranger and gone))
+            if matters and math.hypot(dx, dy) < SECONDS * (abs(seen.speed) + max(ego.speed, 10.0)):
                 _note_conflicts(lanes, seen, scratch, out[row])
-            if stranger and not gone and strangers < STRANGERS:
+            if matters and stranger and strangers < STRANGERS:
                 _describe_stranger(ego, seen, out[row, STRANGER + strangers * PER_STRANGER :])
                 strangers += 1
             seen.x, seen.y, seen.heading = along, across if beside else ASIDE, seen.heading - heading

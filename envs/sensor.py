@@ -10,6 +10,8 @@ from hitl.envs.kernel.random import keyed_normal, mix
 from hitl.envs.kernel.state import MAX_ROUTE, NONE
 from hitl.envs.scene import HEADING, HISTORY, MAX_OBJECTS, SIGHT, SPEED, Scene, X, Y
 
+INTANGIBLE_PLACES = 10  # of a full scene, at most
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -45,13 +47,31 @@ def _remember(now: Record, before: Record, known: bool) -> None:
 
 
 @part
+def _least_wanted(objects: Records, cars: Records, car: Record, distance: float) -> int:
+    """The slot of a full list that `car` takes, or NONE. Rows of roadside things must not hide the traffic."""
+    intangible, furthest = car.intangible * 1, NONE
+    for slot in range(MAX_OBJECTS):
+        if cars[objects[slot].id].intangible:
+            intangible, furthest = intangible + 1, slot
+    if intangible <= INTANGIBLE_PLACES:
+        return MAX_OBJECTS - 1 if distance < objects[-1].x else NONE
+    return furthest if distance < objects[furthest].x or not car.intangible else NONE
+
+
+@part
 def _nearest(world: Record, cars: Records, sight: float, objects: Records) -> int:
     """Put the list index (in `id`) and squared distance (in `x`) of the nearest objects into `objects`."""
     me, found = cars[world.ego], 0
     for index in range(world.count):
         distance = (cars[index].x - me.x) ** 2 + (cars[index].y - me.y) ** 2
-        if index == world.ego or distance > sight * sight or (found == MAX_OBJECTS and distance >= objects[-1].x):
+        if index == world.ego or distance > sight * sight:
             continue
+        if found == MAX_OBJECTS:
+            dropped = _least_wanted(objects, cars, cars[index], distance)
+            if dropped == NONE:
+                continue
+            for slot in range(dropped, MAX_OBJECTS - 1):
+                objects[slot].x, objects[slot].id = objects[slot + 1].x, objects[slot + 1].id
         found = min(found + 1, MAX_OBJECTS)
         slot = found - 1
         while slot > 0 and objects[slot - 1].x > distance:

@@ -23,6 +23,7 @@ from hitl.envs.scenario import Scenario, registered
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Sensor
 from hitl.envs.simulator import WAIT
+from hitl.envs.words import code_of
 
 RENDER_MODES = ("rgb_array", "human")
 
@@ -94,6 +95,7 @@ class CompiledVectorEnv(VectorEnv):
         self._ended: np.ndarray | None = None
         self._sensor: Sensor | None = None
         self._attributes: dict[str, Sequence[Any]] = {}  # from `set_attr`
+        self._conditions: np.ndarray | None = None  # their codes, once they have been set that way
         self.episode_seeds: list[int | None] = [None] * num_envs  # None where the reset was given none
         self.num_envs, self.render_mode = num_envs, render_mode
         self.metadata = {**stock.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -180,6 +182,10 @@ class CompiledVectorEnv(VectorEnv):
         values = list(values) if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(values) != self.num_envs:
             raise HitlError(f"Give one value, or one for each of the {self.num_envs} environments, not {len(values)}.")
+        if name == "conditions":
+            self._conditions = np.array([code_of(text) for text in values])
+            if self._sensor is not None:
+                self._sensor.scene.ego["conditions"] = self._conditions
         self._attributes[name] = values
 
     def _seeds(self, seed: Any) -> list[int | None]:
@@ -207,6 +213,8 @@ class CompiledVectorEnv(VectorEnv):
 
     def _sense(self, moved: np.ndarray) -> None:
         if self._sensor is not None and moved.any():
+            if self._conditions is not None:
+                self._state.worlds["conditions"] = self._conditions
             self._state.sense(self._sensor, moved)
 
     def _info(self, told: np.ndarray) -> dict[str, Any]:

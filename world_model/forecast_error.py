@@ -25,6 +25,7 @@ def _true_places(steps: Steps, scene: Scene, played: np.ndarray) -> np.ndarray:
     """(batch, decisions, MAX_OBJECTS, 2): where each near object of `scene` was after each decision, or NaN."""
     ego, objects = scene.ego[:, None], scene.objects
     near = scene.visible & (np.hypot(objects["x"] - ego["x"], objects["y"] - ego["y"]) <= NEAR)
+    near &= ~objects["intangible"]
     places = np.full((*played.shape, objects.shape[1], 2), np.nan)
     for step, rows in enumerate(played.T):
         after = steps.scene[rows + 1]

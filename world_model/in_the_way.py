@@ -45,7 +45,8 @@ def _gaps(scene: Scene, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cos, sin = np.abs(np.cos(turned)), np.abs(np.sin(turned))
     lengthways = np.abs(apart.real) - (ego["length"] + cos * objects["length"] + sin * objects["width"]) / 2
     sideways = np.abs(apart.imag) - (ego["width"] + sin * objects["length"] + cos * objects["width"]) / 2
-    return times, np.nan_to_num(np.hypot(lengthways.clip(0), SIDEWAYS * sideways.clip(0)), nan=np.inf)
+    gaps = np.hypot(lengthways.clip(0), SIDEWAYS * sideways.clip(0))
+    return times, np.where(objects["intangible"] | np.isnan(gaps), np.inf, gaps)
 
 
 def _named(scene: Scene, slot: int) -> str:

@@ -190,7 +190,7 @@ def measure_surprise(steps: Steps, rows: np.ndarray, world_model: WorldModel) ->
     expected = world_model.forecast(before, steps.table["executed"][rows, None])[:, 1]
     own = np.hypot(expected[:, 0, 0] - after.ego["x"], expected[:, 0, 1] - after.ego["y"])
     distance = np.hypot(before.objects["x"] - before.ego["x"][:, None], before.objects["y"] - before.ego["y"][:, None])
-    row, slot = np.nonzero(before.visible & (distance < NEAR))
+    row, slot = np.nonzero(before.visible & ~before.objects["intangible"] & (distance < NEAR))
     same = (after.objects["id"][row] == before.objects["id"][row, slot, None]) & after.visible[row]
     dx, dy = (after.objects[name][row, same.argmax(axis=1)] - expected[row, 1 + slot, k] for k, name in enumerate("xy"))
     np.maximum.at(own, row, np.where(same.any(axis=1), np.hypot(dx, dy), 0))

@@ -17,7 +17,7 @@ from highway_env.road.road import RoadNetwork
 from highway_env.vehicle.behavior import IDMVehicle, LinearVehicle
 from highway_env.vehicle.controller import MDPVehicle
 from highway_env.vehicle.kinematics import Vehicle
-from highway_env.vehicle.objects import Obstacle
+from highway_env.vehicle.objects import Landmark, Obstacle
 
 from hitl.envs.class_changes import assigned, shadowed
 from hitl.envs.class_constants import DRIVER_CONSTANTS, STOCK_DRIVERS
@@ -28,6 +28,7 @@ from hitl.envs.highway.shortcuts import (
     has_stock_observation,
     sped_up,
 )
+from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.drivers import slip_of
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.neighbours import rerank
@@ -38,14 +39,15 @@ from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 
 KINDS = {kind: LINEAR if issubclass(kind, LinearVehicle) else IDM for kind in STOCK_DRIVERS}
-KINDS |= {MDPVehicle: COMMANDED, Vehicle: DIRECT, Obstacle: OBSTACLE}
+KINDS |= {MDPVehicle: COMMANDED, Vehicle: DIRECT, Obstacle: OBSTACLE, Landmark: OBSTACLE}
 _MAP_CLASSES = (StockRoad, RegulatedRoad, RoadNetwork, StraightLane, SineLane, CircularLane)
 _CLASSES = dict.fromkeys(owner for kind in (*KINDS, *_MAP_CLASSES) for owner in kind.__mro__)
 _OWN_CONSTANTS = {*DRIVER_CONSTANTS, "DELTA", "ACCELERATION_PARAMETERS", "STEERING_PARAMETERS", "color", "description"}
 _CLASS_ATTRIBUTES = {kind: set(dir(kind)) - _OWN_CONSTANTS for kind in KINDS}
 
 BODY = record(kind="i4", x="f8", y="f8", heading="f8", speed="f8", lane="i4", crashed="?", checks_collisions="?",
-              acceleration="f8", steering="f8", hit="?", impact_x="f8", impact_y="f8")  # fmt: skip
+              acceleration="f8", steering="f8", hit="?", impact_x="f8", impact_y="f8",
+              intangible="?")  # fmt: skip
 PLAN = record(target_lane="i4", target_speed="f8", route=f"{MAX_ROUTE}i2", route_end="i2", route_lane="i2")
 HABITS = record(timer="f8", changes_lanes="?", yielding="?", exponent="f8", comfort_acceleration="f8",
                 comfort_braking="f8", jam_distance="f8", time_gap="f8", change_gain="f8", gains="5f8")  # fmt: skip
@@ -82,7 +84,7 @@ def strange_thing(env: Any) -> str | None:
                 return f"the class {type(thing).__name__} on the road"
             if own := (vars(thing).keys() & _CLASS_ATTRIBUTES[type(thing)]):
                 return f"a vehicle's own {min(own)}"
-            if not (thing.solid and thing.collidable):
+            if not thing.collidable or thing.solid == isinstance(thing, Landmark):  # traffic ignores only those
                 return "a thing that nothing collides with"
             route = getattr(thing, "route", None)
             if route and (len(route) > MAX_ROUTE or any(lane is not None for _, _, lane in route[1:])):
@@ -145,9 +147,9 @@ def _body(thing: Any, road: Road) -> tuple[Any, ...]:
     kind = KINDS[type(thing)]
     body = kind, *thing.position.tolist(), thing.heading, thing.speed, road.index[thing.lane_index], thing.crashed
     if kind == OBSTACLE:
-        return *body, thing.check_collisions, 0, 0, False, 0, 0
+        return *body, thing.check_collisions, 0, 0, False, 0, 0, not thing.solid
     impact = (False, 0, 0) if thing.impact is None else (True, *thing.impact)
-    return *body, thing.check_collisions, thing.action["acceleration"], thing.action["steering"], *impact
+    return *body, thing.check_collisions, thing.action["acceleration"], thing.action["steering"], *impact, False
 
 
 def _plan(thing: Any, road: Road) -> tuple[Any, ...]:
@@ -172,7 +174,7 @@ def _habits(thing: Any) -> tuple[Any, ...]:
 @part
 def _restore(body: Record, plan: Record, habits: Record, car: Record) -> None:
     car.lane, car.crashed, car.checks_collisions = body.lane, body.crashed, body.checks_collisions
-    car.acceleration, car.slip = body.acceleration, slip_of(body.steering)
+    car.acceleration, car.slip, car.intangible = body.acceleration, slip_of(body.steering), body.intangible
     car.impact_from, car.impact_x, car.impact_y = 0 if body.hit else NONE, body.impact_x, body.impact_y
     car.target_lane, car.target_speed = plan.target_lane, plan.target_speed
     car.route_end, car.route_lane = plan.route_end, plan.route_lane
@@ -185,6 +187,15 @@ def _restore(body: Record, plan: Record, habits: Record, car: Record) -> None:
         car.exponent = habits.exponent
         for k in range(len(habits.gains)):
             car.gains[k] = habits.gains[k]
+
+
+@part
+def _is_touched(cars: Records, landmark: Record) -> bool:
+    for car in cars:
+        checked = car.kind != OBSTACLE and (car.checks_collisions or landmark.checks_collisions)
+        if checked and max(clearance(car, landmark)) <= 0 and max(clearance(landmark, car)) <= 0:
+            return True
+    return False
 
 
 @kernel
@@ -210,6 +221,8 @@ def _play(
     rerank(cars, world.count)
     for _ in range(ticks):
         tick(lanes, rules, world, cars)
+        for index in range(len(bodies)):
+            bodies[index].hit = bodies[index].intangible and (bodies[index].hit or _is_touched(cars, cars[index]))
 
 
 def _simulated(env: Any, road: Road, ticks: int) -> tuple[np.ndarray, np.ndarray]:
@@ -217,7 +230,10 @@ def _simulated(env: Any, road: Road, ticks: int) -> tuple[np.ndarray, np.ndarray
     things = env.road.vehicles + env.road.objects
     worlds, cars = np.zeros(1, WORLD), np.zeros((1, len(things)), VEHICLE)
     ego, road_ticks = things.index(env.vehicle), getattr(env.road, "steps", 0)
-    _play(road.lanes, road.rules, *read_things(things, road), ego, road_ticks, ticks, worlds, cars[0])
+    bodies, plans, habits = read_things(things, road)
+    _play(road.lanes, road.rules, bodies, plans, habits, ego, road_ticks, ticks, worlds, cars[0])
+    for index in np.flatnonzero(bodies["intangible"] & bodies["hit"]):
+        things[index].hit = True
     return worlds, cars
 
 

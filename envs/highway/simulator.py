@@ -45,7 +45,7 @@ def read_state(env: Any, road: Road, ids: dict[Any, int], world: np.void) -> np.
         cars[name] = column
     cars["id"] = [ids.setdefault(thing, len(ids)) for thing in things]
     cars["description"] = [code_of(getattr(thing, "description", None)) for thing in things]
-    cars["intangible"][0, len(env.road.vehicles) :] = [not thing.solid for thing in env.road.objects]
+    cars["intangible"] = [not thing.solid and thing is not env.vehicle for thing in things]
     world["time"], world["ticks"], world["conditions"] = env.time, env.steps, code_of(getattr(env, "conditions", None))
     world["count"], world["ego"] = len(things), things.index(env.vehicle)
     world["seed"] = getattr(env, "hazard_key", world["seed"])

@@ -48,6 +48,7 @@ def add_recorded(
 ) -> Record:
     car = add(lanes, rules, world, cars, kind, pose_at(recorded, track, frame))
     car.id, car.length, car.width = track, recorded.tracks[track].length, recorded.tracks[track].width
+    car.description = recorded.descriptions[track]
     return car
 
 

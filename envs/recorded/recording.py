@@ -12,6 +12,7 @@ import numpy as np
 from hitl.core.files import replacing
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.state import MAX_SPEED, record
+from hitl.envs.words import code_of
 
 RATE = 5  # frames a second
 MAX_LANES = 12
@@ -38,6 +39,7 @@ class Tracks(NamedTuple):
     poses: Records  # POSE
     starts: Records  # of each track
     reaches: Records  # the latest end of all tracks up to each
+    descriptions: Records  # the code of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,9 @@ class Recording:
 
     @cached_property
     def packed(self) -> Tracks:
-        return Tracks(self.tracks, self.poses, self.tracks["start"].copy(), np.maximum.accumulate(self.tracks["end"]))
+        starts, reaches = self.tracks["start"].copy(), np.maximum.accumulate(self.tracks["end"])
+        codes = np.array([code_of(text) for text in self.descriptions.tolist()], np.int32)
+        return Tracks(self.tracks, self.poses, starts, reaches, codes)
 
     @cached_property
     def digest(self) -> str:

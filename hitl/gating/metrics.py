@@ -36,7 +36,7 @@ class Tally:
         results = self._earned[turn.rows], outcome.crashed, outcome.success, seconds
         self._episodes += zip(*(values[ended] for values in results), strict=True)
         self._earned[turn.rows[ended]] = 0
-        traffic = turn.after.objects["speed"][turn.after.visible]
+        traffic = turn.after.objects["speed"][turn.after.visible & ~turn.after.objects["intangible"]]
         overridden = (turn.decision.executed != turn.proposed).sum()
         self._decisions += len(ego), ego["speed"].sum(), overridden, turn.decision.asked.sum(), traffic.sum(dtype=float)
         self._with_traffic += len(traffic)

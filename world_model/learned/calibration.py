@@ -59,6 +59,7 @@ def exceeds_margins(scene: Scene, margins: Margins) -> np.ndarray:
     near = (
         scene.visible & (np.hypot(objects["x"] - ego["x"], objects["y"] - ego["y"]) < NEAR) & (states["wrecked"] == 0)
     )
+    near &= ~objects["intangible"]
     braked = near & (states["unexplained_braking"] > margins.braking + SUDDEN)
     puzzling = near & (np.maximum(states["speed_miss"], states["steering_miss"]) > PUZZLING)
     strange = puzzling.sum(axis=1) >= np.maximum(near.sum(axis=1) / 2, FEWEST_PUZZLES)

@@ -196,7 +196,7 @@ def drive_learned(
         for unit in range(WIDTH):
             hidden[unit] = max(hidden[unit], 0.0)
         _layer(correction.output_weights, correction.output_bias, hidden, outputs)
-        key, car.push = mix(mix(world.seed, world.ticks), car.id), physics + outputs[MEAN]
+        key, car.push = mix(mix(world.seed, world.ticks), me), physics + outputs[MEAN]
         if world.seed:
             car.push += correction.levels[_pick(outputs[SURPRISE:CHANGE], keyed_uniform(key, 0))]
         car.push = clamp(car.push, -HARDEST, HARDEST / 2)

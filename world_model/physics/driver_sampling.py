@@ -8,7 +8,7 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.neighbours import BEHIND, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
-from hitl.envs.kernel.state import DIRECT, LINEAR, OBSTACLE, SCRIPTED
+from hitl.envs.kernel.state import DIRECT, LINEAR, NONE, OBSTACLE, SCRIPTED
 from hitl.world_model.physics.driver_state import PARTS, Evidence
 from hitl.world_model.physics.junctions import choose_route, right_of_way_clock
 from hitl.world_model.physics.margins import Margins
@@ -66,8 +66,17 @@ def _choose_timer(rules: Record, car: Record, state: Record, share: float) -> No
 
 
 @part
-def _choose_state(lanes: Records, rules: Record, draw: Draw, car: Record, state: Record) -> None:
-    shared = mix(draw.key, -1 - car.id)
+def _number_of(moment: Evidence, car: Record) -> int:
+    """Its place among the solid things in sight, which keys its draws so that no other kind of thing changes them."""
+    number = 0
+    for slot in range(car.id):
+        number += not moment.objects[slot].intangible
+    return number
+
+
+@part
+def _choose_state(lanes: Records, rules: Record, draw: Draw, number: int, car: Record, state: Record) -> None:
+    shared = mix(draw.key, -1 - number)
     own, turn = mix(shared, draw.sample), _turn_in_deal(shared, draw)
     car.checks_collisions, car.changes_lanes = not rules.parallel, rules.change_gain < math.inf
     car.crashed = keyed_uniform(own, 0) < state.wrecked
@@ -92,14 +101,14 @@ def _choose_state(lanes: Records, rules: Record, draw: Draw, car: Record, state:
 
 
 @part
-def _vary(car: Record, draw: Draw, strangeness: float) -> None:
+def _vary(car: Record, draw: Draw, number: int, strangeness: float) -> None:
     """Neither the model of drivers nor the sensor is exact."""
-    key = mix(mix(draw.key, car.id), draw.sample)
+    key = mix(mix(draw.key, number), draw.sample)
     shift = strangeness * POSITION_DOUBT * keyed_normal(key, 6)
     car.x, car.y = car.x + shift * car.cos, car.y + shift * car.sin
     car.speed += strangeness * MOTION_DOUBT * keyed_normal(key, 7)
     car.target_speed *= 1 + strangeness * TARGET_DOUBT * keyed_normal(key, 8)
-    meekness = (keyed_uniform(draw.key, car.id) + draw.sample * GOLDEN) % 1
+    meekness = (keyed_uniform(draw.key, number) + draw.sample * GOLDEN) % 1
     wanted = 1 + strangeness * (BOLDEST + (MEEKEST - BOLDEST) * meekness - 1)
     car.time_gap *= wanted
     car.jam_distance *= math.sqrt(wanted)
@@ -124,18 +133,44 @@ def _make_heedless(lanes: Records, car: Record, push: float) -> None:
 
 
 @part
+def _first_obstacle(world: Record, cars: Records) -> int:
+    index = world.count * 1
+    while cars[index - 1].kind == OBSTACLE:
+        index -= 1
+    return index
+
+
+@part
+def _make_room(world: Record, cars: Records) -> int:
+    """A free place before the obstacles, which must stay last, or NONE. A full world gives up what is not solid."""
+    at, free = _first_obstacle(world, cars), world.count * 1
+    if free < len(cars):
+        world.count += 1
+    else:
+        free -= 1
+        while free >= at and not cars[free].intangible:
+            free -= 1
+    for index in range(free, at, -1):
+        cars[index] = cars[index - 1]
+    return at if free >= at else NONE
+
+
+@part
 def _take_every_turn(lanes: Records, state: Record, key: int, car: Record, world: Record, cars: Records) -> None:
     """Heedless cars do not see each other, so one world can hold a twin of this one for each way that it may go."""
     exits = max(lanes[state.ways[0]].exits, 1)
-    if cars[world.count - 1].kind == OBSTACLE or exits * state.way_count == 1:  # obstacles must stay last
+    if exits * state.way_count == 1:
         return
-    for turn in range(min(exits * state.way_count, 1 + len(cars) - world.count)):
+    for turn in range(exits * state.way_count):
         twin = car
         if turn:
-            cars[world.count] = car
-            twin = cars[world.count]
-            twin.rank = twin.ranked = world.count
-            world.count += 1
+            at = _make_room(world, cars)
+            if at == NONE:
+                return
+            cars[at] = car
+            twin = cars[at]
+            for index in range(world.count):
+                cars[index].rank = cars[index].ranked = index
         twin.target_lane, twin.checks_collisions = state.ways[turn // exits], False
         if lanes[twin.target_lane].exits:
             choose_route(lanes, twin, key, turn % exits)
@@ -159,22 +194,20 @@ def sample_drivers(
     lanes: Records, rules: Record, margins: Margins, moment: Evidence, draw: Draw, world: Record, cars: Records
 ) -> None:
     """Give each placed driver a lane, route, speed and timer. Samples vary more, the stranger the traffic is."""
-    for car in cars[1 : world.count]:
-        if car.kind == OBSTACLE:
-            break
-        state = moment.drivers[car.id]
-        _choose_state(lanes, rules, draw, car, state)
+    for car in cars[1 : _first_obstacle(world, cars)]:
+        state, number = moment.drivers[car.id], _number_of(moment, car)
+        _choose_state(lanes, rules, draw, number, car, state)
         if draw.sample == 0 or car.kind == DIRECT:
             continue
         strangeness = max(state.strangeness, margins.strangeness)
-        _vary(car, draw, strangeness)
+        _vary(car, draw, number, strangeness)
         if draw.sample == EAGER and car.changes_lanes:
             car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, min(car.change_gain, EAGER_GAIN)
         if car.crashed:
             continue
         wary, follows = margins.strangeness >= WARY, _follows_ego(lanes, rules, world, cars, car)
         if wary and not rules.parallel and draw.sample % 8 in (4, 6, 7):
-            _make_linear(rules, car, mix(mix(draw.key, car.id), draw.sample))
+            _make_linear(rules, car, mix(mix(draw.key, number), draw.sample))
         elif draw.sample % 2 and follows:
             car.changes_lanes &= not wary
             if state.gap_share < 0.5 and car.speed > cars[0].speed + BEARING_DOWN:
@@ -182,7 +215,7 @@ def sample_drivers(
         elif draw.sample % 2 and wary:
             pushes = 0.0, state.acceleration * 1.0, HURRY * rules.right_of_way
             _make_heedless(lanes, car, pushes[draw.sample // 2 % len(pushes)])
-            _take_every_turn(lanes, state, mix(draw.key, car.id), car, world, cars)
+            _take_every_turn(lanes, state, mix(draw.key, number), car, world, cars)
     world.since_right_of_way = right_of_way_clock(rules, moment.ego.time)[1]
     if rules.right_of_way and world.since_right_of_way == 0:  # too lately to have shown yet
         enforce_right_of_way(lanes, cars, world.count)

@@ -129,7 +129,7 @@ def _wreck_chance(cars: Records, count: int, me: int, seen: Record, period: floa
     """A wreck touches another car, or slides on with its speed falling by a factor e each second."""
     room = math.inf
     for other in range(1, count):
-        if other != me:
+        if other != me and not cars[other].intangible:
             room = min(room, max(clearance(cars[me], cars[other])))
     sliding = abs(seen.speed / seen.past[0, SPEED] / math.exp(-period) - 0.97) < 0.03 * period
     sliding &= abs(seen.heading - seen.past[0, HEADING]) < 1e-4

@@ -98,7 +98,8 @@ def _measure(egos: Records, objects: Records, period: float, out: Records) -> No
         out[row].braking, out[row].speed = _braking(ego, period), max(ego.speed, 0.0)
         out[row].swerving = (ego.speed * math.sin(ego.heading)) ** 2
         for slot in range(ego.objects):
-            _notice(ego, objects[row, slot], period, out[row])
+            if not objects[row, slot].intangible:
+                _notice(ego, objects[row, slot], period, out[row])
 
 
 def exposure(scene: Scene) -> np.ndarray:

@@ -82,6 +82,8 @@ def _place_all(
         mine = project(lanes, route[:1], me.x, me.y)[0]
         for slot in range(egos[row].objects):
             seen, place = objects[row, slot], places[row, slot]
+            if seen.intangible:
+                continue
             along, place.aside, heading = _against(lanes, route, np.float64(seen.x), np.float64(seen.y))
             place.ahead, place.angle = along - mine, seen.heading - heading
             in_line = abs(place.aside) < IN_LANE and abs(math.cos(place.angle)) > SAME_WAY
@@ -90,7 +92,7 @@ def _place_all(
 
 
 def places_along(scene: Scene, lanes: np.ndarray) -> np.ndarray:
-    """(batch, objects) PLACE, if each ego drove its route from its lane in `lanes`. Empty slots are far aside."""
+    """(batch, objects) PLACE, if each ego drove its route from its lane in `lanes`. What is not solid is far aside."""
     places = np.zeros((len(scene), max(scene.ego["objects"].max(), 1)), PLACE)
     places["aside"] = places["mine"] = places["theirs"] = np.inf
     room = Workspace(*np.zeros((2, 1), VEHICLE), *np.zeros((2, PATH_LANES), STRETCH))

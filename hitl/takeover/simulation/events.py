@@ -37,7 +37,7 @@ def note_events(lanes: Records, rules: Record, world: Record, cars: Records, not
     hit, nearest = me.crashed or me.impact_from != NONE, np.inf
     for index in range(world.count):
         other = cars[index]
-        if index == world.ego or abs(other.x - me.x) > 30:
+        if index == world.ego or other.intangible or abs(other.x - me.x) > 30:
             continue
         lengthways, sideways = clearance(me, other)
         gap = np.hypot(max(lengthways, 0.0), max(sideways, 0.0))

@@ -91,6 +91,7 @@ class PluginSnapshot(Snapshot):
             cars[name] = np.column_stack([ego[name], objects[name]])
         cars["cos"], cars["sin"], cars["impact_from"] = np.cos(cars["heading"]), np.sin(cars["heading"]), NONE
         cars["crashed"][:, 0], cars["target_lane"][:, 0] = crashed, ego["target_lane"]
+        cars["intangible"][:, 1:] = objects["intangible"]
         self.worlds["count"] = 1 + ego["objects"]
         note_all_events(self.road.lanes, self.road.rules, self.worlds, cars, self.events)
 
