@@ -11,9 +11,9 @@ from hitl.world_model.defaults import COLLISION_SCORE as COLLISION_SCORE
 from hitl.world_model.defaults import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
 from hitl.world_model.futures import Futures
 from hitl.world_model.in_the_way import in_the_way
+from hitl.world_model.planning.lookahead import TOLERATED as TOLERATED
 from hitl.world_model.planning.model import PhysicsModel
 
-TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 OFF_ROAD = "The car would leave the road, or all but leave it."
 
 

@@ -19,6 +19,7 @@ from hitl.envs.vector import CompiledVectorEnv
 from hitl.gating.delivery import EgoCheck, delivering, require_plain_actions
 from hitl.gating.driving_log import DrivingLog
 from hitl.gating.shields import Ruling, Shields
+from hitl.world_model.physics.driver_state import estimated
 
 
 class EpisodeReader:
@@ -77,7 +78,7 @@ class StockEscort:
 
     def rule(self, action: Any) -> Ruling:
         self.follow_resets()
-        scene, proposed = replace(self._episodes.scene(), road=self.ego.road), np.ravel(action)
+        scene, proposed = estimated(replace(self._episodes.scene(), road=self.ego.road)), np.ravel(action)
         self._trusted = self._trusted and not self._shields.loses_trust(scene)[0]
         if scene.road.controls is not None:
             proposed = scene.road.controls.from_vectors(proposed[None])
@@ -113,7 +114,7 @@ class CompiledEscort:
 
     def rule(self, actions: np.ndarray) -> list[Ruling]:
         """One ruling for the episodes with earned margins, and one for the others."""
-        playing, scene = ~self._envs.ended, self._sensor.scene
+        playing, scene = ~self._envs.ended, estimated(self._sensor.scene)
         proposed, begun = scene.road.checked(actions, len(scene)), scene.ego["time"] == 0
         if self._familiar:
             self._trusted = (self._trusted | begun) & ~self._shields.loses_trust(scene)

@@ -1,6 +1,7 @@
 """The gate's three modes: Algorithms 1 to 3 of the safe-exploration paper, and `off`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from hitl.envs.steps import AGENT, GATE, ORACLE
 from hitl.gating.nearest_safe import nearest_safe
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel
+from hitl.world_model.physics.driver_state import estimated
 from hitl.world_model.risk import COLLISION_SCORE, AnomalyPredictor, Risk
 
 Mode = Literal["self", "intervention", "joint", "off"]
@@ -84,10 +86,14 @@ class Assessment:
         self._score(rows, actions)
         return self.so_far(actions.ravel(), rows.repeat(actions.shape[1])).reshape(actions.shape)
 
+    @cached_property
+    def _estimated(self) -> Scene:
+        return estimated(self.scene)
+
     def _score(self, rows: np.ndarray, actions: np.ndarray) -> None:
         if len(rows) == 0:
             return
-        futures = replace(self._model.predict(self.scene[rows], actions), model=self._model)
+        futures = replace(self._model.predict(self._estimated[rows], actions), model=self._model)
         risk = self._predictor.score(futures)
         # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
         valid = (risk.score >= 0) & np.isfinite(futures.collision)

@@ -40,9 +40,9 @@ class Draw(NamedTuple):
 @part
 def _turn_in_deal(key: int, draw: Draw) -> int:
     """The sample's place in a shuffle of them all, so that each driver's choices meet every other's."""
-    place = 0
+    place, own = 0, keyed_uniform(key, draw.sample)
     for other in range(draw.samples):
-        place += keyed_uniform(key, other) < keyed_uniform(key, draw.sample)
+        place += keyed_uniform(key, other) < own
     return place
 
 
@@ -77,7 +77,8 @@ def _number_of(moment: Evidence, car: Record) -> int:
 @part
 def _choose_state(lanes: Records, rules: Record, draw: Draw, number: int, car: Record, state: Record) -> None:
     shared = mix(draw.key, -1 - number)
-    own, turn = mix(shared, draw.sample), _turn_in_deal(shared, draw)
+    own = mix(shared, draw.sample)
+    turn = _turn_in_deal(shared, draw) if state.way_count > 1 or not rules.parallel else 0
     car.checks_collisions, car.changes_lanes = not rules.parallel, rules.change_gain < math.inf
     car.crashed = keyed_uniform(own, 0) < state.wrecked
     if state.way_count == 0:  # such as against the traffic: expect nothing of it but to carry on

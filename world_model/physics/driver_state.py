@@ -4,7 +4,8 @@ Each part of that state is kept as all the values that fit, so the sampled world
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -80,6 +81,10 @@ def _pose_between(seen: Record, period: float, share: float, car: Record) -> Non
         return
     blend, turn = share * share * (3 - 2 * share), wrap(seen.heading - past[HEADING])
     early, late = past[SPEED] * period * share * rest * rest, -seen.speed * period * share * share * rest
+    if abs(past[HEADING]) + abs(seen.heading) < 1e-6:  # most cars on a straight road, for which the rest is dear
+        car.x, car.y = past[X] + blend * (seen.x - past[X]) + early + late, past[Y] + blend * (seen.y - past[Y])
+        car.speed = past[SPEED] + share * (seen.speed - past[SPEED])
+        return
     car.x = past[X] + blend * (seen.x - past[X]) + early * math.cos(past[HEADING]) + late * math.cos(seen.heading)
     car.y = past[Y] + blend * (seen.y - past[Y]) + early * math.sin(past[HEADING]) + late * math.sin(seen.heading)
     car.heading, car.speed = past[HEADING] + share * turn, past[SPEED] + share * (seen.speed - past[SPEED])
@@ -116,7 +121,8 @@ def _relive(lanes: Records, rules: Record, moment: Evidence, scratch: _Scratch) 
             car = cars[index]
             if index and car.kind != OBSTACLE:
                 _pose_between(moment.objects[car.id], period, instant / PARTS, car)
-            locate(lanes, car)
+            if not rules.parallel or abs(car.y - lanes[car.lane].y) >= lanes[car.lane].width / 2:
+                locate(lanes, car)
             car.target_lane = car.lane
         rerank(cars, count)
         for me in range(1, count):
@@ -170,8 +176,29 @@ def _estimate(lanes: Records, rules: Record, batch: Evidence, scratch: _Scratch)
         _estimate_moment(lanes, rules, moment_of(batch, row), scratch)
 
 
+@dataclass(frozen=True, eq=False)
+class _EstimatedScene(Scene):
+    evidence: Evidence
+
+    def __getitem__(self, rows: Any) -> Scene:
+        picked = super().__getitem__(rows)
+        drivers = estimate_drivers(self).drivers.take(np.atleast_1d(np.arange(len(self))[rows]), axis=0)
+        return _EstimatedScene(picked.road, picked.ego, picked.objects, Evidence(picked.ego, picked.objects, drivers))
+
+
+def estimated(scene: Scene) -> Scene:
+    """The same scene, which keeps its drivers' states for all who ask about it or about some of its rows."""
+    return _EstimatedScene(scene.road, scene.ego, scene.objects, estimate_drivers(scene))
+
+
 def estimate_drivers(scene: Scene) -> Evidence:
     """A batch of scenes with a DRIVER_STATE for each slot."""
+    if (
+        isinstance(scene, _EstimatedScene)
+        and scene.evidence.ego is scene.ego
+        and scene.evidence.objects is scene.objects
+    ):
+        return scene.evidence
     road, evidence = scene.road, Evidence(scene.ego, scene.objects, np.zeros(scene.objects.shape, DRIVER_STATE))
 
     def work(rows: slice) -> None:

@@ -35,26 +35,34 @@ def _drive(rules: Record, seen: Record, held: Records, setting: Setting, wanted:
 
     Bit k of `waits` is set if the driver gave way after the kth check from the end.
     """
-    speed, distance = seen.past[0, SPEED] * 1.0, 0.0
+    speed, distance, per_wanted = seen.past[0, SPEED] * 1.0, 0.0, 1 / wanted
     for tick in range(rules.ticks):
         ticks_left = rules.ticks - 1 - tick + setting.interval - setting.since
-        waiting = waits and waits >> min(ticks_left // setting.interval, MAX_CHECKS - 1) & 1
-        wanted = setting.limit if waiting else wanted
-        free = rules.comfort_acceleration * (1 - (max(speed, 0.0) / (0.01 if waiting else wanted)) ** 4)
+        share = max(speed, 0.0) * per_wanted
+        if waits and waits >> min(ticks_left // setting.interval, MAX_CHECKS - 1) & 1:
+            share, per_wanted = max(speed, 0.0) / 0.01, 1 / setting.limit
+        free = rules.comfort_acceleration * (1 - (share * share) * (share * share))
         distance += speed * rules.dt
         speed += rules.dt * clamp(free - held[tick * len(held) // rules.ticks], -MAX_ACCELERATION, MAX_ACCELERATION)
     return speed, distance
 
 
 @part
-def _solve(rules: Record, seen: Record, held: Records, setting: Setting, speed: float) -> float:
-    """The target speed with which a driver who never gave way would have got to `speed`."""
-    low, high = 0.0, setting.limit
-    for _ in range(HALVINGS):
+def _solve(rules: Record, seen: Record, held: Records, setting: Setting, speed: float, low: float) -> float:
+    """The target speed, from `low` up, with which a driver who never gave way would have got to `speed`."""
+    high, under = setting.limit, speed - _drive(rules, seen, held, setting, low, 0)[0]
+    if under <= 0:
+        return low
+    over = _drive(rules, seen, held, setting, high, 0)[0] - speed
+    for _ in range(HALVINGS if over > 0 else 0):
         middle = (low + high) / 2
-        too_slow = _drive(rules, seen, held, setting, middle, 0)[0] < speed
-        low, high = (middle, high) if too_slow else (low, middle)
-    return (low + high) / 2
+        if high < 2 * low:  # the speed reached is then all but linear in the inverse fourth power of the target
+            middle = 1 / math.sqrt(math.sqrt((over / low**4 + under / high**4) / (over + under)))
+        error = _drive(rules, seen, held, setting, middle, 0)[0] - speed
+        if abs(error) < TOLERANCE / 4:
+            return middle
+        low, high, under, over = (middle, high, -error, over) if error < 0 else (low, middle, under, error)
+    return high
 
 
 @part
@@ -87,8 +95,8 @@ def find_pace(rules: Record, seen: Record, held: Records, setting: Setting, stat
     limit = setting.limit
     # A driver does not go faster than it wants to.
     floor = min(max(seen.past[0, SPEED] * 0.95, UNHURRIED * limit * rules.right_of_way, 0.5), limit)
-    slowest = max(_solve(rules, seen, held[LEAST], setting, seen.speed - TOLERANCE), floor)
-    fastest = max(_solve(rules, seen, held[MOST], setting, seen.speed + TOLERANCE), slowest)
+    slowest = _solve(rules, seen, held[LEAST], setting, seen.speed - TOLERANCE, floor)
+    fastest = _solve(rules, seen, held[MOST], setting, seen.speed + TOLERANCE, slowest)
     steady, too_slow = _miss(rules, seen, held, setting, (slowest, fastest), 0)
     going, waiting = steady, math.inf
     checks = min((rules.ticks - 1 + setting.interval - setting.since) // setting.interval + 1, MAX_CHECKS)

@@ -7,19 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.drivers import command_of, obey
-from hitl.envs.kernel.jit import Records, kernel, part
+from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.state import COMMANDS, LANE_LEFT, LANE_RIGHT
 from hitl.envs.road import Road
 from hitl.world_model.facts.measures import measure
 from hitl.world_model.physics.driver_sampling import Draw
 from hitl.world_model.physics.driver_state import Evidence, moment_of
 from hitl.world_model.physics.worst_case import Threat, stage_worst_case
-from hitl.world_model.planning.search import LIMITS, Stack, descend, least_danger, make_stack, play
-from hitl.world_model.planning.worlds import Dynamics, make_world
+from hitl.world_model.planning.clear_road import is_clear
+from hitl.world_model.planning.continuations import least_danger
+from hitl.world_model.planning.search import LIMITS, Stack, make_stack, play, play_move
+from hitl.world_model.planning.worlds import FAR, Dynamics, make_near_world, make_world, ticks_of_a_move
 from hitl.world_model.reconstruction import scene_key
 
 SAMPLED, SWERVING, IN_LANE = range(3)
 HALF_LIFE = 1.2  # s
+TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
+UNFORESEEN_DROP = 0.5  # m/s by which a car ahead may be slower in the other worlds
+FAMILIAR = 0.25  # the strangeness of a scene up to which its likeliest world may stand for the others
 # A worst case counts for less than a sampled crash that is near, yet for enough to block the action. Its danger hardly
 # fades, as a stop that is begun too late ends in a crash only many seconds on.
 WORST_CASE_WEIGHT, WORST_CASE_HALF_LIFE, WORST_CASE_SECONDS = 0.05, 8.0, 9.0
@@ -31,28 +36,28 @@ class Lookahead:
 
     samples: int = 8  # worlds a decision; the first is the likeliest
     horizon: float = 6.0  # s
-    budget: int = 80  # moves that one search may try, shared among its first moves
+    budget: int = 8  # continuations that are tried for each first move
+    grading_budget: int = 3  # and to say how unsafe an action is, where none of those was safe
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
     in_lane_share: float = 0.3  # of the braking margin, that must be met without a change of lane
+    shortcuts: bool = True  # whether a bound may stand in for the search, in traffic that has earned it
 
     def limits(self, road: Road) -> np.ndarray:
-        """(3,) LIMITS: for the sampled worlds, the worst case, and the worst case met without leaving the lane.
-
-        Later moves last about a second, however often the ego decides.
-        """
-        decisions = max(1, round(1 / road.period))
+        """(3,) LIMITS: for the sampled worlds, the worst case, and the worst case met without leaving the lane."""
         limits = np.zeros(3, LIMITS)
-        limits["depth"] = max(2, round(max(self.horizon, WORST_CASE_SECONDS) / (decisions * road.period)))
-        limits["budget"], limits["half_life"] = 2 * self.budget // len(COMMANDS), WORST_CASE_HALF_LIFE
-        limits["hold"] = decisions * road.rules["ticks"][0]
+        limits["hold"] = ticks_of_a_move(road)
+        seconds = limits["hold"][0] * road.rules["dt"][0]
+        limits["depth"] = max(2, round(max(self.horizon, WORST_CASE_SECONDS) / seconds))
+        limits["half_life"], limits["tolerated"], limits["budget"] = WORST_CASE_HALF_LIFE, math.inf, 2 * self.budget
         limits["margin_length"], limits["margin_width"] = self.margin_length, self.margin_width
         limits["allowed"] = [command in road.meanings for command in COMMANDS]
         limits["allowed"][IN_LANE, [LANE_LEFT, LANE_RIGHT]] = False
         sampled = limits[SAMPLED]
-        sampled["depth"] = max(2, round(self.horizon / (decisions * road.period)))
-        sampled["budget"], sampled["half_life"] = self.budget // len(COMMANDS), HALF_LIFE
+        sampled["depth"] = max(2, round(self.horizon / seconds))
+        sampled["half_life"], sampled["tolerated"], sampled["budget"] = HALF_LIFE, TOLERATED, self.budget
+        sampled["grading_budget"] = self.grading_budget
         return limits
 
 
@@ -67,8 +72,7 @@ class Search(NamedTuple):
     aims: Records  # (candidates, 2): the target lane and speed that each leads to
 
 
-def make_search(effort: Lookahead, road: Road, candidates: int) -> Search:
-    limits = effort.limits(road)
+def make_search(effort: Lookahead, limits: np.ndarray, candidates: int) -> Search:
     stacks = make_stack(limits["depth"][SAMPLED], effort.samples), make_stack(limits["depth"][SWERVING], 1)
     return Search(effort.seed, effort.in_lane_share, limits, *stacks, np.empty((candidates, 2)))
 
@@ -83,8 +87,8 @@ def _danger_under(
     make_world(dynamics, moment, WORST_CASE_SECONDS, Draw(scene_key(moment.ego, search.seed), 0, 1), world, cars)
     if not stage_worst_case(dynamics.lanes, dynamics.rules, threat, moment, world, cars):
         return 0.0
-    descend(dynamics, limits, stack, 0, command, math.inf)
-    return least_danger(dynamics, limits, stack)
+    stack.played[0] = 0
+    return least_danger(dynamics, limits, stack, command)
 
 
 @part
@@ -103,13 +107,30 @@ def _worst_danger(dynamics: Dynamics, search: Search, moment: Evidence, command:
 @part
 def _twin(dynamics: Dynamics, search: Search, k: int, command: int) -> int:
     """The first candidate that does the same as candidate `k`, as LANE_LEFT in the leftmost lane does as IDLE."""
-    cars, aims, twin = search.stack.cars, search.aims, 0
-    cars[1, 0, 0] = cars[0, 0, 0]
-    obey(dynamics.lanes, dynamics.rules, cars[1, 0, 0], command)
-    aims[k, 0], aims[k, 1] = cars[1, 0, 0].target_lane, cars[1, 0, 0].target_speed
+    ghost, aims, twin = search.stack.ghost, search.aims, 0
+    ghost[0] = search.stack.cars[0, 0, 0]
+    obey(dynamics.lanes, dynamics.rules, ghost[0], command)
+    aims[k, 0], aims[k, 1] = ghost[0].target_lane, ghost[0].target_speed
     while aims[twin, 0] != aims[k, 0] or aims[twin, 1] != aims[k, 1]:
         twin += 1
     return k if dynamics.rules.continuous else twin
+
+
+@part
+def _likeliest_decides(dynamics: Dynamics, limits: Record, moment: Evidence, stack: Stack) -> bool:
+    """Whether the action, played in the likeliest world, is so plainly safe or fatal that no other could differ."""
+    before, world, cars = stack.cars[0, 0, 0], stack.worlds[1, 0], stack.cars[1, 0]
+    if not limits.bounded or moment.drivers[0].strangeness > FAMILIAR:
+        return False
+    if cars[0].crashed:
+        return True
+    for slot in range(moment.ego.objects):
+        if moment.drivers[slot].way_count > 1 and abs(moment.objects[slot].x - before.x) < FAR:
+            return False
+    joining = max(min(cars[0].target_lane - before.lane, 1), -1)
+    return stack.dangers[1, 0] == 0 and is_clear(
+        dynamics.lanes, dynamics.rules, limits, world, cars, UNFORESEEN_DROP, joining
+    )
 
 
 @kernel
@@ -120,19 +141,25 @@ def judge_actions(
     lanes, rules, limits, stack = dynamics.lanes, dynamics.rules, search.limits[SAMPLED], search.stack
     samples, horizon = stack.dangers.shape[1], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
-        moment = moment_of(batch, row)
-        for sample in range(samples):  # facts come from sample 0, so it leaves no vehicle out
-            draw, reach = Draw(scene_key(moment.ego, search.seed), sample, samples), horizon if sample else math.inf
-            make_world(dynamics, moment, reach, draw, stack.worlds[0, sample], stack.cars[0, sample])
+        moment, sampled = moment_of(batch, row), False
+        key = scene_key(moment.ego, search.seed)
+        # Facts come from sample 0, so it leaves no vehicle out.
+        make_world(dynamics, moment, math.inf, Draw(key, 0, samples), stack.worlds[0, 0], stack.cars[0, 0])
         for k in range(actions.shape[1]):
             command = command_of(rules, actions[row, k])
             twin = _twin(dynamics, search, k, command)
             if twin < k:
                 facts[row, k], dangers[row, k] = facts[row, twin], dangers[row, twin]
                 continue
-            descend(dynamics, limits, stack, 0, command, math.inf)
+            play_move(dynamics, limits, stack, 0, 0, command)
             measure(lanes, rules, moment.ego, stack.worlds[1, 0], stack.cars[1, 0], facts[row, k])
-            danger = least_danger(dynamics, limits, stack)
+            danger = stack.dangers[1, 0]
+            if not _likeliest_decides(dynamics, limits, moment, stack):
+                for sample in range(1, samples):
+                    stack.played[sample], world, cars = 0, stack.worlds[0, sample], stack.cars[0, sample]
+                    if not sampled:
+                        make_near_world(dynamics, moment, horizon, Draw(key, sample, samples), world, cars)
+                danger, sampled = least_danger(dynamics, limits, stack, command), True
             if dynamics.margins.braking > 0:
                 danger += WORST_CASE_WEIGHT * _worst_danger(dynamics, search, moment, command, int(search.aims[k, 0]))
             dangers[row, k] = min(danger, 1.0)

@@ -1,6 +1,7 @@
 """Our world model: the traffic kernel, run on what a scene shows and on guesses at the rest."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from hitl.world_model.futures import Futures, WorldModel
 from hitl.world_model.learned.correction import NO_CORRECTION, network_space
 from hitl.world_model.physics.driver_state import estimate_drivers
 from hitl.world_model.physics.margins import CAUTIOUS, Margins
-from hitl.world_model.planning.lookahead import Lookahead, forecast_poses, judge_actions, make_search
-from hitl.world_model.planning.worlds import Dynamics, no_tracks
+from hitl.world_model.planning.lookahead import SAMPLED, Lookahead, Search, forecast_poses, judge_actions, make_search
+from hitl.world_model.planning.worlds import Dynamics, coarsened, no_tracks
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,25 +27,39 @@ class PhysicsModel:
     response: Response | None = None  # of the ego, where it was seen to differ from the road's
 
     def dynamics(self, road: Road) -> Dynamics:
-        road = road if self.response is None else road.with_driver(self.response)
-        return Dynamics(road.lanes, road.rules[0], self.margins, self.correction[0], network_space())
+        rules, coarse, _ = _on_road(self, road)
+        return Dynamics(road.lanes, rules[0], coarse[0], self.margins, self.correction[0], network_space())
+
+    def _search(self, road: Road, candidates: int) -> Search:
+        return make_search(self.effort, _on_road(self, road)[2], candidates)
 
     def predict(self, scene: Scene, actions: np.ndarray) -> Futures:
         actions, evidence = _checked(scene, actions), estimate_drivers(scene)
         dangers, facts = np.zeros(actions.shape), np.zeros(actions.shape, FACTS)
 
         def work(rows: slice) -> None:
-            dynamics, search = self.dynamics(scene.road), make_search(self.effort, scene.road, actions.shape[1])
+            dynamics, search = self.dynamics(scene.road), self._search(scene.road, actions.shape[1])
             judge_actions(dynamics, search, evidence.rows(rows), actions[rows], dangers[rows], facts[rows])
 
         spread(work, len(scene), grain=4)
         return Futures(scene, actions, dangers, facts, self)
 
     def forecast(self, scene: Scene, plans: np.ndarray) -> np.ndarray:
-        plans, search = _checked(scene, plans), make_search(self.effort, scene.road, 1)
+        plans, search = _checked(scene, plans), self._search(scene.road, 1)
         poses = np.full((len(scene), plans.shape[1] + 1, 1 + MAX_OBJECTS, 4), np.nan, np.float32)
         forecast_poses(self.dynamics(scene.road), search, estimate_drivers(scene), plans, poses)
         return poses
+
+
+@lru_cache(maxsize=16)
+def _on_road(model: PhysicsModel, road: Road) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """RULES, the same in long ticks, and LIMITS. Making them takes longer than most decisions."""
+    road = road if model.response is None else road.with_driver(model.response)
+    limits, rules = model.effort.limits(road), road.rules[0]
+    known = model.margins.strangeness == 0 and not model.correction["active"][0]
+    if known and rules["parallel"] and not rules["continuous"] and "SLOWER" in road.actions:
+        limits["bounded"][SAMPLED] = model.effort.shortcuts
+    return road.rules, coarsened(road), limits
 
 
 def margins_of(model: WorldModel) -> str:
