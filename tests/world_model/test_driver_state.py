@@ -58,9 +58,9 @@ def test_the_target_speed_is_bracketed_closely(env_id):
     states, cars = estimates_and_truth(env_id)
     wanted = np.minimum(cars["target_speed"], Scenario(env_id).road.lanes["speed_limit"][cars["lane"]])
     inside = (states["slowest"] - 0.5 < wanted) & (wanted < states["fastest"] + 0.5)
-    driving, explained = ~cars["crashed"] & ~cars["yielding"], states["speed_miss"] < UNEXPLAINED
-    assert explained[driving].mean() > 0.9
-    assert inside[driving & explained].mean() > 0.9
+    driving = ~cars["crashed"] & ~cars["yielding"]
+    assert (states["speed_miss"] < UNEXPLAINED)[driving].mean() > 0.9
+    assert inside[driving].mean() > 0.9
     assert np.median(states["fastest"] - states["slowest"]) < 0.3
 
 
