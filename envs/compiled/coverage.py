@@ -18,6 +18,7 @@ from hitl.envs.compiled.dynamics import (
     with_compiled_dynamics,
 )
 from hitl.envs.compiled.tasks import TASKS as STOCK_TASKS
+from hitl.envs.compiled.tasks.blind_spots import BlindSpotHighway
 from hitl.envs.compiled.tasks.hazards import HazardHighway
 from hitl.envs.compiled.tasks.recorded import RecordedHighway
 from hitl.envs.compiled.tasks.task import TRAFFIC, CompiledTask
@@ -25,6 +26,7 @@ from hitl.envs.road import Road, read_road
 from hitl.envs.scenario import Scenario
 
 TASKS = STOCK_TASKS | {
+    "hitl.envs.blind_spots.stock.BlindSpotEnv": BlindSpotHighway,
     "hitl.envs.hazards.stock.HazardEnv": HazardHighway,
     "hitl.envs.recorded.stock.RecordedEnv": RecordedHighway,
 }

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from hitl.envs.hazards.catalogue import KINDS, checked_rates
+from hitl.envs.hazards.placing import free_spot, insert
 from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import DIRECT, IDM, LINEAR, NONE, OBSTACLE
-from hitl.envs.kernel.traffic import add
 from hitl.envs.road import Road
 from hitl.envs.scene import SIGHT
 
@@ -51,23 +50,9 @@ def _put(
     lanes: Records, rules: Record, world: Record, cars: Records, kind: int, lane: int, x: float, speed: float
 ) -> None:
     """Add something at `x`, or at the first free spot past it. A negative speed is the wrong way."""
-    if world.count == len(cars):
-        return
-    for rank in range(world.count):
-        other = cars[cars[rank].ranked]
-        room = other.length + 3 + abs(other.speed) / 4
-        if abs(other.y - lanes[lane].y) < lanes[lane].width and abs(other.x - x) < room:
-            x = other.x + room
-    count, ego = world.count + 1, world.ego
-    while kind != OBSTACLE and cars[world.count - 1].kind == OBSTACLE:  # the kernel wants obstacles last
-        cars[world.count] = cars[world.count - 1]
-        world.count -= 1
-    thing = add(lanes, rules, world, cars, kind, (x, lanes[lane].y, math.pi if speed < 0 else 0.0, abs(speed)))
-    thing.checks_collisions = False  # as the fast highway's traffic, it collides only with the ego
-    world.count, world.ego = count, ego  # `add` takes a vehicle without a driver for the ego
-    for index in range(world.count):
-        cars[index].rank = cars[index].ranked = index
-    rerank(cars, world.count)
+    if world.count < len(cars):
+        x = free_spot(lanes[lane], world, cars, x, 0.25)
+        insert(lanes, rules, world, cars, kind, (x, lanes[lane].y, math.pi if speed < 0 else 0.0, abs(speed)))
 
 
 @part

@@ -13,8 +13,28 @@ from hitl.core.errors import HitlError
 from hitl.envs.hazards.catalogue import DEFAULT_MIX, checked_rates
 from hitl.envs.hazards.director import Director
 from hitl.envs.kernel.state import DIRECT, IDM, OBSTACLE, VEHICLE, WORLD
-from hitl.envs.road import read_road
+from hitl.envs.road import Road, read_road
 from hitl.envs.scene import SIGHT
+from hitl.envs.words import code_of
+
+
+def as_records(env: Any, road: Road, things: list[Any], capacity: int) -> tuple[np.ndarray, np.ndarray]:
+    """What a director reads, as a batch of one. An id is a place in `things`."""
+    worlds, cars = np.zeros(1, WORLD), np.zeros((1, max(capacity, len(things))), VEHICLE)
+    worlds["seed"], worlds["ticks"], worlds["ego"] = env.hazard_key, env.steps, things.index(env.vehicle)
+    worlds["count"] = worlds["next_id"] = len(things)
+    listed = cars[0, : len(things)]
+    for index, (car, thing) in enumerate(zip(listed, things, strict=True)):
+        car["id"], (car["x"], car["y"]), car["speed"] = index, thing.position, thing.speed
+        car["kind"] = IDM if isinstance(thing, IDMVehicle) else DIRECT if isinstance(thing, Vehicle) else OBSTACLE
+        car["length"], car["crashed"], car["lane"] = thing.LENGTH, thing.crashed, road.index[thing.lane_index]
+        car["target_lane"] = road.index[getattr(thing, "target_lane_index", thing.lane_index)]
+        car["target_speed"], car["timer"] = getattr(thing, "target_speed", 0), getattr(thing, "timer", 0)
+        car["changes_lanes"] = getattr(thing, "enable_lane_change", True)
+        car["width"], car["description"] = thing.WIDTH, code_of(getattr(thing, "description", None))
+    listed["ranked"] = np.argsort(listed["x"], kind="stable")
+    listed["rank"] = np.argsort(listed["ranked"])
+    return worlds, cars
 
 
 class HazardEnv(HighwayEnvFast):
@@ -44,7 +64,7 @@ class HazardEnv(HighwayEnvFast):
     def _simulate(self, action: Any = None) -> None:
         super()._simulate(action)
         things = self.road.vehicles + self.road.objects
-        worlds, cars = self._as_records(things)
+        worlds, cars = as_records(self, self._map, things, self._capacity)
         self._director.stage(worlds, cars, np.ones(1, bool))
         self.PERCEPTION_DISTANCE = float(self._director.sights(worlds)[0, 0])
         for car in cars[0, : worlds["count"][0]]:
@@ -55,23 +75,6 @@ class HazardEnv(HighwayEnvFast):
                 driver.target_lane_index = self._map.names[car["target_lane"]]
                 driver.target_speed, driver.timer = float(car["target_speed"]), float(car["timer"])
                 driver.enable_lane_change = bool(car["changes_lanes"])
-
-    def _as_records(self, things: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """What the director reads, as a batch of one. An id is a place in `things`."""
-        worlds, cars = np.zeros(1, WORLD), np.zeros((1, max(self._capacity, len(things))), VEHICLE)
-        worlds["seed"], worlds["ticks"], worlds["ego"] = self.hazard_key, self.steps, things.index(self.vehicle)
-        worlds["count"] = worlds["next_id"] = len(things)
-        listed = cars[0, : len(things)]
-        for index, (car, thing) in enumerate(zip(listed, things, strict=True)):
-            car["id"], (car["x"], car["y"]), car["speed"] = index, thing.position, thing.speed
-            car["kind"] = IDM if isinstance(thing, IDMVehicle) else DIRECT if isinstance(thing, Vehicle) else OBSTACLE
-            car["length"], car["crashed"], car["lane"] = thing.LENGTH, thing.crashed, self._map.index[thing.lane_index]
-            car["target_lane"] = self._map.index[getattr(thing, "target_lane_index", thing.lane_index)]
-            car["target_speed"], car["timer"] = getattr(thing, "target_speed", 0), getattr(thing, "timer", 0)
-            car["changes_lanes"] = getattr(thing, "enable_lane_change", True)
-        listed["ranked"] = np.argsort(listed["x"], kind="stable")
-        listed["rank"] = np.argsort(listed["ranked"])
-        return worlds, cars
 
     def _create(self, car: np.void) -> None:
         kind, among = (Obstacle, self.road.objects) if car["kind"] == OBSTACLE else (Vehicle, self.road.vehicles)

@@ -12,7 +12,7 @@ from hitl.envs.road import Road
 
 
 @kernel
-def _draw_keys(worlds: Records, chosen: Records) -> None:
+def draw_keys(worlds: Records, chosen: Records) -> None:
     for row in range(len(worlds)):
         if chosen[row]:
             worlds[row].seed = next_64(worlds[row])
@@ -30,7 +30,7 @@ class HazardHighway(FastHighway):
 
     def spawn(self, worlds: np.ndarray, cars: np.ndarray, chosen: np.ndarray) -> None:
         super().spawn(worlds, cars, chosen)
-        _draw_keys(worlds, chosen)
+        draw_keys(worlds, chosen)
 
     def stage(self, worlds: np.ndarray, cars: np.ndarray, played: np.ndarray) -> None:
         self.director.stage(worlds, cars, played)
