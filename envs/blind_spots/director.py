@@ -38,7 +38,8 @@ from hitl.envs.words import NO_WORDS
 
 FIRST, EVERY, JITTER = 1.0, 9.0, 3.0  # s: when encounters begin
 LAST_CALL = 8.0  # s before the end, after which none does
-NOTICE = 5.0  # s from the first sight of a danger until it can strike
+NOTICE = 6.0  # s from the first sight of a vehicle, or of conditions, until they can strike
+VERGE_NOTICE = 5.0  # s ahead, at least, that a thing on the verge appears
 STRIKE_CHANCE = 0.7  # of each decision that ends exposed
 HURRIED_TIME_GAP = 0.3  # s, of whatever comes up behind
 HEADWAY = 1.6  # s between a vehicle that joins ahead and its neighbours, so that none has to brake hard
@@ -87,7 +88,7 @@ def _appear(script: _Script, world: Record, cars: Records, key: int, kind: Recor
     if on_verge:
         left = kind.place == ON_EITHER_VERGE and keyed_uniform(key, _SIDE) < 0.5
         y = lanes[0].y - lanes[0].width if left else lanes[last].y + lanes[last].width
-        pose = (me.x + max(me.speed, 25.0) * (NOTICE + far), y, 0.0, 0.0)
+        pose = (me.x + max(me.speed, 25.0) * (VERGE_NOTICE + far), y, 0.0, 0.0)
     elif kind.place == BEHIND_THE_EGO:
         pose = (me.x - 24 - 4 * far, lanes[lane].y, 0.0, me.speed + 4)
         if free_spot(lanes[lane], world, cars, pose[0], HURRIED_TIME_GAP) != pose[0]:

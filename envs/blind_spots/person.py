@@ -21,6 +21,7 @@ BRAKING = 4.0  # m/s^2 that they count on
 CLEAR = 10.0  # m that they keep beyond a danger's reach
 UNDER_THE_LIMIT = 2.0  # m/s
 LEEWAY = 1.0  # m/s above the speed they want, that they put up with
+TOO_FAST = 2.0  # m/s above it, from which they object
 OWN_TIME_GAP, LEAST_TIME_GAP = 0.45, 0.05  # s behind a car: when they drive, and before they take over
 LATE, VERY_LATE = 0.5, 0.05  # the chances of noticing a thing one decision late, and two
 SLOW_TO_BELIEVE = 0.15  # the chance, at each decision, of not yet braking for bad conditions
@@ -204,9 +205,7 @@ def _objects(rules: Record, ego: Record, lanes: Records, command: int, own_comma
         return True
     if lane.must_leave and lane.endangered and not changing and own_command != IDLE:
         return True
-    return (
-        command != SLOWER and _speed_after(rules, ego, command) > max(lane.speed, rules.target_speeds[0]) + 2 * LEEWAY
-    )
+    return command != SLOWER and _speed_after(rules, ego, command) > max(lane.speed, rules.target_speeds[0]) + TOO_FAST
 
 
 @kernel

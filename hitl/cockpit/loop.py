@@ -72,6 +72,13 @@ class Cockpit(DriveLoop):
         self._training.stop()
         super()._close()
 
+    def _train(self) -> None:
+        self._interrupt()
+        folder = self.source.folder
+        if not (folder.config.demonstration.steps or folder.demonstration_files() or folder.untrained_files()):
+            return self._say("Demonstrate for a while first. To train without demonstrations, use hitl run.")
+        self._training.start()
+
     def _finish_call(self) -> None:
         assert self._call is not None
         if self._call.last:
@@ -114,8 +121,7 @@ class Cockpit(DriveLoop):
                 else:
                     self._episode, self._paused = None, False
             case messages.Button(type="train"):
-                self._interrupt()
-                self._training.start()
+                self._train()
             case messages.Button(type="end_session"):
                 self._open_survey()
             case messages.Button(type="cancel_survey"):

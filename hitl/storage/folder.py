@@ -22,6 +22,7 @@ from hitl.storage.config import Config, flattened, merged, parse, read_toml
 FORMAT = 2
 RAISABLE = BUDGET, ROUNDS = "labels.budget", "exploration.rounds"
 GUARDED, COUNTED = "guarded", "guarded/counted"  # what guards recorded, with its scenes and without
+UNTRAINED = "untrained.parquet"  # in round 1 of a run without demonstrations: the driving that it starts from
 PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
 
 
@@ -253,6 +254,13 @@ class Folder:
         if path := self.latest_agent():
             with reading(path):
                 safe_open(path, "numpy")
+
+    def explored_files(self) -> list[Path]:
+        """The finished rounds' driving. That of round 1 takes in the untrained agent's, which counts until then."""
+        return [each.file("steps.parquet") for each in self.rounds()] or self.untrained_files()
+
+    def untrained_files(self) -> list[Path]:
+        return list(Round(self.path, 1).folder.glob(UNTRAINED))
 
     def supervision_files(self) -> list[Path]:
         """The episodes that the agent drove in the cockpit."""

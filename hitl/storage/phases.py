@@ -136,14 +136,14 @@ def learning_curves(phases: list[Phase]) -> dict[str, Curve]:
 def evaluated_rounds(summary: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
     """Real decisions so far, and the agent's evaluation then with the gate off: once cloned, and after each round.
 
-    Runs of format 1 evaluated only the last round's agent.
+    Without demonstrations it starts as the random driver. Runs of format 1 evaluated only the last round's agent.
     """
     alone = {row["policy"]: row for row in summary["evaluation"] if row["gate"] == "off"}
     if not alone:
         return []
     rows = summary.get("agent_rounds") or [alone["agent"]]
     ends = np.cumsum([each["steps"] for each in summary["rounds"]]).tolist()
-    return [(0, alone["cloned"]), *zip(ends[-len(rows) :], rows, strict=True)]
+    return [(0, alone.get("cloned") or alone["random"]), *zip(ends[-len(rows) :], rows, strict=True)]
 
 
 def running_total(events: np.ndarray, points: int = 400) -> Curve:

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from hitl.agents.drivers import SimulatedExpert
 from hitl.core.errors import HitlError, unknown
+from hitl.envs.blind_spots.person import KnowingPerson
 from hitl.envs.highway.identity import same_traffic
 from hitl.gating.driving import Shield
 from hitl.gating.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
 from hitl.gating.shields import Shields
+from hitl.storage.config import ORACLE_BUDGET
 from hitl.storage.folder import read_json, reading
 from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES
 from hitl.storage.run_world_model import RunWorldModel
-from hitl.storage.scenarios import recording_of
+from hitl.storage.scenarios import has_blind_spots, recording_of
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rules import Rule
@@ -123,8 +125,19 @@ class StoredRun(RunWorldModel):
         )
 
     def oracle(self, budget: float = math.inf, familiar: bool = True) -> Oracle:
+        if familiar and has_blind_spots(self.scenario):
+            return Oracle(self.part("oracle") or KnowingPerson(self.config.seed), budget)
         model = self.physics if familiar else PhysicsModel(self.effort)
         return Oracle(self.part("oracle") or SimulatedExpert(model), budget)
+
+    def queries_left(self) -> float:
+        """Of the oracle's budget, for the round in progress."""
+        gate = self.config.gate
+        if gate.oracle == "person":  # who answers in the cockpit only, and has no simulated stand-in
+            return 0
+        default = math.inf if gate.mode == "joint" else ORACLE_BUDGET
+        asked = int(self.step_table(self.folder.explored_files())["asked"].sum())
+        return max((default if gate.oracle_budget is None else gate.oracle_budget) - asked, 0)
 
     def shield(self, mode: Mode, oracle: Oracle | None = None, familiar: bool = True) -> Shield:
         """For the run's own traffic if `familiar`, and otherwise with cautious margins."""

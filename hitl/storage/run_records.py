@@ -109,6 +109,11 @@ class RunRecords:
     def demonstrations(self) -> Steps | None:
         return self.steps(self.folder.demonstration_files())
 
+    def first_driving(self) -> Steps | None:
+        """What the run starts from: its demonstrations or, without any, its earliest exploration."""
+        folder = self.folder
+        return self.steps(folder.demonstration_files() or folder.untrained_files() or folder.explored_files()[:1])
+
     def step_table(self, paths: Iterable[Path]) -> np.ndarray:
         """The STEP records in `paths`, without their scenes."""
         parts = [np.zeros(0, STEP)]
@@ -125,8 +130,7 @@ class RunRecords:
 
     def exploration(self) -> Steps | None:
         """Real driving: the agent's in finished rounds and in the cockpit, then other learners' behind the guard."""
-        rounds = [finished.file("steps.parquet") for finished in self.folder.rounds()]
-        return self.steps(rounds + self.folder.supervision_files() + self.folder.guarded_files())
+        return self.steps(self.folder.explored_files() + self.folder.supervision_files() + self.folder.guarded_files())
 
     def driving(self) -> Steps:
         """The demonstrations and the exploration together."""

@@ -6,6 +6,7 @@ import gymnasium as gym
 
 from hitl.core.errors import HitlError, unknown
 from hitl.core.user_code import is_plugin
+from hitl.envs.blind_spots.stock import BlindSpotEnv
 from hitl.envs.hazards import catalogue
 from hitl.envs.recorded.reading import KEPT, looks_like_tracks, read_tracks
 from hitl.envs.recorded.recording import Recording
@@ -43,6 +44,11 @@ def _is_path(name: str) -> bool:
 def recording_of(scenario: Scenario) -> Recording | None:
     """The traffic that a scenario replays, if it does."""
     return getattr(scenario.template, "recording", None)
+
+
+def has_blind_spots(scenario: Scenario) -> bool:
+    """Whether its simulated people are the one who knows what the words mean, and who drives by meta-actions."""
+    return isinstance(scenario.template, BlindSpotEnv) and scenario.road.controls is None
 
 
 def scenario_beside(own: Scenario, name: str) -> Scenario:

@@ -16,7 +16,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
     rounds = [read_json(each.file("round.json")) for each in finished]
     supervised = counts(run.steps(run.folder.supervision_files()))
     guarded = table_counts(run.step_table(run.folder.guarded_files() + run.folder.counted_files()))
-    phases = [*rounds, supervised, guarded]
+    phases = [*(rounds or [table_counts(run.step_table(run.folder.untrained_files()))]), supervised, guarded]
     totals = {name: sum(each.get(name, 0) for each in phases) for name in (*supervised, "imagined_steps")}
     if lost := run.inventory.lost(*GATE_FILES, *AGENT_FILES):
         run.inventory.update()  # in format 1, the summary that this one replaces is the only record of them

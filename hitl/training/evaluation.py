@@ -87,6 +87,8 @@ def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int)
     """A policy by name, an SB3 model file, or a researcher's `file.py:Class`."""
     if name in ("agent", "cloned"):
         Interface.of(run.scenario.road).require(scenario.road, scenario.env_id)
+        if name == "cloned" and run.folder.untrained_files():
+            raise HitlError(f"{run.path} began without demonstrations, so it has no agent that is only cloned.")
         agent = run.agent if name == "agent" else run.load_agent(run.path / "rounds" / "001" / "cloned.safetensors")
         if recording_of(scenario) and run.scenario.road.target_speeds[0] > 0:
             return BelowTrainedSpeeds(agent, replace(scenario.road, rules=run.scenario.road.rules))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hitl.annotation.labels.file_labeller import FileLabeller
+from hitl.annotation.labels.knowing import KnowingLabeller
 from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
 from hitl.annotation.labels.simulated import SimulatedLabeller
 from hitl.annotation.labels.store import SIMULATED
@@ -14,6 +15,7 @@ from hitl.core.files import write_text
 from hitl.core.tables import keyword
 from hitl.storage.folder import Folder, Round
 from hitl.storage.run import StoredRun
+from hitl.storage.scenarios import has_blind_spots
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,8 @@ def gather_labels(run: StoredRun) -> bool:
         run.labels.add(SIMULATED if isinstance(own, SimulatedLabeller) else "plugin", answers)
         advice = f"Your labeller has not answered yet. Later, run: hitl run {run.path}"
     elif settings.labeller == "simulated":
-        simulated = SimulatedLabeller(settings.noise, run.config.seed)
+        kind = KnowingLabeller if has_blind_spots(run.scenario) else SimulatedLabeller
+        simulated = kind(settings.noise, run.config.seed)
         simulated.submit(tasks)
         run.labels.add(SIMULATED, simulated.collect())
         return True

@@ -15,6 +15,7 @@ from hitl.training.stages import Stage
 from hitl.training.stages.demonstrate import demonstrate
 from hitl.training.stages.evaluate import evaluate_last_round
 from hitl.training.stages.label import fit, flag, flag_more
+from hitl.training.stages.scout import scout
 from hitl.training.stages.supervise import TAUGHT, supervise, untaught
 from hitl.training.supervision_request import StartCockpit, SupervisionDesk
 
@@ -56,6 +57,7 @@ def _require_labels(run: StoredRun) -> None:
 
 def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
     """Whether the last round was finished."""
+    scout(run)
     flag_more(run)
     if until != "flag" and not gather_extra_labels(run):
         return False

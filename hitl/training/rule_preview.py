@@ -39,7 +39,7 @@ def preview_rule(words: str, run: StoredRun | Path | str | None = None) -> RuleP
     run = StoredRun.at(run) if isinstance(run, Path | str) else run
     encoder = run.encoder if run else SentenceEncoder()
     rule = read_rule(words, encoder)
-    steps = run.demonstrations() if run else _short_drive()
+    steps = run.first_driving() if run else _short_drive()
     if steps is None:
         raise HitlError("The run has no demonstrations to try the rule on yet. Leave the run out, or record some.")
     samples = choose_samples(steps, UNGATED.model, encoder, SCENES, prefix="scene", seed=0)

@@ -1,16 +1,17 @@
 """Demonstrations by the simulated driver or, in recorded traffic, by the real ones."""
 
-from hitl.agents.drivers import LapsingDriver, SimulatedExpert
+from hitl.agents.drivers import LapsingDriver, Policy, SimulatedExpert
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
 from hitl.envs import seeds
+from hitl.envs.blind_spots.person import KnowingPerson
 from hitl.envs.compiled.tasks.highway import FastHighway
 from hitl.envs.recorded.decisions import sample_drives, steps_of
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.run import StoredRun
-from hitl.storage.scenarios import recording_of
+from hitl.storage.scenarios import has_blind_spots, recording_of
 from hitl.world_model.reconstruction import reconstruct
 
 SIDE_BY_SIDE = 10  # few, so that most episodes are whole
@@ -23,17 +24,19 @@ def demonstrate(run: StoredRun) -> None:
         if not (path := path.with_name("recorded.parquet")).exists():
             _real_driving(run, steps).save(path)
     elif steps and not path.exists():
-        seed = seeds.derived(config.seed, Purpose.DEMONSTRATION)
-        driver = run.part("demonstrator") or LapsingDriver(
-            SimulatedExpert(run.physics), config.demonstration.lapse_rate, seed
-        )
+        driver = run.part("demonstrator") or _simulated_driver(run)
         simulator = run.simulator(min(SIDE_BY_SIDE, steps))
         drive = Drive(simulator, UNGATED, seeds.episodes(config.seed, Purpose.DEMONSTRATION))
         with progress("Demonstrating", steps) as advance:
             drive.listeners.append(lambda turn: advance(len(turn.rows)))
             drive.follow(driver, steps).finish().save(path)
-    if not run.folder.demonstration_files():
-        raise HitlError(f"{run.path} has no demonstrations. Record some with: hitl drive {run.path}")
+
+
+def _simulated_driver(run: StoredRun) -> Policy:
+    seed, lapse_rate = run.config.seed, run.config.demonstration.lapse_rate
+    if has_blind_spots(run.scenario):
+        return KnowingPerson(seed, lapse_rate)
+    return LapsingDriver(SimulatedExpert(run.physics), lapse_rate, seeds.derived(seed, Purpose.DEMONSTRATION))
 
 
 def _has_real_drivers(run: StoredRun) -> bool:

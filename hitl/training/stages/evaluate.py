@@ -22,6 +22,8 @@ def evaluate_last_round(run: StoredRun) -> None:
     if last.file("evaluation.json").exists():
         return
     plan: list[dict[str, Any]] = [{"policy": name, "gate": mode, "episodes": settings.episodes} for name, mode in ROWS]
+    if not run.folder.rounds()[0].file("cloned.safetensors").exists():
+        plan = [row for row in plan if row["policy"] != "cloned"]
     if settings.stock_episodes and resolve_backend(run.scenario, run.config.scenario.backend) == "compiled":
         plan.append({"policy": "agent", "gate": "self", "episodes": settings.stock_episodes, "backend": "stock"})
     earlier_rounds = run.folder.rounds()[:-1]

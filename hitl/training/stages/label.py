@@ -37,12 +37,12 @@ def label_budget(config: Config, number: int) -> int:
 
 
 def flag(run: StoredRun, this: Round) -> None:
-    """Round 1 flags the demonstrations; each later round, the exploration before it."""
+    """Round 1 flags the run's first driving; each later round, the exploration before it."""
     budget = label_budget(run.folder.first_config(), this.number)
     if this.samples.exists() or not budget:
         return
     log.info("Round %d: flagging %d samples", this.number, budget)
-    steps = run.demonstrations() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
+    steps = run.first_driving() if this.number == 1 else run.steps([this.previous.file("steps.parquet")])
     assert steps is not None
     seed = seeds.derived(run.config.seed, Purpose.FITTING, this.number)
     _choose(run, steps, budget, f"r{this.number}", seed).save(this.samples)

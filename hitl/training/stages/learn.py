@@ -13,8 +13,7 @@ from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.metrics import counts
-from hitl.storage.config import ORACLE_BUDGET
-from hitl.storage.folder import Round, read_json, write_json
+from hitl.storage.folder import UNTRAINED, Round, read_json, write_json
 from hitl.storage.run import StoredRun
 from hitl.training.episodes import LearningEpisodes, good_driving
 from hitl.training.learning_reward import learning_reward
@@ -76,7 +75,7 @@ def explore(run: StoredRun, this: Round) -> None:
         rate = config.learning.real_rate or (REAL_RATE if practised else REAL_RATE_UNPRACTISED)
         seed = seeds.derived(config.seed, Purpose.EXPLORATION, this.number)
         schedule = Schedule(total, (rate, rate), rollout=ROLLOUT, batch=256, epochs=2 if practised else 8, seed=seed)
-        oracle, agent = run.oracle(_queries_left(run)), run.latest_agent()
+        oracle, agent = run.oracle(run.queries_left()), run.latest_agent()
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
         drive = Drive(run.simulator(settings.environments), run.shield(config.gate.mode, oracle), episodes)
         with progress(f"Round {this.number}: exploring", total) as advance:
@@ -84,6 +83,8 @@ def explore(run: StoredRun, this: Round) -> None:
             agent.learn(LearningEpisodes(drive, agent, learning_reward(run), run, oracle), schedule)
         steps = drive.finish()
         teach_corrections(run, agent, steps, seed)
+        if (untrained := run.steps(this.folder.glob(UNTRAINED))) is not None:
+            steps = Steps.concatenate([untrained, steps])
         steps.save(this.file("steps.parquet"))
         agent.save(this.file("agent.safetensors"))
     figures = counts(run.steps([this.file("steps.parquet")])) | {"imagined_steps": _practice_schedule(run, this).steps}
@@ -93,12 +94,3 @@ def explore(run: StoredRun, this: Round) -> None:
 def teach_corrections(run: StoredRun, agent: Agent, steps: Steps, seed: int) -> None:
     """Have the agent imitate what the gate and the oracle did in its place."""
     agent.imitate(agent.experience(steps), CORRECTION_UPDATES, run.config.learning.correction_rate, seed)
-
-
-def _queries_left(run: StoredRun) -> float:
-    gate = run.config.gate
-    if gate.oracle == "person":  # who answers in the cockpit only, and has no simulated stand-in
-        return 0
-    default = math.inf if gate.mode == "joint" else ORACLE_BUDGET
-    asked = sum(read_json(finished.file("round.json"))["oracle_queries"] for finished in run.folder.rounds())
-    return max((default if gate.oracle_budget is None else gate.oracle_budget) - asked, 0)
