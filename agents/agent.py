@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete, Space
+from safetensors import safe_open
 from safetensors.torch import load_file, save
 from stable_baselines3.common.policies import BasePolicy
 
@@ -103,9 +104,11 @@ class Agent:
         instead[overridden] = distance.argmin(axis=1)
         return listed, instead
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, imagined: int = 0) -> None:
+        """`imagined` is the number of imagined decisions since it was last saved."""
+        weights = {name: values.contiguous().clone() for name, values in self.network.state_dict().items()}  # untied
         with replacing(path) as partial:
-            partial.write_bytes(save(self.network.state_dict()))
+            partial.write_bytes(save(weights, {"imagined_steps": str(imagined)}))
 
     def load(self, path: Path) -> "Agent":
         self.network.load_state_dict(load_file(path))
@@ -118,6 +121,12 @@ class Agent:
             raise HitlError(f"{self.algorithm} needs a scenario with ContinuousAction, such as racetrack-v1.")
         useful = road.controls.scale[road.controls.present].astype(np.float32)  # full lock would spin a fast car
         return Box(-useful, useful)
+
+
+def imagined_steps(path: Path, unknown: int) -> int:
+    """What `Agent.save` was told."""
+    with safe_open(path, "numpy") as file:
+        return int((file.metadata() or {}).get("imagined_steps", unknown))
 
 
 @contextmanager

@@ -48,6 +48,8 @@ class ImportedPolicy:
                 f"{path} was trained on rescaled observations, as under VecNormalize, and the file does not hold the "
                 f"scales. {ADVICE}"
             )
+        self.weights = weights
+        self.is_like_ours = not self._takes_stock and isinstance(self._activation, torch.nn.ReLU)
         self._observer = make_observer(stock, road)
         # highway-env's observation is exact, so with a noisy sensor it is made from what the sensor shows.
         self.wants_observations = self._takes_stock and (scenario.noise == Noise() or self._observer is None)

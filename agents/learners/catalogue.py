@@ -9,6 +9,10 @@ from hitl.core.user_code import is_plugin, load_class
 LEARNERS = {
     "ppo": "ppo:Ppo",
     "dqn": "dqn:Dqn",
+    "ppo-lagrangian": "ppo_lagrangian:PpoLagrangian",
+    "pvp": "pvp:Pvp",
+    "hg-dagger": "hg_dagger:HgDagger",
+    "thrifty-dagger": "thrifty_dagger:ThriftyDagger",
 }
 METHODS = ("act", "imitate", "learn")
 
@@ -29,8 +33,3 @@ def learner_class(name: str) -> Any:
     if missing := [method for method in METHODS if not callable(getattr(kind, method, None))]:
         raise HitlError(f"{name} cannot be the learner: it has no method {' or '.join(missing)}.")
     return kind
-
-
-def practises(name: str) -> bool:
-    """Whether it learns from imagined driving, where there is pay but no gate and no oracle."""
-    return getattr(learner_class(name), "practises", True)

@@ -1,12 +1,12 @@
 """Teaching by example: cloning demonstrations, and learning the gate's and the oracle's corrections."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 
 from hitl.agents.learners.protocol import Experience
-from hitl.envs.steps import GATE
+from hitl.envs.steps import AGENT, GATE
 
 BATCH = 256
 
@@ -40,3 +40,15 @@ def imitate(
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
+
+
+def intervened(driven: Experience) -> Experience:
+    """The decisions that someone other than the agent made."""
+    return driven[driven.actor != AGENT]
+
+
+def balanced(parts: Sequence[Experience], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """Random rows of `parts`, joined. Each part that is not empty gets an equal share, however short it is."""
+    sizes = np.array([len(part) for part in parts])
+    picked = random.choice(np.flatnonzero(sizes), shape)
+    return np.cumsum(sizes)[picked] - 1 - random.integers(sizes[picked])

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
 
 from hitl.core.threads import one_thread
 
@@ -60,6 +61,7 @@ class OverlappedPPO(PPO):
         self._twin = copy.copy(self)
         self._twin.policy, self._twin.rollout_buffer = copy.deepcopy((self.policy, self.rollout_buffer))
         self._twin.policy.optimizer = Muon(self._twin.policy.parameters(), lr=0.0)
+        self._twin.set_logger(Logger(None, []))
         self._update: Future[None] | None = None
         with ThreadPoolExecutor(1) as self._worker:
             super().learn(*arguments, **options)
@@ -75,4 +77,5 @@ class OverlappedPPO(PPO):
     def _catch_up(self) -> None:
         if self._update is not None:
             self._update.result()
+            self.logger.name_to_value.update(self._twin.logger.name_to_value)
         self.policy.load_state_dict(self._twin.policy.state_dict())

@@ -10,6 +10,8 @@ from hitl.agents.learners.overlapped_ppo import OverlappedPPO
 from hitl.agents.learners.protocol import Schedule
 from hitl.agents.learners.sb3 import Sb3Learner
 
+GAE_LAMBDA = 0.8
+
 
 class Ppo(Sb3Learner):
     model_class = PPO
@@ -27,4 +29,5 @@ class Ppo(Sb3Learner):
         kind = OverlappedPPO if schedule.overlapped else PPO
         batch = min(schedule.batch, schedule.rollout * env.num_envs)
         rollouts: dict[str, Any] = {"n_steps": schedule.rollout, "batch_size": batch, "n_epochs": schedule.epochs}
-        return kind("MlpPolicy", env, gae_lambda=0.8, ent_coef=schedule.entropy, vf_coef=0.25, **rollouts, **common)
+        losses: dict[str, Any] = {"gae_lambda": GAE_LAMBDA, "ent_coef": schedule.entropy, "vf_coef": 0.25}
+        return kind("MlpPolicy", env, **rollouts, **losses, **common)

@@ -1,6 +1,6 @@
 """What a learner is, and what it is given. It sees arrays only: never a scene, the gate or the run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -43,6 +43,7 @@ class Episodes(Protocol):
     """A batch of episodes, real or imagined, that restart by themselves."""
 
     observations: np.ndarray  # of the present moment
+    log: Callable[[str, float], None]  # adds a value to the named curve in TensorBoard
 
     def step(self, proposed: np.ndarray, ask: np.ndarray | None = None) -> Experience:
         """Propose an action in each. Where the mask `ask` is set, the oracle is asked to drive, if its budget lasts."""
@@ -52,9 +53,6 @@ class Episodes(Protocol):
 
     def earlier(self) -> Experience:
         """The run's real exploration before this call of `learn`."""
-
-    def log(self, name: str, value: float) -> None:
-        """Add a point to a curve in TensorBoard."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,8 @@ class Schedule:
     epochs: int = 2
     overlapped: bool = False  # PPO with Muon, updating on a second core while it drives
     seed: int = 0
+    queries: float = 0  # this stretch's share of the oracle's budget
+    cost_limit: float = 0.02  # on the mean cost of a decision, for learners that keep to one
 
     def rate(self, left: float) -> float:
         """With the share `left` of the steps still to go."""
@@ -77,9 +77,10 @@ class Schedule:
 
 
 class Learner(Protocol):
-    """An algorithm with its network. It may also have two class attributes.
+    """An algorithm with its network. It may also have these class attributes.
 
     `continuous = True` gives it a Box of pedal and wheel. `practises = False` leaves out imagined practice.
+    `cloning_updates` and `real_rate` are its defaults for those settings.
     """
 
     network: "torch.nn.Module"  # its `state_dict` is all that is kept from one stage to the next

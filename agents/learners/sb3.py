@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Space
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -49,17 +50,36 @@ class Sb3Learner(ABC):
     def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
         imitate(self.preferences, self.network.parameters(), shown, updates, rate, seed)
 
-    def learn(self, episodes: Episodes, schedule: Schedule) -> None:
+    def learn(self, episodes: Episodes, schedule: Schedule, *callbacks: BaseCallback) -> None:
         common = {"gamma": DISCOUNT, "learning_rate": schedule.rate, "seed": schedule.seed, "device": "cpu"}
         model = self.model(_AsVecEnv(episodes, self), schedule, common | {"policy_kwargs": dict(self.options)})
         model.policy.load_state_dict(self.network.state_dict())
         model.set_logger(Logger(None, []))
         self.network = model.policy
-        model.learn(schedule.steps)
+        model.learn(schedule.steps, [*callbacks, _Losses(episodes)], log_interval=None)
 
     def for_sb3(self) -> tuple[Any, dict[str, Any], dict[str, torch.Tensor]]:
         """The stock algorithm, `policy_kwargs` and weights of a model that acts as this does."""
         return self.model_class, dict(self.options), self.network.state_dict()
+
+
+class _Losses(BaseCallback):
+    """Passes on what SB3 records of each update."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        super().__init__()
+        self._episodes = episodes
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_start(self) -> None:
+        for name, value in self.logger.name_to_value.items():
+            if name.startswith("train/") and name not in ("train/n_updates", "train/clip_range"):
+                self._episodes.log(name.removeprefix("train/"), value)
+        self.logger.dump()
+
+    _on_training_end = _on_rollout_start
 
 
 class _AsVecEnv(VecEnv):

@@ -32,6 +32,8 @@ class Settings:
     """A highway-env id, a named scenario, file.py:Class, or a file or folder of tracks."""
     learner: str | None = None
     """ppo, dqn, sac, ppo-lagrangian, pvp, hg-dagger, thrifty-dagger, or file.py:Class."""
+    start_from: str | None = None
+    """Another run, or a Stable-Baselines3 file, whose agent this one starts as."""
     mode: Mode | None = None
     """How the gate acts during exploration."""
     oracle: Literal["simulated", "person"] | None = None
@@ -55,6 +57,7 @@ class Settings:
         flags["gate"] = {"mode": self.mode, "oracle": self.oracle}
         flags["labels"] = {"labeller": self.labeller, "avoid": self.avoid, "budget": self.budget}
         flags["exploration"] = {"rounds": self.rounds, "algorithm": self.learner}
+        flags["learning"] = {"start_from": self.start_from}
         written = read_toml(self.config) if self.config else {}
         given = {name: table for name, table in merged(flags).items() if table != {}}
         return merged(preset_settings(self.preset), defaults or {}, written, given)

@@ -14,17 +14,25 @@ def cache_folder() -> Path:
 
 
 @contextmanager
+def naming(path: Path, partial: Path | None = None) -> Iterator[None]:
+    """A failed write names no file, or the hidden `partial`. Have it name `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write, which takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):  # a failed write names no file, or a hidden one
-            error.filename = str(path)
-        raise
+        with naming(path, partial):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

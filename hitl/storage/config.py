@@ -14,7 +14,7 @@ from hitl.world_model.defaults import COLLISION_SCORE, DEFAULT_THRESHOLD, IMAGE_
 
 MAX_BYTES = 1_000_000  # of a settings file
 MAX_SEED = 2**32 - 1
-ORACLE_BUDGET = 2000  # in intervention mode
+ORACLE_BUDGET = 2000
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -92,7 +92,7 @@ class GateSettings(Section):
     )
     oracle: Annotated[Literal["simulated", "person"], AnyCase] = Field("simulated", description="Who takes over")
     person_steps: int = Field(120, ge=1, le=100_000, description="Decisions that a person supervises in each round")
-    oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000 in intervention, unlimited in joint")
+    oracle_budget: int | None = Field(None, ge=0, description="Queries: 2,000, or unlimited in joint mode")
     miss_rate: float = Field(0.1, gt=0, lt=1, description="Of unsafe episodes, that intervention may fail to ask in")
     calibration_episodes: int | None = Field(
         None, ge=0, le=1_000_000, description="Imagined, each round of intervention: up to 8,192; 0 for none"
@@ -114,13 +114,16 @@ _Rate = Annotated[float, Field(gt=0, le=1)]
 class Learning(Section):
     """Charges are in units of the difference between the demonstrator's worst and best step."""
 
+    start_from: str | None = Field(None, min_length=1, description="Another run, or an SB3 file")
+    cloning_updates: int | None = Field(None, ge=1, le=100_000, description="150, unless the learner has its own")
     cloning_rate: _Rate = Field(1e-3, description="Learning rate of cloning")
     practice_rates: tuple[_Rate, _Rate] = Field((3e-3, 1e-4), description="At the start of practice and at its end")
-    real_rate: _Rate | None = Field(None, description="In real episodes: 0.00001 after practice, 0.0005 without")
+    real_rate: _Rate | None = Field(None, description="In real episodes; the default depends on the learner")
     correction_rate: _Rate = Field(5e-5, description="Of imitating corrections and later demonstrations")
     crash_charge: float | None = Field(None, gt=0, description="25, or 100 where drivers brake unforeseen")
     objection_charge: float | None = Field(None, ge=0, description="For what labels object to: 1, or 2 likewise")
     override_charge: float = Field(1.0, ge=0, description="For a blocked proposal")
+    cost_limit: float = Field(0.02, gt=0, description="Of ppo-lagrangian: on a decision's mean cost; a crash costs 10")
 
 
 class Evaluation(Section):

@@ -50,10 +50,13 @@ def open_run(
 def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     scenario = make_scenario(config.scenario)
     scenario.require_an_end()
-    if config.exploration.algorithm != Config().exploration.algorithm:  # which suits every road
-        from hitl.agents.agent import Agent
+    if config.exploration.algorithm != Config().exploration.algorithm or config.learning.start_from:
+        from hitl.agents.agent import Agent  # PyTorch takes seconds to import, and the default suits every road
+        from hitl.storage.earlier_agent import earlier_agent
 
-        Agent(scenario.road, config.exploration.algorithm, config.exploration.width)
+        agent = Agent(scenario.road, config.exploration.algorithm, config.exploration.width)
+        if config.learning.start_from:
+            earlier_agent(config, scenario, agent)
     own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts
     require_parts(own)
     if own.get("predictor") and config.labels.avoid:

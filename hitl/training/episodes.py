@@ -23,18 +23,20 @@ class LearningEpisodes:
         pay: Callable[[Transition], tuple[np.ndarray, np.ndarray]],
         run: StoredRun | None = None,
         oracle: Oracle | None = None,
+        log: Callable[[str, float], None] = lambda name, value: None,
     ) -> None:
         self._drive, self._agent, self._pay, self._run, self._oracle = drive, agent, pay, run, oracle
-        self._shield = drive.shield
-        self.observations = agent.observe(drive.scene)
+        self._shield, self.log = drive.shield, log
+        self.observations, self.decisions = agent.observe(drive.scene), 0
 
     def step(self, proposed: np.ndarray, ask: np.ndarray | None = None) -> Experience:
         self._drive.shield = self._shield
-        if ask is not None and self._oracle is not None:
+        if ask is not None and self._oracle is not None and np.any(ask):
             gate = _OnRequest(self._shield.gate, self._oracle, np.flatnonzero(ask))
             self._drive.shield = replace(self._shield, gate=gate)
         agent, before, turn = self._agent, self.observations, self._drive.step(proposed)
         outcome, self.observations = turn.outcome, agent.observe(self._drive.scene)
+        self.decisions += len(before)
         after = self.observations.copy()
         after[outcome.ended] = agent.observe(turn.after[outcome.ended])
         _, executed = agent.in_own_space(turn.proposed, turn.decision.executed, turn.before.road)
@@ -50,9 +52,6 @@ class LearningEpisodes:
         if self._run is None or (steps := self._run.exploration()) is None:
             return self._nothing()
         return self._agent.experience(steps)
-
-    def log(self, name: str, value: float) -> None:
-        pass
 
     def _nothing(self) -> Experience:
         return self._agent.experience(Steps.empty(self._drive.scene.road))

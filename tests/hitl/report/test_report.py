@@ -78,7 +78,7 @@ def test_an_override_is_explained_by_the_predictor_of_its_round(own_run):
 
 def test_tensorboard_reads_the_logs_and_resuming_leaves_them_the_same(own_run):
     summary = hitl.report_runs(own_run)
-    (file,) = (own_run / "tensorboard").iterdir()
+    file = own_run / "tensorboard" / "events.out.tfevents.hitl"
     unbroken, events = file.read_bytes(), EventAccumulator(str(file.parent)).Reload()
     last = events.Scalars("exploration/crashes")[-1]
     assert (last.step, last.value) == (summary["exploration"]["steps"], summary["exploration"]["crashes"])
@@ -87,7 +87,12 @@ def test_tensorboard_reads_the_logs_and_resuming_leaves_them_the_same(own_run):
     assert hitl.report_runs(own_run)["status"] == "unfinished" and file.read_bytes() != unbroken
     shutil.move(own_run / "later", own_run / "rounds" / "002")
     hitl.train(own_run)
-    assert [path.read_bytes() for path in file.parent.iterdir()] == [unbroken]
+    assert file.read_bytes() == unbroken
+    for live in file.parent.glob("*.00?.*"):  # runs of format 1 have none
+        live.unlink()
+    hitl.report_runs(own_run)
+    remade = EventAccumulator(str(file.parent)).Reload().Scalars("exploration/crashes")[-1]
+    assert (remade.step, remade.value) == (last.step, last.value)
 
 
 def test_a_run_with_only_demonstrations_has_a_report(own_run):

@@ -16,7 +16,9 @@ import tomli_w
 
 import hitl
 from hitl.storage.config import merged, parse
-from hitl.storage.folder import Folder
+from hitl.storage.folder import Folder, Round
+from hitl.storage.scalars import live_log
+from hitl.training.curves import live_curves
 
 # Each command is a process of its own, forked from one that has done the imports and nothing else.
 FORKS = multiprocessing.get_context("forkserver")
@@ -121,10 +123,19 @@ def test_a_full_disk_is_named_at_every_write_and_the_run_goes_on_afterwards(unbr
     assert result.returncode == 0, result.stderr[-2000:]
     messages = json.loads((tmp_path / "messages.json").read_text())
     assert all("full" in message and "Free some space" in message for message in messages), messages
-    for kind in (".parquet", ".sqlite", ".safetensors", ".json", "tfevents", ".html"):
+    for kind in (".parquet", ".sqlite", ".safetensors", ".json", ".html"):  # the curves fit in what others leave
         assert any(kind in message for message in messages), kind
     assert_same_run(tmp_path / "run", unbroken)
     assert [name for name in files_in(tmp_path / "run") if Path(name).name.startswith(".")] in ([], [".lock"])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no device that is always full")
+def test_a_full_disk_names_the_curves_that_are_being_written(tmp_path):
+    first = Round(tmp_path, 1)
+    (path := live_log(first, "practice")).parent.mkdir()
+    path.symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"No space.*tfevents"), live_curves(first, "practice"):
+        pass
 
 
 def test_while_one_command_trains_a_second_is_kept_out_labels_arrive_and_ctrl_c_says_what_to_do(unbroken, tmp_path):
