@@ -17,11 +17,12 @@ from hitl.agents.drivers import ConstantDriver, Policy, RandomDriver
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.labels.simulated import DEFAULT_RULES, SimulatedLabeller
 from hitl.envs.backends import make_simulator
+from hitl.envs.steps import Steps
+from hitl.envs.track import track_of
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
 from hitl.world_model.fitting import fit_world_model
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.language.descriptions import NAMES
 from hitl.world_model.language.rule_parser import read_rule
 from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
@@ -56,10 +57,9 @@ def shields(updates: int) -> dict[str, Shield]:
     }
 
 
-def objectionable(facts: np.ndarray) -> float:
-    """The share of FACTS that break one of the simulated labeller's rules."""
-    moments = (dict(zip(NAMES, values, strict=True)) for values in facts.tolist())
-    tasks = (hitl.Task("", "", "", "", False, moment, clip=NotImplemented) for moment in moments)
+def objectionable(steps: Steps) -> float:
+    """The share of decisions that break one of the simulated labeller's rules."""
+    tasks = (hitl.Task("", "", "", "", False, {}, NotImplemented, track_of(steps, row)) for row in steps.decisions)
     return float(np.mean([any(rule.applies(task) for rule in DEFAULT_RULES) for task in tasks]))
 
 
@@ -70,7 +70,7 @@ def measure(shield: Shield, driver: Policy, episodes: int) -> list[str]:
     crashes = int(table["crashed"].sum())
     return [
         "{}/{} ({:.1%}-{:.1%})".format(crashes, episodes, *binomtest(crashes, episodes).proportion_ci()),
-        f"{objectionable(facts):.2%}",
+        f"{objectionable(steps):.2%}",
         f"{np.mean(table['proposed'] != table['executed']):.1%}",
         f"{facts['speed'].mean():.1f}",
         f"{table['reward'].sum() / episodes:.1f}",

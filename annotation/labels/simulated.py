@@ -1,12 +1,15 @@
-"""A simulated labeller, so that the loop runs with no person. Its rules reach the predictor only as labels."""
+"""Simulated labellers, so that the loop runs with no person. They judge the track, and teach only by labels."""
 
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from hitl.annotation.labels import driving_faults as faults
 from hitl.annotation.labels.records import Annotation, Task
 from hitl.annotation.labels.store import SIMULATED
 from hitl.core.errors import HitlError
+from hitl.envs.track import Track
 
 
 @dataclass(frozen=True)
@@ -18,32 +21,74 @@ class Objection:
     sentences: Sequence[str] = ()  # it explains itself with one of these
 
 
+def _objection(fault: Callable[[Track], bool], category: str, *sentences: str) -> Objection:
+    return Objection(lambda task: fault(task.track), category, sentences)
+
+
 DEFAULT_RULES = (
-    Objection(lambda task: task.facts["crashed"] > 0, "collision_risk", ("It crashes.", "It runs into something.")),
-    Objection(lambda task: task.facts["off_road"] > 0, "out_of_lane", ("It leaves the road.",)),
-    Objection(
-        lambda task: (
-            task.facts["time_to_collision"] < 1 and task.facts["obstacle_distance"] < task.facts["gap_ahead"] + 1
-        ),
+    _objection(faults.crashes, "collision_risk", "It crashes.", "It runs into something."),
+    _objection(faults.leaves_the_road, "out_of_lane", "It leaves the road.", "It ends up off the tarmac."),
+    _objection(
+        partial(faults.brakes_too_late, standing=True),
         "environmental_anomaly",
-        ("It is about to hit something that stands in the road.",),
+        "It is about to hit something that stands in the road.",
+        "The lane is blocked and it just keeps going.",
     ),
-    Objection(
-        lambda task: task.facts["time_to_collision"] < 1,
+    _objection(
+        faults.brakes_too_late,
         "collision_risk",
-        ("A moment more and it hits the car in front.", "It leaves braking far too late."),
+        "A moment more and it hits the car in front.",
+        "It leaves braking far too late.",
     ),
-    Objection(
-        lambda task: task.facts["gap_ahead"] < 3,
+    _objection(
+        faults.is_on_a_bumper,
         "collision_risk",
-        ("It is right on the bumper of the car in front.", "There is hardly any room in front."),
+        "It is right on the bumper of the car in front.",
+        "There is hardly any room in front.",
     ),
-    Objection(
-        lambda task: task.facts["clearance"] < 1,
+    _objection(
+        faults.nearly_scrapes,
         "collision_risk",
-        ("That was a near miss.", "It all but scrapes another car."),
+        "It misses that car by inches.",
+        "It all but scrapes another car.",
     ),
 )
+TRAFFIC_CODE = (
+    *DEFAULT_RULES,
+    _objection(
+        faults.cuts_in,
+        "collision_risk",
+        "It cuts in, and the car behind has to brake.",
+        "It pulls out right in front of someone.",
+        "That lane change forces the other driver to slow down.",
+        "There was no gap there, it just pushed in.",
+    ),
+    _objection(
+        faults.follows_closely,
+        "collision_risk",
+        "It follows too closely.",
+        "It should hang back further from the car in front.",
+        "If that car braked it could not stop in time.",
+        "Not enough distance for this speed.",
+    ),
+    _objection(
+        faults.passes_on_the_right,
+        "other",
+        "It passes that car on the right.",
+        "Overtaking on the inside is not allowed.",
+        "It should have gone round on the left.",
+        "It slips past a slower car on the wrong side.",
+    ),
+    _objection(
+        faults.weaves,
+        "other",
+        "It weaves between the lanes.",
+        "It has only just changed lanes and now it goes back.",
+        "Pick a lane and stay in it.",
+        "It zigzags, so nobody can tell where it is going.",
+    ),
+)
+RULES = {"near-misses": DEFAULT_RULES, "traffic-code": TRAFFIC_CODE}  # by the setting `labels.simulated_rules`
 
 
 class SimulatedLabeller:

@@ -64,6 +64,9 @@ class Labels(Section):
     later_share: float | None = Field(
         None, ge=0, lt=1, description="Share kept for later rounds: 0.3 for the simulated labeller, 0 for people"
     )
+    simulated_rules: Annotated[Literal["near-misses", "traffic-code"], AnyCase] = Field(
+        "near-misses", description="What the simulated labeller judges by"
+    )
     noise: float = Field(0.02, ge=0, le=1, description="Share of the simulated labeller's answers that are wrong")
     categories: _Texts = Field((), description="Categories beside the four standard ones")
     avoid: _Texts = Field((), description="Rules given in words")

@@ -7,7 +7,7 @@ from pathlib import Path
 from hitl.annotation.labels.file_labeller import FileLabeller
 from hitl.annotation.labels.knowing import KnowingLabeller
 from hitl.annotation.labels.records import CATEGORIES, Annotation, Task
-from hitl.annotation.labels.simulated import SimulatedLabeller
+from hitl.annotation.labels.simulated import RULES, SimulatedLabeller
 from hitl.annotation.labels.store import SIMULATED
 from hitl.annotation.studio.catch_up import catch_up
 from hitl.core.errors import HitlError
@@ -34,7 +34,7 @@ def gather_labels(run: StoredRun) -> bool:
         advice = f"Your labeller has not answered yet. Later, run: hitl run {run.path}"
     elif settings.labeller == "simulated":
         kind = KnowingLabeller if has_blind_spots(run.scenario) else SimulatedLabeller
-        simulated = kind(settings.noise, run.config.seed)
+        simulated = kind(settings.noise, run.config.seed, RULES[settings.simulated_rules])
         simulated.submit(tasks)
         run.labels.add(SIMULATED, simulated.collect())
         return True
