@@ -8,8 +8,9 @@ import numpy as np
 from hitl.envs.kernel.jit import Records, kernel
 from hitl.envs.kernel.lanes import coordinates, covers, heading_at
 from hitl.envs.render.captions import shortened
+from hitl.envs.scene import Scene
 from hitl.envs.steps import TRACK_DECISIONS, Steps
-from hitl.envs.words import text_of
+from hitl.envs.words import NO_WORDS, text_of
 
 Track = dict[str, Any]
 NAMED, LONGEST = 4, 200  # things that `words_of` names, and characters of each text
@@ -51,6 +52,17 @@ def track_of(steps: Steps, row: int) -> Track:
         "ego": _rounded(scene.ego, _POSE, slice(None)),
         "others": list(others.values()),
         "car": car | {"crashed": bool(scene.ego["crashed"][-1]), "off_road": bool(off_road)},
+    }
+
+
+def scene_words(scene: Scene) -> dict[str, list[str]]:
+    """For exports: each moment's `conditions`, and its `descriptions`, nearest first. Empty where no moment has any."""
+    codes = np.where(scene.visible, scene.objects["description"], NO_WORDS)
+    if not (codes.any() or scene.ego["conditions"].any()):
+        return {}
+    return {
+        "conditions": [text_of(code) for code in scene.ego["conditions"].tolist()],
+        "descriptions": ["; ".join(text_of(code) for code in dict.fromkeys(row) if code) for row in codes.tolist()],
     }
 
 

@@ -15,7 +15,7 @@ from hitl.envs.render.clips import Clip
 from hitl.envs.road import Road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import WAIT
-from hitl.envs.steps import STEP, TRACK_DECISIONS, Steps
+from hitl.envs.steps import LEAD_UP, STEP, TRACK_DECISIONS, Steps
 from hitl.envs.track import track_of, words_of
 from hitl.world_model.facts.measures import FACTS, observed_facts
 from hitl.world_model.language.descriptions import NAMES, describe
@@ -78,6 +78,7 @@ class Samples:
             judged_at=clip.judged_at + len(earlier),
             predicted=bool(self.predicted[index]),
             caption=f"The lead-up is imagined too, for the last {imagined:.2g} s" if imagined else "",
+            fast_for=max(clip.judged_at * clip.period - LEAD_UP, 0.0),
             descriptions=np.asarray(clip.descriptions)[frames],
             conditions=tuple(clip.conditions[frame] for frame in frames),
         )

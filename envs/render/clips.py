@@ -24,6 +24,7 @@ class Clip:
     judged_at: int = 0  # the frame at which it is taken
     predicted: bool = False  # the frames after `judged_at` are a prediction
     caption: str = ""
+    fast_for: float = 0.0  # s at its start that play at double speed
     descriptions: np.ndarray | None = None  # (frames, objects) of str
     conditions: tuple[str, ...] = ()  # at each frame
     intangible: tuple[int, ...] = ()  # the columns of things that cannot be hit

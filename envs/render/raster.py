@@ -1,10 +1,12 @@
-"""Clips as pictures and as WebP, GIF, MP4 or WebM files that play in real time."""
+"""Clips as pictures and as WebP, GIF, MP4 or WebM files."""
 
 import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
@@ -13,6 +15,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from hitl.core.errors import unknown
 from hitl.core.files import replacing
 from hitl.envs.render import shot as look
+from hitl.envs.render.captions import BOX, PADDING, SIZE
 from hitl.envs.render.clips import Clip
 from hitl.envs.render.shot import Shot
 
@@ -25,11 +28,11 @@ _CODECS = {
 # One byte a pixel draws and encodes several times faster than RGB. The palette opens with a ramp from the panel's
 # colour to the text's, so that lettering on a panel still has smooth edges.
 _PANEL, _TEXT = 0, 10
-_ROAD, _PAINT, _EGO, _TRAFFIC, _PREDICTION = range(_TEXT + 1, _TEXT + 6)
+_ROAD, _PAINT, _EGO, _TRAFFIC, _PREDICTION, _INTANGIBLE = range(_TEXT + 1, _TEXT + 7)
 _PALETTE = np.vstack(
     [
         np.linspace(ImageColor.getrgb(look.PANEL), ImageColor.getrgb(look.TEXT), _TEXT + 1),
-        *map(ImageColor.getrgb, (look.ROAD, look.PAINT, look.EGO, look.TRAFFIC, look.PREDICTION)),
+        *map(ImageColor.getrgb, (look.ROAD, look.PAINT, look.EGO, look.TRAFFIC, look.PREDICTION, look.INTANGIBLE)),
     ]
 ).astype(np.uint8)
 
@@ -44,7 +47,7 @@ def frames(
     clip: Clip, *, fps: int = 15, width: int = 800, height: int | None = None, smooth: bool = False
 ) -> Iterator[Image.Image]:
     """The whole clip, in palette mode. With `smooth` the pictures are anti-aliased RGB, and slower to make."""
-    return _pictures(clip, np.arange(round(look.duration(clip) * fps) + 1) / fps, width, height, smooth)
+    return _pictures(clip, look.time_shown(clip, np.arange(_last_frame(clip, fps) + 1) / fps), width, height, smooth)
 
 
 def encode(
@@ -65,7 +68,7 @@ def encode(
     def pictures() -> Iterator[tuple[Image.Image, int]]:
         """Each picture, and for how many frame times it stays."""
         for clip in clips:
-            last = round(look.duration(clip) * fps)
+            last = _last_frame(clip, fps)
             for index, picture in enumerate(frames(clip, fps=fps, width=width, height=height, smooth=smooth)):
                 yield picture, max(round(look.HOLD * fps), 1) if index == last else 1
 
@@ -85,6 +88,10 @@ def save(
     data = encode(clips, path.suffix.lower().lstrip("."), fps=fps, width=width, height=height, smooth=smooth)
     with replacing(path) as partial:
         partial.write_bytes(data)
+
+
+def _last_frame(clip: Clip, fps: int) -> int:
+    return round(look.playing_time(clip, look.duration(clip)) * fps)
 
 
 def _animation(pictures: Iterator[tuple[Image.Image, int]], format: str, fps: int) -> bytes:
@@ -130,6 +137,7 @@ class _Painter:
         self.scale = look.SCALE * zoom
         self.strokes = _strokes(shot) * self.scale
         self.bodies = self._outlines([(0.5, -0.35), (0.5, 0.35), (0.4, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.4, -0.5)])
+        self.diamonds = self._outlines(look.DIAMOND)
         self.windscreens = self._outlines([(0.22, -0.3), (0.22, 0.3), (0.12, 0.3), (0.12, -0.3)])
 
     def paint(self, index: int) -> Image.Image:
@@ -140,17 +148,20 @@ class _Painter:
         inside = ((strokes.max(axis=1) > 0) & (strokes.min(axis=1) < self.size)).all(axis=1)
         for stroke in strokes[inside].reshape(-1, 4).tolist():
             draw.line(stroke, _PAINT, self._pixels(1.5))
-        after = bool(shot.times[index] >= shot.judged_time)
-        predicted = after and shot.clip.predicted
+        predicted = shot.clip.predicted and bool(shot.times[index] >= shot.judged_time)
         self._vehicles(draw, index, hollow=predicted)
-        self._panels(picture, draw, index, after)
+        self._captions(picture, draw, index)
+        self._panels(picture, draw, index)
         if predicted:
             draw.rectangle((0, 0, self.size[0] - 1, self.size[1] - 1), outline=_PREDICTION, width=self._pixels(3))
         picture.putpalette(_PALETTE.tobytes())
         return picture
 
     def _vehicles(self, draw: ImageDraw.ImageDraw, index: int, hollow: bool) -> None:
-        for column in np.flatnonzero(np.isfinite(self.bodies[index]).all(axis=(1, 2)))[::-1]:
+        known = np.isfinite(self.bodies[index]).all(axis=(1, 2))
+        for diamond in self.diamonds[index, known & self.shot.intangible]:
+            draw.polygon(diamond.ravel().tolist(), _INTANGIBLE)
+        for column in np.flatnonzero(known & ~self.shot.intangible)[::-1]:
             colour = _TRAFFIC if column else _EGO
             body = self.bodies[index, column].ravel().tolist()
             if hollow:
@@ -162,18 +173,30 @@ class _Painter:
         radius = 0.8 * self.shot.poses[index, 0, 4] * self.scale
         draw.ellipse((x - radius, y - radius, x + radius, y + radius), outline=_EGO, width=self._pixels(2))
 
-    def _panels(self, picture: Image.Image, draw: ImageDraw.ImageDraw, index: int, after: bool) -> None:
+    def _captions(self, picture: Image.Image, draw: ImageDraw.ImageDraw, index: int) -> None:
+        shown = [each for each in self.shot.captions if each.words[index]]
+        centres = [(each.x[index] * self.zoom, self.shot.caption_y(each) * self.zoom) for each in shown]
+        for caption, centre in zip(shown, centres, strict=True):
+            target = (caption.target[index] + [0, look.BANNER]) * self.zoom
+            draw.line((*centre, *target), _PAINT, self._pixels(1))
+        for caption, (x, y) in zip(shown, centres, strict=True):
+            words = _lettering(caption.words[index], self._pixels(SIZE), any_script=True)
+            across, down = words.width / 2 + self._pixels(PADDING), self._pixels(BOX) / 2
+            draw.rectangle((x - across, y - down, x + across, y + down), _PANEL)
+            picture.paste(words, (round(x - words.width / 2), round(y - words.height / 2)))
+
+    def _panels(self, picture: Image.Image, draw: ImageDraw.ImageDraw, index: int) -> None:
         shot, (width, height) = self.shot, self.size
         banner, bottom, margin = self._pixels(look.BANNER), self._pixels(shot.road_bottom), self._pixels(10)
         draw.rectangle((0, 0, width, banner), _PANEL)
-        picture.paste(_lettering(shot.headline(after), self._pixels(17)), (margin, self._pixels(6)))
+        picture.paste(_lettering(shot.headline(shot.times[index]), self._pixels(17)), (margin, self._pixels(6)))
         speed = _lettering(f"Ego (ringed): {abs(shot.poses[index, 0, 3]):.0f} m/s", self._pixels(15))
         picture.paste(speed, (width - self._pixels(165), self._pixels(8)))
-        if shot.caption:
+        if shot.road_bottom < shot.height:
             draw.rectangle((0, bottom, width, height), _PANEL)
-        for number, line in enumerate(shot.caption):
+        for number, line in enumerate([*shot.caption, *shot.conditions[index : index + 1]]):
             top = bottom + self._pixels(5 + number * look.CAPTION_LINE)
-            picture.paste(_lettering(line, self._pixels(14)), (margin, top))
+            picture.paste(_lettering(line, self._pixels(14), any_script=number == len(shot.caption)), (margin, top))
         if seconds := look.duration(shot.clip):
             draw.rectangle((0, banner - self._pixels(2), width * shot.times[index] / seconds, banner), _PAINT)
             if shot.clip.action:
@@ -205,8 +228,12 @@ def _strokes(shot: Shot) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _lettering(text: str, size: int) -> Image.Image:
-    font = ImageFont.load_default(size)
+def _lettering(text: str, size: int, any_script: bool = False) -> Image.Image:
+    """Pillow's own font has only Latin letters. Matplotlib's has most alphabets, and boxes for Chinese or Japanese."""
+    if any_script:
+        font: Any = ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), size)
+    else:
+        font = ImageFont.load_default(size)
     image = Image.new("L", (int(font.getlength(text)) + 2, round(size * 1.25)), _PANEL)
     ImageDraw.Draw(image).text((0, 0), text, _TEXT, font)
     return image

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from hitl.envs.render.captions import WIDEST, fitted, shortened
 from hitl.envs.render.clips import Clip
 from hitl.envs.render.shot import DASH, DASH_PERIOD, poses_at
 from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
-from hitl.envs.steps import Steps
+from hitl.envs.steps import clip_of
 from hitl.world_model.futures import WorldModel
 
 SAMPLES_A_SECOND = 8  # the page draws straight lines between them
 FAST = 25.0  # m/s, from which the camera looks far ahead and not around
+CONDITIONS_CHARACTERS = 80
 PATH_SECONDS = 2.0
 STEERED_PATH_SECONDS = 1.0  # after a continuous action a path runs straight on, and would soon leave any bend
 
@@ -38,18 +40,20 @@ def road_map(scenario: Scenario) -> dict[str, Any]:
 
 def motion(before: Scene, after: Scene) -> list[dict[str, Any]]:
     """Each vehicle's size and path (x, y, heading, speed) from one scene to the next. The ego is first."""
-    period, poses = before.road.period, Steps(Scene.concatenate([before, after]), np.empty(0)).poses([0, 1])
+    clip = clip_of(Scene.concatenate([before, after]))
+    period, poses = clip.period, clip.poses
     # What has just come into sight is traced back, or a person would see it a decision later than the agent.
     new = np.isnan(poses[0, :, 0])
     heading, speed = poses[1, new, 2:4].T
     poses[0, new] = poses[1, new]
     poses[0, new, :2] -= (period * speed * [np.cos(heading), np.sin(heading)]).T
-    return _vehicles(_smooth(poses, period))
+    return _vehicles(_smooth(poses, period), clip)
 
 
 def standstill(scene: Scene) -> list[dict[str, Any]]:
     """As `motion`, for one scene in which nothing has been decided."""
-    return _vehicles(Steps(scene, np.empty(0)).poses([0, 0]))
+    clip = clip_of(scene[[0, 0]])
+    return _vehicles(clip.poses, clip)
 
 
 def predicted_paths(model: WorldModel, scene: Scene, proposed: int) -> dict[str, Any]:
@@ -70,9 +74,18 @@ def _smooth(poses: np.ndarray, period: float) -> np.ndarray:
     return poses_at(Clip((), poses, period), np.linspace(0, seconds, 1 + max(round(seconds * SAMPLES_A_SECOND), 1)))
 
 
-def _vehicles(poses: np.ndarray) -> list[dict[str, Any]]:
-    whole = [path for path in poses.swapaxes(0, 1) if np.isfinite(path).all()]
-    return [{"size": _rounded(path[0, 4:]), "path": _rounded(path[:, :4], 3)} for path in whole]
+def _vehicles(poses: np.ndarray, clip: Clip) -> list[dict[str, Any]]:
+    """With the words of the clip's last frame, where there are any. The conditions go with the ego."""
+    vehicles = []
+    for column in np.flatnonzero(np.isfinite(poses).all(axis=(0, 2))).tolist():
+        told = {
+            "conditions": "" if column else shortened(clip.conditions[-1], CONDITIONS_CHARACTERS),
+            "description": fitted(np.asarray(clip.descriptions)[-1, column], WIDEST),
+            "intangible": column in clip.intangible,
+        }
+        body = {"size": _rounded(poses[0, column, 4:]), "path": _rounded(poses[:, column, :4], 3)}
+        vehicles.append(body | {name: value for name, value in told.items() if value})
+    return vehicles
 
 
 def _edges(lane: Any, start: float = 0.0) -> list[Any]:

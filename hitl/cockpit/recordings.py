@@ -21,7 +21,6 @@ from hitl.storage.journal import Journal
 from hitl.storage.run import StoredRun
 from hitl.training.labellers import categories_of
 from hitl.training.stages.supervise import TAUGHT
-from hitl.world_model.language.descriptions import describe
 
 DISCARDED = "discarded/"  # before the name that the file had
 _DECISIONS = """
@@ -134,7 +133,7 @@ class Recordings:
             label = replace(label, explanation=mark.explanation.strip() or None)
         self._run.labels.add(COCKPIT, [label])
         self._marked.append(label.sample_id)
-        return describe(sample.facts[0])
+        return sample.tasks()[0].summary
 
     def unmark(self, unmark: Unmark, participant: str) -> bool:
         """Whether there was a mark to withdraw. Its sample stays, so that it can be restored."""

@@ -11,9 +11,10 @@ const element = (tag, properties, ...children) => {
 const ROAD = SETUP.road;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
-const INK = { ground: "#151b24", asphalt: "#39404b", goal: "#6b6a52", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee" };
+const INK = { ground: "#151b24", asphalt: "#39404b", goal: "#6b6a52", paint: "#c4c9d1", planned: "#ffffff", risky: "#ff8a3d", others: "#6cb4ee", intangible: "#8fe3b0" };
 const BODIES = { ego: [47, 100, 62], traffic: [207, 62, 64] };  // hue, saturation, lightness
 const CAMERA = ROAD.fast ? { back: 30, height: 17, pitch: 0.4 } : { back: 32, height: 34, pitch: 0.68 };
+const CAPTIONS = { most: 6, alike: 2, aside: 12 };  // about so many metres, so that they hide no traffic
 const NEAR = 4, SIGHT = 230;
 
 // Cuts a line into pieces of at most `size`, so that each is either in front of the camera or can be left out.
@@ -43,10 +44,10 @@ const PAINT = ROAD.markings.flatMap(paintStrips);
 
 // Each vehicle's place a `fraction` of the way through its path.
 function placesAt(vehicles, fraction) {
-  return vehicles.map(({ size, path }) => {
+  return vehicles.map(({ path, ...rest }) => {
     const at = clamp(fraction, 0, 1) * (path.length - 1), k = Math.min(Math.floor(at), path.length - 2), t = at - k;
     const [a, b] = [path[k], path[k + 1]], mix = (axis) => a[axis] + t * (b[axis] - a[axis]);
-    return { x: mix(0), y: mix(1), heading: a[2] + t * turn(a[2], b[2]), speed: mix(3), size };
+    return { x: mix(0), y: mix(1), heading: a[2] + t * turn(a[2], b[2]), speed: mix(3), ...rest };
   });
 }
 
@@ -114,6 +115,40 @@ function drawCar(pen, view, car, [hue, saturation, lightness]) {
   block(pen, view, outline(car, -0.36, 0.24, 0.44, 0.85), outline(car, -0.24, 0.1, 0.37, 1.45), "#1b2430", shade(10));
 }
 
+// What cannot be hit is a diamond that the road shows through.
+function drawIntangible(pen, view, thing) {
+  const corners = outline(thing, -0.6, 0.6, 0.6, 0), middles = corners.map(([x, y], k) => [(x + corners[(k + 1) % 4][0]) / 2, (y + corners[(k + 1) % 4][1]) / 2]);
+  fill(pen, view, `${INK.intangible}88`, [middles]);
+  middles.forEach((corner, k) => fill(pen, view, `${INK.intangible}88`, [[corner, middles[(k + 1) % 4], [thing.x, thing.y, 1.6]]]));
+}
+
+// A caption stands beside its thing, or waits at the edge of the picture on that side. Each text comes once before any twice.
+function drawCaptions(pen, view, width, height, [ego, ...others]) {
+  const metres = (thing) => Math.hypot(thing.x - ego.x, thing.y - ego.y), times = new Map(), boxes = [];
+  const passed = (thing) => view([thing.x, thing.y])[2] < view([ego.x, ego.y])[2] - 10;
+  const ranked = others.filter((thing) => thing.description).toSorted((a, b) => passed(a) - passed(b) || metres(a) - metres(b))
+    .map((thing) => ({ thing, time: times.set(thing.description, (times.get(thing.description) ?? 0) + 1).get(thing.description) }));
+  Object.assign(pen, { font: "15px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+  for (const { thing } of ranked.filter(({ time }) => time <= CAPTIONS.alike).toSorted((a, b) => a.time - b.time).slice(0, CAPTIONS.most)) {
+    const [across, down, depth] = view([thing.x, thing.y, 1.6]), behind = depth < NEAR || down > height;
+    const outside = behind || across < 0 || across > width;
+    const words = outside ? `${thing.description}, ${Math.round(metres(thing) / 10) * 10} m ${behind ? "behind" : across < 0 ? "←" : "→"}` : thing.description;
+    const half = pen.measureText(words).width / 2 + 6;
+    const aside = (across < width / 2 ? -1 : 1) * (half + CAPTIONS.aside * height / depth);
+    const box = { words, half, x: clamp(behind ? width / 2 : across + aside, half + 4, width - half - 4), y: behind ? height - 16 : Math.max(down - 12, 14) };
+    const step = box.y < 0.3 * height && !outside ? 24 : -24, covers = (other) => Math.abs(other.x - box.x) < other.half + half && Math.abs(other.y - box.y) < 23;
+    while (boxes.some(covers)) box.y += step;
+    if (!outside) stroke(pen, (point) => point, "#ffffffaa", 1, [], [[clamp(across, box.x - half, box.x + half), box.y, Infinity], [across, down, Infinity]]);
+    boxes.push(box);
+  }
+  for (const { words, half, x, y } of boxes) {
+    pen.fillStyle = "#0e1117cc";
+    pen.fillRect(x - half, y - 11, 2 * half, 22);
+    pen.fillStyle = "#ffffff";
+    pen.fillText(words, x, y);
+  }
+}
+
 function drawPaths(pen, view, { paths, risks, executed }) {
   paths.others.forEach((path) => stroke(pen, view, `${INK.others}99`, 2, [], path));
   paths.own.forEach((path, k) => {
@@ -156,7 +191,9 @@ function drawChase(pen, width, height, cars, { outlook, fog }) {
   const [ego] = cars, depth = (car) => view([car.x, car.y])[2];
   const ring = Array.from({ length: 33 }, (_, k) => [ego.x + 3.2 * Math.cos(k * Math.PI / 16), ego.y + 3.2 * Math.sin(k * Math.PI / 16)]);
   stroke(pen, view, "#ffd23f88", 2, [], ring);
-  cars.toSorted((a, b) => depth(b) - depth(a)).forEach((car) => drawCar(pen, view, car, car === ego ? BODIES.ego : BODIES.traffic));
+  cars.toSorted((a, b) => depth(b) - depth(a))
+    .forEach((car) => (car.intangible ? drawIntangible : drawCar)(pen, view, car, car === ego ? BODIES.ego : BODIES.traffic));
+  drawCaptions(pen, view, width, height, cars);
 }
 
 // The map shows what the camera cannot: the traffic behind and to the sides.
@@ -171,7 +208,7 @@ function drawMap(pen, width, height, cars) {
   pen.fill();
   pen.clip();
   drawGround(pen, view);
-  cars.forEach((car, k) => fill(pen, view, k ? INK.others : "#ffd23f", [outline(car, -0.5, 0.5, k ? 0.5 : 0.7, 0)]));
+  cars.forEach((car, k) => fill(pen, view, car.intangible ? INK.intangible : k ? INK.others : "#ffd23f", [outline(car, -0.5, 0.5, k ? 0.5 : 0.7, 0)]));
   pen.restore();
 }
 
@@ -197,6 +234,7 @@ function drawRoad(canvas, cars, { outlook, fog }, seconds) {
 
 function drawStage(cars, overlays, seconds) {
   drawRoad($("road"), cars, overlays, seconds);
+  put($("conditions"), "textContent", cars[0].conditions ? `Conditions: ${cars[0].conditions}` : "");
   put($("speedometer"), "textContent", Math.abs(cars[0].speed).toFixed(0));
 }
 

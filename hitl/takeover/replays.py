@@ -1,12 +1,12 @@
 """Playing chosen episodes again, to show what happened and the reason given at each request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hitl.envs.render.clips import Clip
 from hitl.envs.scene import Scene
-from hitl.envs.steps import AGENT, GATE, PERSON, STEP, Steps
+from hitl.envs.steps import AGENT, GATE, PERSON, clip_of
 from hitl.gating.driving import Transition
 from hitl.takeover.compare import Comparison, OperatingPoint
 from hitl.takeover.rules.moment import Moment, reason
@@ -43,9 +43,8 @@ class Replay:
 
     def clip(self) -> Clip:
         road, rows = self.scenes[0].road, self.rows
-        poses = Steps(Scene.concatenate(self.scenes), np.zeros(len(self.scenes), STEP)).poses(rows)
         caption = f"From {rows[0] * road.period:g} s to {rows[-1] * road.period:g} s, as far as a person sees."
-        return Clip(road.markings, poses, road.period, caption=caption)
+        return replace(clip_of(Scene.concatenate(self.scenes[rows.start : rows.stop])), caption=caption)
 
 
 def replays(comparison: Comparison, point: OperatingPoint, masks: dict[str, np.ndarray]) -> list[Replay]:

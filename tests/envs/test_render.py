@@ -13,6 +13,7 @@ from PIL import Image, ImageColor, ImageSequence
 
 from hitl import HitlError
 from hitl.envs.render import raster, shot
+from hitl.envs.render.captions import box_width
 from hitl.envs.render.clips import Clip, Marking
 from hitl.envs.render.svg import svg
 
@@ -103,3 +104,24 @@ def test_objects_may_come_and_go(count, seed):
     np.testing.assert_allclose(shot.poses_at(clip, 0.5 * np.arange(count)), poses)
     assert all(len(where(picture, shot.EGO)) for picture in raster.frames(clip, fps=4))
     assert "nan" not in svg(clip)
+
+
+@pytest.mark.parametrize("words", ["<b>a deer</b> & \ufffe", "олень " * 150, "鹿" * 900, "two\nlines"])
+def test_words_stay_text_and_inside_the_picture(highway, words):
+    """Of a thing at the roadside, which is first far ahead and then passed."""
+    deer = np.tile([highway.poses[-1, 0, 0] - 5, 25, 0, 0, 2, 2], (5, 1, 1))
+    descriptions = np.full((5, 2), ["", words], object)
+    poses = np.concatenate([highway.poses[:, :1], deer], axis=1)
+    clip = replace(highway, poses=poses, descriptions=descriptions, conditions=(words,) * 5, intangible=(1,))
+    assert "".join(ElementTree.fromstring(svg(clip)).itertext()).count(words[:3]) >= 3
+    (caption,) = shot.shoot(clip, np.array([0.0, 4.0])).captions
+    assert caption.words[0].endswith(" m →") and not caption.words[1].endswith("→")
+    for x, text in zip(caption.x, caption.words, strict=True):
+        assert box_width(text) / 2 < x < shot.WIDTH - box_width(text) / 2
+    assert len(where(raster.frame(clip, 4), shot.INTANGIBLE)) > 50
+
+
+def test_an_early_lead_up_plays_at_double_speed(highway):
+    clip = replace(highway, judged_at=3, fast_for=2.0)
+    assert len(list(raster.frames(clip, fps=2))) == 7
+    assert 'dur="3.8s"' in svg(clip) and "double speed" in svg(clip)

@@ -19,6 +19,7 @@ from hitl.core.user_code import is_plugin
 from hitl.envs.scenario import Scenario
 from hitl.envs.seeds import seed_of
 from hitl.envs.steps import ACTORS, Steps
+from hitl.envs.track import scene_words
 from hitl.storage.run import StoredRun
 
 VERDICTS = ("good", "bad")
@@ -40,7 +41,7 @@ def write_dataset(
     storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"], VERSION_KEY: VERSION})
     observations: Any = observe(steps.scene)
     actions: Any = np.array([road.to_stock(action) for action in steps.table["executed"]], storage.action_space.dtype)
-    infos = _infos(steps, labelled)
+    infos, words = _infos(steps, labelled), scene_words(steps.scene)
     terminated, truncated = _endings(steps, scenario)
     storage.update_episodes(
         EpisodeBuffer(
@@ -51,7 +52,8 @@ def write_dataset(
             terminations=terminated[first:closing].tolist(),
             truncations=truncated[first:closing].tolist(),
             # Minari's first info is the reset's. The closing row, which holds no decision, serves as that.
-            infos={key: values[np.r_[closing, first:closing]] for key, values in infos.items()},
+            infos={key: values[np.r_[closing, first:closing]] for key, values in infos.items()}
+            | {key: texts[first : closing + 1] for key, texts in words.items()},
         )
         for first, closing in steps.bounds.tolist()
         if closing > first

@@ -10,6 +10,7 @@ from hitl.annotation.labels.records import Label
 from hitl.core.tables import write_csv
 from hitl.envs.seeds import seed_of
 from hitl.envs.steps import ACTORS, Steps
+from hitl.envs.track import scene_words
 from hitl.storage.config import flattened
 from hitl.storage.phases import Phase
 from hitl.storage.run import StoredRun
@@ -50,6 +51,7 @@ def _cell(value: Any) -> Any:
 
 def _decisions(phase: Phase, labelled: dict[tuple[int, int], Label]) -> Iterator[Row]:
     steps, names = phase.steps, phase.steps.scene.road.actions
+    words = scene_words(steps.scene)
     for at in phase.rows.argsort():
         row, step = int(phase.rows[at]), phase.table[at]
         verdicts = {key: labelled.get((row, int(step[key]))) for key in ("proposed", "executed")}
@@ -62,6 +64,7 @@ def _decisions(phase: Phase, labelled: dict[tuple[int, int], Label]) -> Iterator
             **{name: step[name].item() for name in ("asked", "risk", "executed_risk", "reward", "crashed")},
             **{name: phase.facts[name][at].item() for name in EXPORTED_FACTS},
             **{f"{key}_label": label and label.verdict for key, label in verdicts.items()},
+            **{name: texts[row] for name, texts in words.items()},
         }
 
 
