@@ -4,7 +4,6 @@ python experiments/blind_spots.py [--episodes N] [--seed FIRST] [--scenario NAME
 """
 
 import argparse
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,21 +23,23 @@ from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.risk import CollisionsOnly
 
+ROWS = 512
 GATED = Shield(PhysicsModel(margins=NO_MARGINS), CollisionsOnly(), SafeSelfExploration(DEFAULT_THRESHOLD))
 
 
-@dataclass
 class Supervised:
-    """Always FASTER behind the gate, with the person taking over."""
+    """Always FASTER behind the gate, with the person taking over and keeping the wheel while a danger lasts."""
 
-    person: KnowingPerson = field(default_factory=KnowingPerson)
-    decisions: int = 0  # that the person made
+    drive: Drive
+
+    def __init__(self) -> None:
+        self.person, self.decisions, self._held = KnowingPerson(), 0, np.zeros(ROWS, bool)
 
     def act(self, scene: Scene) -> np.ndarray:
-        proposed = GATED.decide(scene, ConstantDriver("FASTER").act(scene))[0].executed
-        taken = self.person.takes_over(scene, proposed)
-        self.decisions += int(taken.sum())
-        return np.where(taken, self.person.act(scene), proposed)
+        proposed, rows = GATED.decide(scene, ConstantDriver("FASTER").act(scene))[0].executed, self.drive.rows
+        held = self.person.takes_over(scene, proposed) | (self._held[rows] & self.person.keeps_wheel(scene))
+        self._held[rows], self.decisions = held, self.decisions + int(held.sum())
+        return np.where(held, self.person.act(scene), proposed)
 
 
 DRIVERS: dict[str, tuple[Policy, Shield]] = {
@@ -51,9 +52,11 @@ DRIVERS: dict[str, tuple[Policy, Shield]] = {
 
 
 def measure(scenario: Scenario, name: str, seeds: range) -> str:
-    (policy, shield), rows, causes = DRIVERS[name], min(len(seeds), 512), []
+    (policy, shield), rows, causes = DRIVERS[name], min(len(seeds), ROWS), []
     drive, tally = Drive(make_simulator(scenario, rows), shield, iter(seeds), record=False), Tally(rows)
     drive.listeners += [tally, lambda turn: causes.extend(struck_by(turn.after[turn.outcome.crashed]))]
+    if isinstance(policy, Supervised):
+        policy.drive = drive
     drive.follow(policy)
     figures, (other, *by_kind) = tally.figures(), np.bincount(np.array(causes, int) + 1, minlength=len(KINDS) + 1)
     low, high = figures["crash_interval"]

@@ -17,17 +17,19 @@ from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, NONE, SLOWER, record
 from hitl.envs.scene import SPEED, Scene, X
 
-BRAKING = 4.0  # m/s^2 that they count on
+BRAKING, HARDEST_BRAKING = 4.0, 5.0  # m/s^2 that they count on, and that the car has
 CLEAR = 10.0  # m that they keep beyond a danger's reach
 UNDER_THE_LIMIT = 2.0  # m/s
 LEEWAY = 1.0  # m/s above the speed they want, that they put up with
 TOO_FAST = 2.0  # m/s above it, from which they object
-OWN_TIME_GAP, LEAST_TIME_GAP = 0.45, 0.05  # s behind a car: when they drive, and before they take over
+OWN_TIME_GAP, LEAST_TIME_GAP = 0.45, 0.15  # s behind a car: when they drive, and before they take over
 LATE, VERY_LATE = 0.5, 0.05  # the chances of noticing a thing one decision late, and two
 SLOW_TO_BELIEVE = 0.15  # the chance, at each decision, of not yet braking for bad conditions
 WATCHED = 120.0  # m ahead
 
-_LANE = record(speed="f8", promise="f8", open="?", must_leave="?", endangered="?")
+# What they make of a lane: the m/s that it allows now and promises later, the m to spare if they brake in it at once,
+# or once they have moved into it, and whether it may be entered, has to be left, or has a danger that bears on it.
+_LANE = record(speed="f8", promise="f8", spare="f8", spare_on_entry="f8", open="?", must_leave="?", endangered="?")
 _OPINION = record(command="i4", objects=f"{len(COMMANDS)}u1", danger="?")
 
 
@@ -92,8 +94,14 @@ def _mind_traffic(ego: Record, seen: Record, y: float, time_gap: float, lane: Re
     ahead, speed = seen.x - ego.x, _coming_speed(seen)
     gap = abs(ahead) - (ego.length + seen.length) / 2
     if ahead < 0:
+        if gap + 0.3 * (ego.speed - seen.speed) < 0.5:
+            lane.spare_on_entry = -math.inf
         lane.open &= gap > 1 and seen.speed - ego.speed < _closing_speed(gap - 3)
         return
+    closing = max(ego.speed - speed, 0.0)
+    spare = gap - closing * (0.3 + closing / (2 * HARDEST_BRAKING))
+    lane.spare = min(lane.spare, spare)
+    lane.spare_on_entry = min(lane.spare_on_entry, spare - closing if gap > 0 else -math.inf)
     lane.speed = min(lane.speed, speed + _closing_speed(gap - 2 - time_gap * speed))
     lane.promise = min(lane.promise, speed + max(gap - 10, 0.0) / 7)
     lane.open &= gap > 2 and ego.speed < speed + _closing_speed(gap - 2) + LEEWAY
@@ -108,6 +116,8 @@ def _mind_danger(kind: Record, ego: Record, seen: Record, y: float, lane: Record
     if speed == math.inf or ahead > WATCHED + ego.speed:
         return
     lane.endangered |= speed < ego.speed + 5
+    if speed < ego.speed and not kind.safe_speed:
+        lane.spare_on_entry = min(lane.spare_on_entry, 0.0)
     if kind.place in (BEHIND_THE_EGO, ON_THE_RIGHT_VERGE):
         lane.must_leave, lane.promise = True, lane.promise - 30
         lane.open &= speed > ego.speed + 5
@@ -130,7 +140,7 @@ def _survey(mind: _Mind, road: Records, ego: Record, objects: Records, time_gap:
     for index in range(len(lanes)):
         lane = lanes[index]
         lane.speed, lane.promise, lane.open, lane.must_leave = limit, road[index].speed_limit, True, False
-        lane.endangered = limit < math.inf
+        lane.endangered, lane.spare, lane.spare_on_entry = limit < math.inf, math.inf, math.inf
         for seen in objects[: ego.objects]:
             _mind_traffic(ego, seen, road[index].y, time_gap, lane)
         for seen in objects[: ego.objects]:
@@ -162,11 +172,19 @@ def _may_be_joined(road: Records, ego: Record, objects: Records, lane: int) -> b
 
 
 @part
+def _is_an_escape(lanes: Records, own: int, other: int) -> bool:
+    """Whether it is too late to brake, and another lane is better."""
+    return 0 <= other < len(lanes) and lanes[own].spare < min(2.0, lanes[other].spare_on_entry)
+
+
+@part
 def _choose(road: Records, rules: Record, ego: Record, objects: Records, lanes: Records) -> int:
     own = lanes[ego.target_lane]
-    best, command = own.promise + 0.5, IDLE
+    best, spare, command = own.promise + 0.5, -math.inf, IDLE
     for side in (1, -1):
         near, far = ego.target_lane + side, ego.target_lane + 2 * side
+        if _is_an_escape(lanes, ego.target_lane, near) and lanes[near].spare_on_entry > spare:
+            best, spare, command = math.inf, lanes[near].spare_on_entry, LANE_RIGHT if side > 0 else LANE_LEFT
         if not 0 <= near < len(lanes) or not lanes[near].open or abs(ego.y - road[ego.target_lane].y) > 1.5:
             continue
         promise = lanes[near].promise + (0.6 if side > 0 else 0.0)
@@ -218,7 +236,11 @@ def _consider(
         _survey(mind, road, ego, objects[row], OWN_TIME_GAP, lanes)
         opinion.command = _choose(road, rules, ego, objects[row], lanes) if attentive else IDLE
         opinion.danger = lanes[ego.target_lane].endangered
-        _survey(mind, road, ego, objects[row], LEAST_TIME_GAP, lanes)
+        wary = False  # with a danger about, the usual ways out may be closed
+        for lane in lanes:
+            wary |= lane.endangered or lane.must_leave
+        if not wary:
+            _survey(mind, road, ego, objects[row], LEAST_TIME_GAP, lanes)
         for command in range(len(opinion.objects)):
             differs = attentive and command != opinion.command
             opinion.objects[command] = differs and _objects(rules, ego, lanes, command, opinion.command)
