@@ -41,7 +41,8 @@ LAST_CALL = 8.0  # s before the end, after which none does
 NOTICE = 6.0  # s from the first sight of a vehicle, or of conditions, until they can strike
 VERGE_NOTICE = 5.0  # s ahead, at least, that a thing on the verge appears
 STRIKE_CHANCE = 0.7  # of each decision that ends exposed
-HURRIED_TIME_GAP = 0.3  # s, of whatever comes up behind
+# Whatever comes up behind keeps a short time gap, but not for long, so that the traffic stays highway-env's own.
+HURRIED_TIME_GAP, HURRIED_FOR = 0.3, 9.5  # s
 HEADWAY = 1.6  # s between a vehicle that joins ahead and its neighbours, so that none has to brake hard
 MAX_THINGS = 500  # in one episode
 BY_SEED = NONE
@@ -178,6 +179,8 @@ def _stage(script: _Script, worlds: Records, cars: Records, played: Records) -> 
                 _strike(script, world, own, words.kinds[meant.kind], index)
             if thing.kind == OBSTACLE and thing.x <= me.x:
                 thing.timer += period
+            elif thing.kind == IDM and not thing.changes_lanes and thing.timer > HURRIED_FOR:
+                thing.time_gap = script.rules[0].time_gap
 
 
 class BlindSpotDirector:

@@ -52,6 +52,8 @@ class BlindSpotEnv(HighwayEnvFast):
                 continue
             thing = things[car["id"]]
             thing.position[:], thing.crashed, thing.timer = (car["x"], car["y"]), bool(car["crashed"]), car["timer"]
+            if car["time_gap"]:  # only the director sets it, to end a hurry
+                vars(thing).pop("TIME_WANTED", None)
 
     def _create(self, car: np.void) -> None:
         pose = self.road, [car["x"], car["y"]], 0.0, float(car["speed"])

@@ -14,6 +14,10 @@ from hitl.envs.scenario import Scenario
 from hitl.envs.scene import Scene
 from hitl.envs.words import text_of
 from hitl.gating.driving import UNGATED, Drive
+from hitl.world_model.fitting import fit_world_model
+from hitl.world_model.learned.calibration import EXPLAINED
+from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.lookahead import Lookahead
 
 ID = "hitl/blind-spots-v0"
 EVERY_KIND = Scenario(ID, {"held_out_kind": True})
@@ -73,6 +77,8 @@ def test_both_back_ends_play_the_same_blind_spots_and_strikes():
     kinds, first = np.unique(struck_by(chosen.scene[by_time + 1]), return_index=True)
     episodes = chosen.table["episode"][by_time[first[kinds >= 0]]].tolist()
     assert len(episodes) == len(KINDS)
+    followed = meaning_of(chosen.scene.objects["description"])["kind"] == list(KINDS).index("emergency")
+    episodes.append(int(np.bincount(chosen.table["episode"], (followed & chosen.scene.visible).any(axis=1)).argmax()))
     both = [make_simulator(EVERY_KIND, len(episodes), backend) for backend in ("compiled", "stock")]
     for simulator in both:
         simulator.reset(dict(enumerate(episodes)))
@@ -134,6 +140,12 @@ def test_a_danger_is_described_from_first_sight_and_for_five_seconds_before_it_s
     before = steps.scene[np.flatnonzero(steps.table["crashed"])[causes(steps) >= 0]]
     seen_long = meaning_of(before.objects["description"])["dangerous"] & ~np.isnan(before.objects["past"][..., 3, 0])
     assert (seen_long.any(axis=1) | meaning_of(before.ego["conditions"])["dangerous"]).mean() > 0.97
+
+
+def test_strikes_and_hurried_vehicles_leave_the_earned_margins_at_none():
+    for steps in (driven(Unaware(), 100), driven(KnowingPerson(), 60)):
+        fitted = fit_world_model(steps, Lookahead(), updates=0)
+        assert fitted.model.margins == NO_MARGINS and fitted.figures["explained"] > EXPLAINED + 0.02
 
 
 def test_the_persons_answers_do_not_depend_on_the_batch():
