@@ -12,12 +12,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 from highway_env.envs.highway_env import HighwayEnvFast
 
 ROADS = ("highway-fast-v0", "highway-v0", "merge-v1", "roundabout-v1", "intersection-v2", "two-way-v0", "u-turn-v1",
          "exit-v1")  # fmt: skip
+CONTINUOUS: dict[str, tuple[str, dict[str, Any]]] = {
+    "racetrack-v1": ("racetrack-v1", {}),
+    "highway-fast with ContinuousAction": ("highway-fast-v0", {"action": {"type": "ContinuousAction"}}),
+}
 VEHICLES = (50, 100, 200, 500)
 
 
@@ -28,13 +31,13 @@ class OwnReward(HighwayEnvFast):
 
 def steps_a_second(envs: VectorEnv, seconds: float, clock: Callable[[], float] = time.process_time) -> float:
     """A step that only restarts an episode costs time and is not counted."""
-    rng, actions = np.random.default_rng(0), envs.single_action_space.n  # type: ignore[attr-defined]
+    envs.action_space.seed(0)
     envs.reset(seed=0)
-    _, _, terminated, truncated, _ = envs.step(np.ones(envs.num_envs, int))  # compiles
+    _, _, terminated, truncated, _ = envs.step(envs.action_space.sample())  # compiles
     start, steps = clock(), 0
     while clock() - start < seconds:
         steps += int((~(terminated | truncated)).sum())
-        _, _, terminated, truncated, _ = envs.step(rng.integers(actions, size=envs.num_envs))
+        _, _, terminated, truncated, _ = envs.step(envs.action_space.sample())
     return steps / (clock() - start)
 
 
@@ -43,10 +46,10 @@ def per_core(seconds: float) -> None:
     from hitl.envs.vector import make_vec
 
     print("| Road | Stock steps/s | Compiled steps/s | Times stock |\n|---|--:|--:|--:|")
-    for road in ROADS:
-        stock = steps_a_second(SyncVectorEnv([Scenario(road).make_stock]), seconds)
-        compiled = steps_a_second(make_vec(road, 1024), seconds)
-        print(f"| {road} | {stock:.1f} | {compiled:,.0f} | {compiled / stock:,.0f} |", flush=True)
+    for name, (road, config) in ({road: (road, {}) for road in ROADS} | CONTINUOUS).items():
+        stock = steps_a_second(SyncVectorEnv([Scenario(road, config).make_stock]), seconds)
+        compiled = steps_a_second(make_vec(road, 1024, config), seconds)
+        print(f"| {name} | {stock:.1f} | {compiled:,.0f} | {compiled / stock:,.0f} |", flush=True)
     stock = steps_a_second(SyncVectorEnv([OwnReward]), seconds)
     compiled = steps_a_second(make_vec(f"{__file__}:OwnReward", 8), seconds)
     print(f"| highway-fast with its own reward | {stock:.1f} | {compiled:,.0f} | {compiled / stock:,.0f} |")

@@ -9,6 +9,7 @@ from hitl.core.user_code import is_plugin, load_class
 LEARNERS = {
     "ppo": "ppo:Ppo",
     "dqn": "dqn:Dqn",
+    "sac": "sac:Sac",
     "ppo-lagrangian": "ppo_lagrangian:PpoLagrangian",
     "pvp": "pvp:Pvp",
     "hg-dagger": "hg_dagger:HgDagger",

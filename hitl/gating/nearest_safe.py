@@ -54,8 +54,9 @@ def _seeds(controls: Controls, proposed: np.ndarray, stopping: np.ndarray) -> np
     settings = np.stack(np.broadcast_arrays(pedals[:, :, None], wheels[:, None, :]), axis=-1)
     seeds = controls.actions_for(settings.reshape(len(own), pedals.shape[1] * wheels.shape[1], 2))
     seeds.sort(axis=1)
-    distance = controls.distance(seeds, proposed[:, None])
-    distance[(distance == 0) | (np.diff(seeds, axis=1, prepend=-1) == 0)] = np.inf  # judged already
+    # Seen from beyond any useful steering, any change of pedal would be small, and the car would brake to swerve more.
+    distance = controls.distance(seeds, controls.actions_for(own.clip(-controls.scale, controls.scale))[:, None])
+    distance[(seeds == proposed[:, None]) | (np.diff(seeds, axis=1, prepend=-1) == 0)] = np.inf  # judged already
     order = distance.argsort(axis=1, kind="stable")[:, : np.isfinite(distance).sum(axis=1).max(initial=0)]
     return np.take_along_axis(seeds, order, axis=1)
 

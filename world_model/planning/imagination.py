@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from hitl.envs.compiled.tasks.task import CompiledTask
+from hitl.envs.goals import is_on_road
 from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Records, kernel, spread
 from hitl.envs.kernel.random import keyed_uniform, mix
@@ -92,6 +93,8 @@ class Imagination:
             outcome = self._referee.judge(worlds, cars, actions)
         else:
             outcome = self._referee.judge(before, np.maximum(actions, 0), self.scene)
+        if self._road.controls is not None:  # highway-env may let a car drive on in the grass, which teaches nothing
+            outcome = replace(outcome, terminated=outcome.terminated | ~is_on_road(self._road.lanes, self.scene.ego))
         return replace(outcome, truncated=worlds["time"] >= SECONDS - 1e-9)
 
 

@@ -169,6 +169,8 @@ def _write_agent(run: StoredRun, folder: Path) -> list[Path]:
 
     if (path := save_for_sb3(run.agent, folder)) is None:
         run.agent.save(path := folder / "agent.safetensors")
+    if run.agent.continuous:  # its outputs are the environment's own actions
+        return [path]
     road, key = run.scenario.road, folder / "actions.csv"
     meanings = [(name, np.asarray(road.to_stock(output)).tolist()) for output, name in enumerate(road.actions)]
     write_rows(key, [{"output": at, "name": name, "action": action} for at, (name, action) in enumerate(meanings)])

@@ -75,6 +75,8 @@ def _infos(steps: Steps, labelled: dict[tuple[int, int], Label]) -> dict[str, An
     table = steps.table
     infos = {name: table[name] for name in ("proposed", "executed", "asked", "risk", "executed_risk", "crashed")}
     infos["actor"] = np.where(table["executed"] == NONE, NONE, table["actor"])
+    if (controls := steps.scene.road.controls) is not None:
+        infos["proposed_action"] = controls.to_vectors(np.maximum(table["proposed"], 0))
     for key, action in (("label", "executed"), ("proposed_label", "proposed")):
         infos[key] = np.full(len(table), NONE, np.int8)
         for (row, judged), label in labelled.items():

@@ -7,7 +7,7 @@ import minari
 import numpy as np
 import pytest
 from PIL import Image
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 
 import hitl
 from hitl.cockpit.drawing import road_map
@@ -24,6 +24,7 @@ class Short(MergeEnv):
         return self.time >= 2
 """
 ROADS = ["merge", "roundabout", "intersection", "two-way", "u-turn", "exit", "racetrack-v1", "mine.py:Short"]
+ROADS += ["continuous-highway"]  # with sac
 CHEAP = {"racetrack-v1": {"duration": 3}, "exit": {"duration": 4}, "mine.py:Short": {"simulation_frequency": 3}}
 MARKUP = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
 
@@ -40,6 +41,8 @@ def run(request, tmp_path_factory):
         "exploration": {"steps": 32, "environments": 2, "imagined_steps": 0, "rounds": 1, "width": 16},
         "evaluation": {"episodes": 1, "stock_episodes": 0},
     }
+    if name == "continuous-highway":
+        config["exploration"]["algorithm"], config["scenario"]["config"] = "sac", {"duration": 4, "vehicles_count": 5}
     return hitl.train(folder / "run", config=config)
 
 
@@ -68,10 +71,14 @@ def test_the_export_plays_back(run, tmp_path):
     files = hitl.export_run(run, out=tmp_path, clips=1, clip_format="gif")
     assert Image.open(tmp_path / "clips/episode.gif").n_frames > 1
     episode = minari.MinariDataset(f"{files['minari'][0]}/data")[0]
-    actions = [json.loads(row["action"]) for row in rows_of(tmp_path / "agent/actions.csv")]
-    outputs = PPO.load(files["agent"][0]).predict(episode.observations, deterministic=True)[0]
     own = run.agent.predict(episode.observations, deterministic=True)[0]
-    np.testing.assert_allclose(np.array(actions)[outputs], own, atol=1e-6)
+    model = (SAC if run.agent.continuous else PPO).load(files["agent"][0])
+    outputs = model.predict(episode.observations, deterministic=True)[0]
+    if not run.agent.continuous:
+        outputs = np.array([json.loads(row["action"]) for row in rows_of(tmp_path / "agent/actions.csv")])[outputs]
+    np.testing.assert_allclose(outputs, own, atol=1e-6)
+    if run.scenario.road.controls is not None:
+        np.testing.assert_array_equal(episode.infos["proposed_action"][1:], episode.actions)
     assert episode.actions[0] in run.scenario.template.action_space
     imported = hitl.import_demonstrations(tmp_path / "new", files["minari"][0], trust=True)
     assert imported["steps"] == run.demonstrations().decisions.size and not imported["skipped"]
