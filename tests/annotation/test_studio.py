@@ -40,13 +40,24 @@ from hitl.envs.render.clips import Clip, Marking
 
 LINES = tuple(Marking(np.array([[0.0, y], [10_000, y]]), y == 2) for y in (-2, 2, 6))
 CLIP = Clip(LINES, np.array([[[25 * t, 0, 0, 25, 5, 2], [30 + 20 * t, 4, 0, 20, 5, 2]] for t in range(5)]), 1, "FASTER")
+CLIP = replace(CLIP, descriptions=np.full((5, 2), ["", "a <b>lorry</b> for $5"], object), conditions=("туман",) * 5)
+TRACK = {"period": 1.0, "ego": [[0.0, 0.0, 25.0]], "others": [{"description": "a deer", "poses": [None]}]}
 FACTS = {"lane": np.float32(1), "speed": np.float64(25), "gap_ahead": np.inf}
 
 
 def tasks(count):
     """Most informative first, which is not the order of their ids."""
     return [
-        Task(f"s{number}", f"Scene {number} <b>in words</b>", "FASTER", "an unusual gap", False, FACTS, lambda: CLIP)
+        Task(
+            f"s{number}",
+            f"Scene {number} <b>in words</b>",
+            "FASTER",
+            "an unusual gap",
+            False,
+            FACTS,
+            lambda: CLIP,
+            TRACK,
+        )
         for number in reversed(range(count))
     ]
 
@@ -168,6 +179,8 @@ def test_labelling_by_hotkeys_in_a_browser(page, store, tmp_path):
         clip = page.get_by_label("Driving clip")
         assert clip.screenshot() != clip.screenshot()
         assert "Judged action: FASTER" in clip.text_content()
+        assert "a <b>lorry</b> for $5" in clip.text_content() and "Conditions: туман" in clip.text_content()
+        assert clip.locator("line > animate").count() == 4
         assert page.get_by_text("an unusual gap").is_visible()
         expect(page.locator(".lsf-current-task__task-count")).to_have_text("1 of 7")
         press(page, "3", "Control+Enter")
@@ -547,6 +560,7 @@ def test_task_files_import_into_label_studio_and_spare_a_filled_sheet(sdk, store
     assert [task["data"]["sample_id"] for task in offered] == ["s1", "s0", "s2"]
     data = offered[0]["data"]
     assert (data["lane"], data["speed"], data["gap_ahead"], data["action"]) == (1, 25, None, "FASTER")
+    assert data["track"] == TRACK
     assert (tmp_path / data["clip_file"]).read_text() in data["clip"]
     assert len(read_table(tmp_path / "to-label-from-3.csv").rows) == 1
     import_file(store, sheet, ["s0", "s1", "s2"])
