@@ -21,7 +21,8 @@ KEPT_TRACKS = f"tracks{KEPT}"
 
 def keep_tracks(settings: ScenarioSettings, run: Path) -> None:
     """Give a new run its own copy of its recorded traffic, so that it opens wherever it is taken."""
-    if _is_path(settings.name) and not (run / KEPT_TRACKS).exists() and not (run / "demonstrations").exists():
+    begun = any((run / name).exists() for name in (KEPT_TRACKS, "demonstrations", "rounds"))
+    if _is_path(settings.name) and not begun:
         read_tracks(settings.name).save(run / KEPT_TRACKS)
 
 

@@ -135,7 +135,7 @@ def test_only_knowing_the_words_makes_a_driver_both_safe_and_quick():
     assert len(causes(driven(Supervised(), 400))) < len(causes(unaware)) / 10
 
 
-def test_a_danger_is_described_from_first_sight_and_for_five_seconds_before_it_strikes():
+def test_a_danger_is_described_from_first_sight_and_for_several_seconds_before_it_strikes():
     steps = driven(Unaware(), 200)
     before = steps.scene[np.flatnonzero(steps.table["crashed"])[causes(steps) >= 0]]
     seen_long = meaning_of(before.objects["description"])["dangerous"] & ~np.isnan(before.objects["past"][..., 3, 0])

@@ -103,3 +103,11 @@ def test_a_run_waits_for_a_person_who_is_its_oracle(tmp_path, tiny_settings, lau
     assert summary["exploration"]["oracle_queries"] == summary["supervision"]["steps"] == 3
     assert (path / "rounds" / "001" / "supervised.safetensors").exists()
     assert trust_by_participant(path)[0]["sessions"] == 1
+
+
+def test_train_waits_for_a_first_demonstration(serve, new_run, open_tab):
+    run = new_run()
+    tab = open_tab(serve(run))
+    tab.say("train")
+    tab.until(lambda state: "Demonstrate for a while first" in str(state))
+    assert not (run.path / "training.log").exists()
