@@ -1,153 +1,131 @@
-"""Other ways to learn, in the same loop and on the same budgets, beside ours. Makes the README's table and plot.
+"""Other ways to learn, beside ours: each is a run of its own. Makes the table and the plot of docs/results.md.
 
-python experiments/baselines.py runs/headline/self-1[0-4] --plot docs/images/baselines.png
+python experiments/baselines.py tune runs/rivals
+python experiments/baselines.py compare runs/rivals --plot docs/images/baselines.png
 
-Each baseline starts from a run's own demonstrations, and has its number of real steps and 2,000 oracle queries.
+Finished runs are kept, so either can be stopped and continued.
 """
 
-import argparse
-import itertools
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
-from headline import FIRST_EPISODE, pooled
+from cyclopts import App
+from headline import FIRST_EPISODE
 
 import hitl
-from hitl.agents.agent import Agent
-from hitl.agents.algorithms import Schedule
-from hitl.agents.learners.imitation import imitate, only
-from hitl.agents.learners.reinforcement import reinforce
 from hitl.core.statistics import rate_interval
-from hitl.envs import seeds
-from hitl.envs.scene import Scene
-from hitl.envs.seeds import Purpose
-from hitl.gating.driving import UNGATED, Drive, Shield
-from hitl.gating.gates import Decision
-from hitl.storage.folder import read_json
-from hitl.training.stages.learn import learning_reward
-from hitl.world_model.risk import CollisionsOnly
+from hitl.storage.config import merged
+from hitl.storage.folder import read_json, write_json
+from hitl.storage.summary import summarise
 
-ROUNDS, QUERIES, UPDATES, MEMBERS = 6, 2000, 400, 3
-GATES = {"off": "off", "on": "self"}
+TUNING_SEED, FIRST_TUNING_EPISODE, FIRST_SEED = 0, 500_000, 10
+OURS, CLONING = "hitl-drive", "Cloning alone"
+app = App()
 
 
-class Students:
-    """Networks that vote, each cloned from a bootstrap of all that the expert has shown."""
+class Method(NamedTuple):
+    learner: str
+    mode: str  # of the gate, while it learns
+    rate: float | None = None  # in real episodes: the best of `tune`
+    practises: bool = False
+    human: bool = True
 
-    def __init__(self, run, members=1, algorithm="ppo"):
-        shown = run.demonstrations()
-        self.scenes, self.actions = [shown.scene[shown.decisions]], [shown.table["executed"][shown.decisions]]
-        self.agents = [Agent(run.scenario.road, algorithm, seed=run.config.seed + k) for k in range(members)]
-        self.study()
-
-    def study(self):
-        scene, actions = Scene.concatenate(self.scenes), np.concatenate(self.actions)
-        for k, agent in enumerate(self.agents):
-            rows = np.random.default_rng(k).integers(len(scene), size=len(scene)) if k else np.arange(len(scene))
-            imitate(agent, scene[rows], only(actions[rows], scene), UPDATES, seed=len(self.scenes))
-
-    def votes(self, scene):
-        return sum(only(agent.act(scene), scene).astype(int) for agent in self.agents)
-
-    def act(self, scene):
-        return self.votes(scene).argmax(axis=1)
-
-
-class Teacher:
-    """A gate that asks the oracle in the rows that `when` picks, and keeps the answers for the students."""
-
-    def __init__(self, students, oracle, when, takes_over):
-        self.students, self.oracle, self.when, self.takes_over = students, oracle, when, takes_over
-
-    def decide(self, risks, proposed):
-        decision = Decision.keeping(proposed)
-        rows, answers = self.oracle.ask(risks.scene, np.flatnonzero(self.when(risks, proposed)), decision)
-        self.students.scenes.append(risks.scene[rows])
-        self.students.actions.append(answers)
-        if self.takes_over:
-            decision.replace(rows, answers, self.oracle.actor)
-        return decision
-
-
-def new_drive(run, shield):
-    episodes = seeds.episodes(run.config.seed, Purpose.EXPLORATION)
-    return Drive(run.simulator(run.config.exploration.environments), shield, episodes)
-
-
-def cloning(run, steps):
-    return Students(run), None
-
-
-def ungated(algorithm):
-    def learn(run, steps):
-        agent, drive = Students(run, algorithm=algorithm).agents[0], new_drive(run, UNGATED)
-        reinforce(
-            agent, drive, learning_reward(run), Schedule(steps, (5e-4, 5e-4), batch=256, epochs=8), run.config.seed
-        )
-        return agent, drive.finish()
-
-    return learn
-
-
-def aggregating(kind):
-    """DAgger (Ross 2011), HG-DAgger (Kelly 2019) and EnsembleDAgger (Menda 2019), the budget spread over rounds."""
-
-    def learn(run, steps):
-        students, rng = Students(run, MEMBERS if kind == "ensemble" else 1), np.random.default_rng(run.config.seed)
-        when = {
-            "plain": lambda risks, proposed: rng.random(len(proposed)) < QUERIES / steps,
-            # The simulated expert watches every step, free of charge, and steps in when it foresees a collision.
-            "human-gated": lambda risks, proposed: risks.of(proposed) >= 0.25,
-            "ensemble": lambda risks, proposed: students.votes(risks.scene).max(axis=1) < MEMBERS,
-        }[kind]
-        teacher = Teacher(students, run.oracle(0), when, takes_over=kind != "plain")
-        drive = new_drive(run, Shield(run.physics, CollisionsOnly(), teacher))
-        for _ in range(ROUNDS):
-            teacher.oracle.budget += QUERIES // ROUNDS
-            drive.follow(students, steps // ROUNDS)
-            students.study()
-        return students, drive.finish()
-
-    return learn
+    def settings(self, seed):
+        settings = {"seed": seed, "exploration": {"algorithm": self.learner}, "learning": {"real_rate": self.rate}}
+        settings["gate"] = {"mode": self.mode, "calibration_episodes": 0}
+        if not self.practises:
+            settings["exploration"]["imagined_steps"] = 0
+        if not self.human:
+            settings |= {"demonstration": {"steps": 0}, "labels": {"budget": 0}}
+        return merged(settings)
 
 
 METHODS = {
-    "Cloning alone": cloning,
-    "Ungated PPO": ungated("ppo"),
-    "Ungated DQN": ungated("dqn"),
-    "DAgger": aggregating("plain"),
-    "HG-DAgger": aggregating("human-gated"),
-    "EnsembleDAgger": aggregating("ensemble"),
+    "PPO": Method("ppo", "off", 5e-4),
+    "DQN": Method("dqn", "off", 5e-4),
+    "PPO-Lagrangian": Method("ppo-lagrangian", "off", 5e-4),
+    "ThriftyDAgger": Method("thrifty-dagger", "off", 4e-3),
+    "HG-DAgger": Method("hg-dagger", "intervention", 4e-3),
+    "PVP": Method("pvp", "intervention", 2e-3),
+    "DQN behind our gate": Method("dqn", "self", 5e-4),
+    "PPO-Lagrangian behind our gate": Method("ppo-lagrangian", "self", 5e-4),
+    "ThriftyDAgger behind our gate": Method("thrifty-dagger", "self", 4e-3),
+    f"{OURS} without practice": Method("ppo", "self", 5e-4),
+    f"{OURS} without any human": Method("ppo", "self", practises=True, human=False),
+    OURS: Method("ppo", "self", practises=True),
+}
+RATES = {
+    "PPO": (1.5e-4, 5e-4, 1.5e-3),
+    "DQN": (1.5e-4, 5e-4, 1.5e-3),
+    "PPO-Lagrangian": (1.5e-4, 5e-4, 1.5e-3),
+    "ThriftyDAgger": (1.5e-3, 4e-3),
+    "HG-DAgger": (1.5e-3, 4e-3),
+    "PVP": (7e-4, 2e-3),
 }
 
 
-def compare(run, episodes):
-    """For each method: its crashes while learning, and its evaluation."""
-    steps = read_json(run.path / "summary.json")["exploration"]["steps"]
-    ours = [(f"hitl-drive, gate {name}", run.agent, run.exploration(), gate) for name, gate in GATES.items()]
-    rivals = ((name, *method(run, steps), "off") for name, method in METHODS.items())
-    for name, policy, driven, gate in itertools.chain(rivals, ours):
-        figures = run.evaluate(
-            policy=policy, gate=gate, episodes=episodes, seed=FIRST_EPISODE + run.config.seed * episodes
-        )
-        yield name, figures | {"learning_crashes": 0 if driven is None else int(driven.table["crashed"].sum())}
+def trained(folder, name, method, seed):
+    path = folder / re.sub(r"\W+", "-", f"{name} {method.rate or ''} {seed}".lower())
+    return hitl.train(path, config=method.settings(seed), until="explore")
 
 
-def plot(results, path):
-    figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), sharey=True, layout="constrained")
-    for place, (name, rows) in enumerate(results.items()):
-        crashes, episodes = (sum(row[key] for row in rows) for key in ("crashes", "episodes"))
-        learning, returns = ([row[key] for row in rows] for key in ("learning_crashes", "mean_return"))
-        rate, (low, high) = 100 * crashes / episodes, 100 * np.array(rate_interval(crashes, episodes))
-        spans = [(np.mean(learning), min(learning), max(learning)), (rate, low, high)]
-        for axis, (value, least, most) in zip(
-            axes, [*spans, (np.mean(returns), min(returns), max(returns))], strict=True
-        ):
-            axis.barh(place, value, color="#0072b2" if name.startswith("hitl") else "#b0b7c0")
-            axis.plot([least, most], [place, place], color="#222", linewidth=1)
-            axis.annotate(f"{value:.3g}", (most, place), (4, 0), textcoords="offset points", va="center", fontsize=9)
-    for axis, title in zip(axes, ("Crashes while learning", "Crash rate afterwards, %", "Return"), strict=True):
+@app.command
+def tune(folder: Path, *, only: list[str] | None = None, episodes: int = 1000):
+    """Each rival's return with the gate off at each rate, on a seed and episodes that `compare` never uses."""
+    for name in only or RATES:
+        for rate in RATES[name]:
+            run = trained(folder, name, METHODS[name]._replace(rate=rate), TUNING_SEED)
+            row = run.evaluate(episodes=episodes, seed=FIRST_TUNING_EPISODE, gate="off")
+            print(f"{name}, rate {rate}: return {row['mean_return']:.2f}, {row['crash_rate']:.1%} crash", flush=True)
+
+
+def measured(run, policy, episodes):
+    """What the policy cost, and how it drives with the gate off and on."""
+    if not (path := run.path / f"baselines-{policy}-{episodes}.json").exists():
+        summary, first = summarise(run), FIRST_EPISODE + run.config.seed * episodes
+        shown, explored = summary["demonstration"], summary["exploration"]
+        if policy != "agent":
+            explored = dict.fromkeys(explored, 0)
+        costs = {name: explored[name] for name in ("steps", "imagined_steps", "oracle_queries")}
+        costs["crashes"] = shown["crashes"] + explored["crashes"]
+        rows = {gate: run.evaluate(episodes=episodes, seed=first, gate=gate, policy=policy) for gate in ("off", "self")}
+        write_json(path, costs | rows)
+    return read_json(path)
+
+
+def crash_rate(rows):
+    crashes, episodes = (sum(row[key] for row in rows) for key in ("crashes", "episodes"))
+    return 100 * np.array([crashes / episodes, *rate_interval(crashes, episodes)])
+
+
+def mean(rows, key):
+    return np.mean([row[key] for row in rows])
+
+
+def table_row(name, results):
+    cells = [name, *(f"{mean(results, key):,.0f}" for key in ("steps", "imagined_steps", "oracle_queries", "crashes"))]
+    for gate in ("off", "self"):
+        rows = [result[gate] for result in results]
+        cells.append("{:.1f}% ({:.1f} to {:.1f})".format(*crash_rate(rows)))
+        cells += [f"{mean(rows, 'mean_return'):.1f}", f"{mean(rows, 'mean_speed'):.1f}"]
+    return f"| {' | '.join(cells)} |"
+
+
+def draw(results, path):
+    figure, axes = plt.subplots(1, 3, figsize=(11, 4.6), sharey=True, layout="constrained")
+    for place, (name, each) in enumerate(results.items()):
+        alone = [result["off"] for result in each]
+        rate, low, high = crash_rate(alone)
+        axes[1].plot([low, high], [place, place], color="#222", linewidth=1)
+        bars = [(mean(each, "crashes"),) * 2, (rate, high), (mean(alone, "mean_return"),) * 2]
+        for axis, (value, end) in zip(axes, bars, strict=True):
+            axis.barh(place, value, color="#0072b2" if name.startswith(OURS) else "#b0b7c0")
+            axis.annotate(f"{value:.3g}", (end, place), (4, 0), textcoords="offset points", va="center", fontsize=9)
+    titles = ("Real crashes, demonstrations included", "Crash rate afterwards, gate off, %", "Return, gate off")
+    for axis, title in zip(axes, titles, strict=True):
         axis.set_title(title, loc="left", fontsize=11)
         axis.spines[["top", "right"]].set_visible(False)
         axis.margins(x=0.15)
@@ -156,22 +134,28 @@ def plot(results, path):
     figure.savefig(path, dpi=110)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, nargs="+", help="finished default runs")
-    parser.add_argument("--episodes", type=int, default=1000, help="for each run")
-    parser.add_argument("--plot", type=Path, default=Path("baselines.png"))
-    options = parser.parse_args()
-    results = {}
-    for path in options.runs:
-        for name, figures in compare(hitl.load(path), options.episodes):
-            results.setdefault(name, []).append(figures)
-    print("| Method | Crash rate after (95%) | Return (range) | m/s | Overridden | Crashes while learning (range) |")
-    for name, rows in results.items():
-        learning = [row["learning_crashes"] for row in rows]
-        print(f"{pooled(name, rows)} {np.mean(learning):.1f} ({min(learning)} to {max(learning)}) |")
-    plot(results, options.plot)
+@app.command
+def compare(
+    folder: Path, *, only: list[str] | None = None, seeds: int = 3, episodes: int = 1000, plot: Path | None = None
+):
+    """Train each method from `seeds` seeds, and evaluate each run on `episodes` of its own."""
+    results = {CLONING: []}
+    for name in only or METHODS:
+        for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+            run = trained(folder, name, METHODS[name], seed)
+            results.setdefault(name, []).append(measured(run, "agent", episodes))
+            if name == "HG-DAgger":  # whose ensemble is the best of the clones
+                results[CLONING].append(measured(run, "cloned", episodes))
+            if name == OURS:
+                results.setdefault("Always FASTER, our gate", []).append(measured(run, "faster", episodes))
+    results = {name: each for name, each in results.items() if each}
+    print(
+        "| Method | Real steps | Imagined | Oracle | Real crashes | Gate off | Return | m/s | Gate on | Return | m/s |"
+    )
+    print(*(table_row(name, each) for name, each in results.items()), sep="\n")
+    if plot:
+        draw(results, plot)
 
 
 if __name__ == "__main__":
-    main()
+    app()

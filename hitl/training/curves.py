@@ -14,12 +14,11 @@ import numpy as np
 
 from hitl.core.files import naming
 from hitl.gating.driving import Transition
-from hitl.storage.folder import Round, read_json
+from hitl.storage.folder import Round
 from hitl.storage.scalars import ScalarWriter, live_log
 
 LearningStage = Literal["practice", "exploration"]
 WINDOW = 32  # decisions of each episode that a point is the mean of
-COUNTED_BY = {"practice": "imagined_steps", "exploration": "steps"}
 
 
 class Curves:
@@ -54,16 +53,14 @@ class Curves:
 
 
 @contextmanager
-def live_curves(this: Round, stage: LearningStage) -> Iterator[Curves]:
-    earlier = [read_json(Round(this.root, number).file("round.json")) for number in range(1, this.number)]
-    counted = ("crashes", "oracle_queries") if stage == "exploration" else ()
-    totals = {name: sum(figures[name] for figures in earlier) for name in counted}
+def live_curves(this: Round, stage: LearningStage, step: int = 0, **totals: int) -> Iterator[Curves]:
+    """`step` and `totals`, of crashes and oracle queries, are where the stage left off in the round before."""
     path = live_log(this, stage)
     path.parent.mkdir(exist_ok=True)
     for stale in path.parent.glob("events.out.tfevents.[0-9][0-9][0-9].*"):  # of rounds that are being played again
         if stale.name > path.name:
             stale.unlink()
     with naming(path), path.open("wb") as file:
-        curves = Curves(ScalarWriter(file), stage, sum(figures[COUNTED_BY[stage]] for figures in earlier), totals)
+        curves = Curves(ScalarWriter(file), stage, step, totals)
         yield curves
         curves.write()

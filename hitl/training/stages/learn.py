@@ -15,7 +15,7 @@ from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.gates import Oracle
-from hitl.gating.metrics import counts
+from hitl.gating.metrics import counts, table_counts
 from hitl.storage.config import ORACLE_BUDGET
 from hitl.storage.folder import UNTRAINED, Round, read_json, write_json
 from hitl.storage.run import StoredRun
@@ -125,13 +125,20 @@ def _learn(
 ) -> int:
     """Returns the number of decisions that the learner drove."""
     doing = f"Round {this.number}: {'practising' if stage == 'practice' else 'exploring'}"
-    with progress(doing, schedule.steps) as advance, live_curves(this, stage) as curves:
+    with progress(doing, schedule.steps) as advance, live_curves(this, stage, **_so_far(run, stage)) as curves:
         drive.listeners += [lambda turn: advance(len(turn.rows)), curves]
         episodes = LearningEpisodes(drive, agent, learning_reward(run), run, oracle, curves.log)
         agent.learn(episodes, schedule)
     if not episodes.decisions:
         raise HitlError(f"The `learn` of {agent.algorithm} drove no decision. It must call episodes.step.")
     return episodes.decisions
+
+
+def _so_far(run: StoredRun, stage: LearningStage) -> dict[str, int]:
+    if stage == "practice":
+        return {"step": sum(read_json(each.file("round.json"))["imagined_steps"] for each in run.folder.rounds())}
+    counted = table_counts(run.step_table(run.folder.explored_files()))
+    return {"step": counted["steps"], "crashes": counted["crashes"], "oracle_queries": counted["oracle_queries"]}
 
 
 def _imagined_steps(run: StoredRun, this: Round) -> int:
