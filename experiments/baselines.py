@@ -29,12 +29,13 @@ app = App()
 class Method(NamedTuple):
     learner: str
     mode: str  # of the gate, while it learns
-    rate: float | None = None  # in real episodes: the best of `tune`
+    tuned: tuple[float, int] | tuple[()] = ()  # `real_rate` and `cloning_updates`: the best of `tune`
     practises: bool = False
     human: bool = True
 
     def settings(self, seed):
-        settings = {"seed": seed, "exploration": {"algorithm": self.learner}, "learning": {"real_rate": self.rate}}
+        settings = {"seed": seed, "exploration": {"algorithm": self.learner}}
+        settings["learning"] = dict(zip(("real_rate", "cloning_updates"), self.tuned, strict=False))
         settings["gate"] = {"mode": self.mode, "calibration_episodes": 0}
         if not self.practises:
             settings["exploration"]["imagined_steps"] = 0
@@ -57,29 +58,25 @@ METHODS = {
     f"{OURS} without any human": Method("ppo", "self", practises=True, human=False),
     OURS: Method("ppo", "self", practises=True),
 }
-RATES = {
-    "PPO": (1.5e-4, 5e-4, 1.5e-3),
-    "DQN": (1.5e-4, 5e-4, 1.5e-3),
-    "PPO-Lagrangian": (1.5e-4, 5e-4, 1.5e-3),
-    "ThriftyDAgger": (1.5e-3, 4e-3),
-    "HG-DAgger": (1.5e-3, 4e-3),
-    "PVP": (7e-4, 2e-3),
+CANDIDATES = {
+    "PPO": [(1.5e-4, 150), (5e-4, 150), (1.5e-3, 150), (1.5e-4, 1000), (5e-4, 1000)],
+    "DQN": [(1.5e-4, 150), (5e-4, 150), (1.5e-3, 150), (4e-3, 150)],
 }
 
 
 def trained(folder, name, method, seed):
-    path = folder / re.sub(r"\W+", "-", f"{name} {method.rate or ''} {seed}".lower())
+    path = folder / re.sub(r"\W+", "-", f"{name} {method.tuned} {seed}".lower())
     return hitl.train(path, config=method.settings(seed), until="explore")
 
 
 @app.command
 def tune(folder: Path, *, only: list[str] | None = None, episodes: int = 1000):
-    """Each rival's return with the gate off at each rate, on a seed and episodes that `compare` never uses."""
-    for name in only or RATES:
-        for rate in RATES[name]:
-            run = trained(folder, name, METHODS[name]._replace(rate=rate), TUNING_SEED)
+    """Each rival's return with the gate off with each of its candidates, on a seed and episodes that `compare` never uses."""
+    for name in only or CANDIDATES:
+        for tuned in CANDIDATES[name]:
+            run = trained(folder, name, METHODS[name]._replace(tuned=tuned), TUNING_SEED)
             row = run.evaluate(episodes=episodes, seed=FIRST_TUNING_EPISODE, gate="off")
-            print(f"{name}, rate {rate}: return {row['mean_return']:.2f}, {row['crash_rate']:.1%} crash", flush=True)
+            print(f"{name} {tuned}: return {row['mean_return']:.2f}, {row['crash_rate']:.1%} crash", flush=True)
 
 
 def measured(run, policy, episodes):
@@ -150,7 +147,7 @@ def compare(
                 results.setdefault("Always FASTER, our gate", []).append(measured(run, "faster", episodes))
     results = {name: each for name, each in results.items() if each}
     print(
-        "| Method | Real steps | Imagined | Oracle | Real crashes | Gate off | Return | m/s | Gate on | Return | m/s |"
+        "| Method | Steps | Imagined | Oracle | Crashes | Gate off | Return | m/s | Gate on | Return | m/s |"
     )
     print(*(table_row(name, each) for name, each in results.items()), sep="\n")
     if plot:
