@@ -45,16 +45,16 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "PPO": Method("ppo", "off", 5e-4),
-    "DQN": Method("dqn", "off", 5e-4),
-    "PPO-Lagrangian": Method("ppo-lagrangian", "off", 5e-4),
-    "ThriftyDAgger": Method("thrifty-dagger", "off", 4e-3),
-    "HG-DAgger": Method("hg-dagger", "intervention", 4e-3),
-    "PVP": Method("pvp", "intervention", 2e-3),
-    "DQN behind our gate": Method("dqn", "self", 5e-4),
-    "PPO-Lagrangian behind our gate": Method("ppo-lagrangian", "self", 5e-4),
-    "ThriftyDAgger behind our gate": Method("thrifty-dagger", "self", 4e-3),
-    f"{OURS} without practice": Method("ppo", "self", 5e-4),
+    "PPO": Method("ppo", "off", (5e-4, 1000)),
+    "DQN": Method("dqn", "off", (1.5e-3, 150)),
+    "PPO-Lagrangian": Method("ppo-lagrangian", "off", (5e-4, 1000)),
+    "ThriftyDAgger": Method("thrifty-dagger", "off"),
+    "HG-DAgger": Method("hg-dagger", "intervention"),
+    "PVP": Method("pvp", "intervention"),
+    "DQN behind our gate": Method("dqn", "self", (1.5e-3, 150)),
+    "PPO-Lagrangian behind our gate": Method("ppo-lagrangian", "self", (5e-4, 1000)),
+    "ThriftyDAgger behind our gate": Method("thrifty-dagger", "self"),
+    f"{OURS} without practice": Method("ppo", "self", (5e-4, 1000)),
     f"{OURS} without any human": Method("ppo", "self", practises=True, human=False),
     OURS: Method("ppo", "self", practises=True),
 }
@@ -146,9 +146,7 @@ def compare(
             if name == OURS:
                 results.setdefault("Always FASTER, our gate", []).append(measured(run, "faster", episodes))
     results = {name: each for name, each in results.items() if each}
-    print(
-        "| Method | Steps | Imagined | Oracle | Crashes | Gate off | Return | m/s | Gate on | Return | m/s |"
-    )
+    print("| Method | Steps | Imagined | Oracle | Crashes | Gate off | Return | m/s | Gate on | Return | m/s |")
     print(*(table_row(name, each) for name, each in results.items()), sep="\n")
     if plot:
         draw(results, plot)
