@@ -71,7 +71,7 @@ def trained(folder, name, method, seed):
 
 @app.command
 def tune(folder: Path, *, only: list[str] | None = None, episodes: int = 1000):
-    """Each rival's return with the gate off with each of its candidates, on a seed and episodes that `compare` never uses."""
+    """Each candidate's return with the gate off, on a seed and episodes that `compare` never uses."""
     for name in only or CANDIDATES:
         for tuned in CANDIDATES[name]:
             run = trained(folder, name, METHODS[name]._replace(tuned=tuned), TUNING_SEED)

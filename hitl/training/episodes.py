@@ -7,6 +7,7 @@ import numpy as np
 
 from hitl.agents.agent import Agent
 from hitl.agents.learners.protocol import Experience
+from hitl.core.errors import HitlError
 from hitl.envs.steps import AGENT, ORACLE, Steps
 from hitl.gating.driving import Drive, Transition
 from hitl.gating.gates import Assessment, Decision, Gate, Oracle
@@ -30,6 +31,8 @@ class LearningEpisodes:
         self.observations, self.decisions = agent.observe(drive.scene), 0
 
     def step(self, proposed: np.ndarray, ask: np.ndarray | None = None) -> Experience:
+        if ask is not None and np.shape(ask) != (len(self.observations),):
+            raise HitlError(f"`ask` must be a mask of shape ({len(self.observations)},), not {np.shape(ask)}.")
         self._drive.shield = self._shield
         if ask is not None and self._oracle is not None and np.any(ask):
             gate = _OnRequest(self._shield.gate, self._oracle, np.flatnonzero(ask))
