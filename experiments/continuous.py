@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("roads", nargs="*", default=list(EPISODES))
     parser.add_argument("--demonstrated", type=int, default=1000)
     parser.add_argument("--imagined", type=int, default=1_200_000)
-    parser.add_argument("--seed", type=int, default=21)
+    parser.add_argument("--seed", type=int, default=22)
     options = parser.parse_args()
     print(HEADER)
     for road in options.roads:

@@ -36,7 +36,8 @@ AMONG_SURPRISES = Charges(crash=100.0, objection=2.0)  # where drivers brake unf
 def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
     """highway-env's reward in the units of the run's first driving, and the charges."""
     shown: Any = run.first_driving()
-    rewards = shown.table["reward"][shown.decisions][~shown.table["crashed"][shown.decisions]]
+    rows = shown.decisions
+    rewards = shown.table["reward"][rows[~(shown.table["crashed"][rows] | left_road(shown.scene[rows + 1]))]]
     typical, spread = (float(rewards.mean()), max(float(np.ptp(rewards)), 0.1)) if len(rewards) else (0.0, 1.0)
     predictor, threshold, charges = run.predictor(), max(run.config.gate.threshold, 0.1), _charges(run)
 
