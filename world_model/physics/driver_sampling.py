@@ -23,6 +23,7 @@ BOUND = 0.3  # the chance that a driver's route holds it to its lane, where road
 # In one sample everyone with the slightest reason pulls out at once. That is the one move that the ego cannot answer
 # when it changes lanes itself, so it is covered whatever the replay says.
 EAGER, EAGER_GAIN = 2, 0.05
+FLYING_PAST = 12.0  # m/s faster than a car
 WARY = 0.5  # from this margin of strangeness on, the samples hold other kinds of driver too
 HURRY = 2.0  # m/s^2 with which one of those may speed up at a junction
 LINEAR_TIME_GAP, LINEAR_GAINS = 2.5, (0.3, 0.3, 2.0)  # s; on the speed wanted, the closing speed and the gap
@@ -118,6 +119,13 @@ def _vary(car: Record, draw: Draw, number: int, strangeness: float) -> None:
 
 
 @part
+def notice_passing(me: Record, car: Record) -> None:
+    """An EAGER driver thinks of its lane again as the ego flies past, since MOBIL sees no harm in what pulls away."""
+    if car.change_gain == EAGER_GAIN and me.speed - car.speed > FLYING_PAST:
+        car.timer = 2 * LANE_CHANGE_PERIOD
+
+
+@part
 def _make_linear(rules: Record, car: Record, key: int) -> None:
     """Another kind of follower (Helly's): slow to give way, and so abrupt behind others that it may roll back."""
     car.kind, car.time_gap, car.jam_distance, car.push = LINEAR, LINEAR_TIME_GAP, rules.jam_distance, 0.0
@@ -201,9 +209,10 @@ def sample_drivers(
         if draw.sample == 0 or car.kind == DIRECT:
             continue
         strangeness = max(state.strangeness, margins.strangeness)
-        _vary(car, draw, number, strangeness)
+        if draw.sample != EAGER or not rules.parallel:
+            _vary(car, draw, number, strangeness)
         if draw.sample == EAGER and car.changes_lanes:
-            car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, min(car.change_gain, EAGER_GAIN)
+            car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, EAGER_GAIN
         if car.crashed:
             continue
         wary, follows = margins.strangeness >= WARY, _follows_ego(lanes, rules, world, cars, car)

@@ -8,6 +8,7 @@ import math
 from hitl.envs.kernel.drivers import speed_index
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.state import DIRECT, OBSTACLE
+from hitl.world_model.physics.driver_sampling import FLYING_PAST
 
 STEP = 0.25  # s
 SLOWING_SECONDS = 2.0  # for which a car that brakes is expected to go on
@@ -63,6 +64,9 @@ def is_clear(
         else:
             on_the_move = car.kind == DIRECT or (abs(car.sin) > ASKEW and car.sin * (lane.y - car.y) > 0)
             in_the_way |= on_the_move or car.lane == me.lane + joining
+            faster = me.speed - car.speed
+            if faster > FLYING_PAST and abs(car.x - me.x) < faster * SLOWING_SECONDS:
+                return False
         spare = SPARE + abs(joining * (me.speed - car.speed)) * JOINING_SECONDS
         if in_the_way and _least_gap(rules, limits, me, car, drop) < spare:
             return False

@@ -13,6 +13,7 @@ from hitl.envs.kernel.lanes import room_to_edge
 from hitl.envs.kernel.neighbours import AHEAD, SAME_WAY, neighbour, spacing
 from hitl.envs.kernel.state import COMMANDS, NONE, VEHICLE, WORLD, record
 from hitl.envs.scene import MAX_OBJECTS
+from hitl.world_model.physics.driver_sampling import notice_passing
 from hitl.world_model.physics.junctions import stands_in_junction
 from hitl.world_model.planning.clear_road import TRAPPED_SECONDS
 from hitl.world_model.planning.worlds import Dynamics, tick_world
@@ -100,6 +101,7 @@ def play(dynamics: Dynamics, limits: Record, world: Record, cars: Records, ticks
         for index in range(1, world.count):
             other = cars[index]
             if max(abs(other.x - me.x), abs(other.y - me.y)) < me.length + other.length and not other.intangible:
+                notice_passing(me, other)
                 room = _room(limits, me, other)
                 if room < 1 and not rules.parallel:  # at an angle, the gap may show from the other car only
                     room = max(room, _room(limits, other, me))
