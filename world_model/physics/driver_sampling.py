@@ -8,7 +8,7 @@ from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.neighbours import BEHIND, neighbour, rerank
 from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
-from hitl.envs.kernel.state import DIRECT, LINEAR, NONE, OBSTACLE, SCRIPTED
+from hitl.envs.kernel.state import DIRECT, LINEAR, OBSTACLE, SCRIPTED
 from hitl.world_model.physics.driver_state import PARTS, Evidence
 from hitl.world_model.physics.junctions import choose_route, right_of_way_clock
 from hitl.world_model.physics.margins import Margins
@@ -25,7 +25,10 @@ BOUND = 0.3  # the chance that a driver's route holds it to its lane, where road
 EAGER, EAGER_GAIN = 2, 0.05
 FLYING_PAST = 12.0  # m/s faster than a car
 WARY = 0.5  # from this margin of strangeness on, the samples hold other kinds of driver too
-HURRY = 2.0  # m/s^2 with which one of those may speed up at a junction
+# Those kinds, by a sample's place among ROLES. On a straight road, drivers in the odd ones heed nobody. Where paths
+# cross that would leave no gap at all, and waiting has its own dangers, so there they only ignore the right of way.
+ROLES, KEEPING_ON, UNYIELDING, LINEAR_ROLES = 8, 3, 5, (3, 4, 6, 7)
+NEVER = -1_000_000  # ticks since the right of way was enforced
 LINEAR_TIME_GAP, LINEAR_GAINS = 2.5, (0.3, 0.3, 2.0)  # s; on the speed wanted, the closing speed and the gap
 BEARING_DOWN = 3.0  # m/s faster than the ego: a follower who should have braked for it, and has not, may never do so
 
@@ -142,50 +145,6 @@ def _make_heedless(lanes: Records, car: Record, push: float) -> None:
 
 
 @part
-def _first_obstacle(world: Record, cars: Records) -> int:
-    index = world.count * 1
-    while cars[index - 1].kind == OBSTACLE:
-        index -= 1
-    return index
-
-
-@part
-def _make_room(world: Record, cars: Records) -> int:
-    """A free place before the obstacles, which must stay last, or NONE. A full world gives up what is not solid."""
-    at, free = _first_obstacle(world, cars), world.count * 1
-    if free < len(cars):
-        world.count += 1
-    else:
-        free -= 1
-        while free >= at and not cars[free].intangible:
-            free -= 1
-    for index in range(free, at, -1):
-        cars[index] = cars[index - 1]
-    return at if free >= at else NONE
-
-
-@part
-def _take_every_turn(lanes: Records, state: Record, key: int, car: Record, world: Record, cars: Records) -> None:
-    """Heedless cars do not see each other, so one world can hold a twin of this one for each way that it may go."""
-    exits = max(lanes[state.ways[0]].exits, 1)
-    if exits * state.way_count == 1:
-        return
-    for turn in range(exits * state.way_count):
-        twin = car
-        if turn:
-            at = _make_room(world, cars)
-            if at == NONE:
-                return
-            cars[at] = car
-            twin = cars[at]
-            for index in range(world.count):
-                cars[index].rank = cars[index].ranked = index
-        twin.target_lane, twin.checks_collisions = state.ways[turn // exits], False
-        if lanes[twin.target_lane].exits:
-            choose_route(lanes, twin, key, turn % exits)
-
-
-@part
 def _follows_ego(lanes: Records, rules: Record, world: Record, cars: Records, car: Record) -> bool:
     """Whether a car is in the ego's queue, and so has to keep its distance."""
     if rules.parallel:
@@ -203,7 +162,10 @@ def sample_drivers(
     lanes: Records, rules: Record, margins: Margins, moment: Evidence, draw: Draw, world: Record, cars: Records
 ) -> None:
     """Give each placed driver a lane, route, speed and timer. Samples vary more, the stranger the traffic is."""
-    for car in cars[1 : _first_obstacle(world, cars)]:
+    wary, role = margins.strangeness >= WARY, draw.sample % ROLES
+    for car in cars[1 : world.count]:
+        if car.kind == OBSTACLE:
+            break
         state, number = moment.drivers[car.id], _number_of(moment, car)
         _choose_state(lanes, rules, draw, number, car, state)
         if draw.sample == 0 or car.kind == DIRECT:
@@ -215,18 +177,19 @@ def sample_drivers(
             car.timer, car.change_gain = 2 * LANE_CHANGE_PERIOD, EAGER_GAIN
         if car.crashed:
             continue
-        wary, follows = margins.strangeness >= WARY, _follows_ego(lanes, rules, world, cars, car)
-        if wary and not rules.parallel and draw.sample % 8 in (4, 6, 7):
+        if wary and not rules.parallel and role in LINEAR_ROLES:
             _make_linear(rules, car, mix(mix(draw.key, number), draw.sample))
-        elif draw.sample % 2 and follows:
+        elif role % 2 and _follows_ego(lanes, rules, world, cars, car):
             car.changes_lanes &= not wary
             if state.gap_share < 0.5 and car.speed > cars[0].speed + BEARING_DOWN:
                 _make_heedless(lanes, car, 0.0)
-        elif draw.sample % 2 and wary:
-            pushes = 0.0, state.acceleration * 1.0, HURRY * rules.right_of_way
-            _make_heedless(lanes, car, pushes[draw.sample // 2 % len(pushes)])
-            _take_every_turn(lanes, state, mix(draw.key, number), car, world, cars)
-    world.since_right_of_way = right_of_way_clock(rules, moment.ego.time)[1]
+        elif wary and role % 2 and rules.parallel:
+            _make_heedless(lanes, car, state.acceleration * 1.0 if role == KEEPING_ON else 0.0)
+        elif wary and role == UNYIELDING and not rules.right_of_way:
+            _make_heedless(lanes, car, 0.0)
+        elif wary and role == UNYIELDING and car.yielding:
+            car.yielding, car.target_speed = False, lanes[car.lane].speed_limit
+    world.since_right_of_way = NEVER if wary and role == UNYIELDING else right_of_way_clock(rules, moment.ego.time)[1]
     if rules.right_of_way and world.since_right_of_way == 0:  # too lately to have shown yet
         enforce_right_of_way(lanes, cars, world.count)
     rerank(cars, world.count)

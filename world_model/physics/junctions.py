@@ -8,23 +8,29 @@ from hitl.envs.kernel.right_of_way import check_interval
 from hitl.envs.kernel.state import CIRCULAR, MAX_ROUTE
 
 CREEPING = 1.5  # m/s
+# The danger of standing at the standoff, at the junction's edge and inside it, where a crash is 1. It rises all the
+# way, or a car that had to stop too close would see no harm in creeping on.
+TOO_CLOSE, STRANDED, INSIDE = 0.012, 0.03, 0.045
 
 
 @part
-def stands_in_junction(lanes: Records, rules: Record, car: Record, standoff: float) -> bool:
-    """Whether a car has all but stopped in the crossing traffic, or just beyond, where those ahead may roll back.
+def standing_danger(lanes: Records, rules: Record, car: Record, standoff: float) -> float:
+    """Of all but stopping in the crossing traffic, or just beyond, where those ahead may roll back.
 
-    With a `standoff`, so do the last metres before the junction and a roundabout's ring.
+    With a `standoff`, the last metres before the junction and a roundabout's ring count too.
     """
     lane = lanes[car.lane]
     if car.speed >= CREEPING or rules.parallel or rules.continuous:
-        return False
-    along = coordinates(lane, car.x, car.y)[0]
+        return 0.0
     if not rules.right_of_way:
-        return standoff > 0 and lane.shape == CIRCULAR
-    if standoff > 0:
-        return lane.exits == 1 or along > lane.length - standoff
-    return lane.exits == 1 and along > car.length / 2
+        return STRANDED if standoff > 0 and lane.shape == CIRCULAR else 0.0
+    along = coordinates(lane, car.x, car.y)[0]
+    if standoff == 0:
+        return STRANDED if lane.exits == 1 and along > car.length / 2 else 0.0
+    if lane.exits == 1:
+        return INSIDE
+    left = (lane.length - along) / standoff
+    return STRANDED + (TOO_CLOSE - STRANDED) * left if left < 1 else 0.0
 
 
 @part

@@ -13,8 +13,9 @@ from hitl.envs.goals import has_left
 from hitl.envs.kernel.drivers import obey
 from hitl.envs.kernel.jit import Record, Records, part
 from hitl.envs.kernel.state import FASTER, IDLE, LANE_LEFT, LANE_RIGHT, NONE, SLOWER
+from hitl.world_model.physics.junctions import standing_danger
 from hitl.world_model.planning.clear_road import is_clear
-from hitl.world_model.planning.search import STRANDED, Stack, play_move, terminal_danger
+from hitl.world_model.planning.search import Stack, play_move, terminal_danger
 from hitl.world_model.planning.worlds import Dynamics
 
 # By command: the order in which the moves after it are tried. More of the same comes first, or else braking.
@@ -87,7 +88,7 @@ def _try(dynamics: Dynamics, limits: Record, stack: Stack, action: int, first: i
     The plan then makes way for the next that could do better.
     """
     plan, order, samples = stack.plans[first], stack.order, len(stack.order)
-    total, worst, blamed, stranded = 0.0, 0.0, 0, False
+    total, worst, blamed, shared = 0.0, 0.0, 0, 0.0
     for place in range(samples):
         sample = order[place]
         if stack.played[sample] == 0:
@@ -107,8 +108,10 @@ def _try(dynamics: Dynamics, limits: Record, stack: Stack, action: int, first: i
             for later in range(place, 0, -1):
                 order[later] = order[later - 1]
             order[0], worst = sample, danger
-        stranded |= danger == STRANDED  # the ego moves alike in every sample
-        if total + stranded * STRANDED * (samples - 1 - place) >= bound * samples:
+        if level > 0:  # the ego stands alike in every sample
+            ego = stack.cars[level, sample, 0]
+            shared = max(shared, standing_danger(dynamics.lanes, dynamics.rules, ego, dynamics.margins.standoff))
+        if total + shared * (samples - 1 - place) >= bound * samples:
             total = math.inf
             break
     if not _next_plan(plan, blamed):

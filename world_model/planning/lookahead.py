@@ -41,7 +41,8 @@ class Lookahead:
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
-    in_lane_share: float = 0.3  # of the braking margin, that must be met without a change of lane
+    in_lane_share: float = 0.3  # of the braking margin, that must be met without a change of lane,
+    in_lane_under: float = 3.0  # down to so many m/s under the least speed that the ego can go
     shortcuts: bool = True  # whether a bound may stand in for the search, in traffic that has earned it
 
     def limits(self, road: Road) -> np.ndarray:
@@ -66,6 +67,7 @@ class Search(NamedTuple):
 
     seed: int
     in_lane_share: float
+    in_lane_under: float
     limits: Records  # by SAMPLED, SWERVING and IN_LANE
     stack: Stack
     worst_stack: Stack
@@ -74,7 +76,7 @@ class Search(NamedTuple):
 
 def make_search(effort: Lookahead, limits: np.ndarray, candidates: int) -> Search:
     stacks = make_stack(limits["depth"][SAMPLED], effort.samples), make_stack(limits["depth"][SWERVING], 1)
-    return Search(effort.seed, effort.in_lane_share, limits, *stacks, np.empty((candidates, 2)))
+    return Search(effort.seed, effort.in_lane_share, effort.in_lane_under, limits, *stacks, np.empty((candidates, 2)))
 
 
 @part
@@ -99,7 +101,8 @@ def _worst_danger(dynamics: Dynamics, search: Search, moment: Evidence, command:
         dynamics, search, moment, command, Threat(margins.braking, margins.speed_drop, 0.0, aimed), SWERVING
     )
     if rules.parallel and len(dynamics.lanes) > 1:
-        milder = Threat(search.in_lane_share * margins.braking, margins.speed_drop, rules.target_speeds[0], aimed)
+        lowest = max(rules.target_speeds[0] - search.in_lane_under, 0.0)
+        milder = Threat(search.in_lane_share * margins.braking, margins.speed_drop, lowest, aimed)
         danger += _danger_under(dynamics, search, moment, command, milder, IN_LANE)
     return danger
 

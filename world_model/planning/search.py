@@ -14,7 +14,7 @@ from hitl.envs.kernel.neighbours import AHEAD, SAME_WAY, neighbour, spacing
 from hitl.envs.kernel.state import COMMANDS, NONE, VEHICLE, WORLD, record
 from hitl.envs.scene import MAX_OBJECTS
 from hitl.world_model.physics.driver_sampling import notice_passing
-from hitl.world_model.physics.junctions import stands_in_junction
+from hitl.world_model.physics.junctions import standing_danger
 from hitl.world_model.planning.clear_road import TRAPPED_SECONDS
 from hitl.world_model.planning.worlds import Dynamics, tick_world
 
@@ -32,7 +32,6 @@ LIMITS = record(
 )
 GRAZE = 0.3  # the danger of using up the whole margin, where a crash is 1
 REVERSING = 0.01  # m/s: a car that rolls back steers the other way round, and no continuation allows for that
-STRANDED = 0.03  # the danger of standing inside a junction, where the car can no longer get out of the way
 UNRESOLVED = 0.1  # the danger of ending a continuation on the brink of a collision
 TERMINAL_SECONDS = 2.0  # a continuation must not end closer than this to a collision,
 CLEARING_SECONDS = 6.0  # or this where it must not stop
@@ -107,9 +106,7 @@ def play(dynamics: Dynamics, limits: Record, world: Record, cars: Records, ticks
                     room = max(room, _room(limits, other, me))
                 if room < 1:
                     danger = max(danger, GRAZE * (1 - room) * _urgency(limits, world.time))
-    if stands_in_junction(lanes, rules, me, dynamics.margins.standoff):
-        danger = max(danger, STRANDED)
-    return danger
+    return max(danger, standing_danger(lanes, rules, me, dynamics.margins.standoff))
 
 
 @part

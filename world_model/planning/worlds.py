@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.lanes import coordinates
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import mix
-from hitl.envs.kernel.state import DIRECT, IDM, OBSTACLE, SCRIPTED, STRAIGHT
+from hitl.envs.kernel.state import DIRECT, IDM, OBSTACLE, SCRIPTED
 from hitl.envs.kernel.traffic import tick
 from hitl.envs.road import Road
 from hitl.envs.scene import MAX_OBJECTS
@@ -62,30 +61,15 @@ def _is_far_ahead(me: Record, car: Record) -> bool:
 
 
 @part
-def _has_gone_by(lanes: Records, me: Record, car: Record) -> bool:
-    """Whether a car is driving away from the junction and the ego, on a road that the ego will not take."""
-    lane = lanes[car.lane]
-    along, away = coordinates(lane, car.x, car.y)[0], (car.x - me.x) * lane.cos + (car.y - me.y) * lane.sin
-    if lane.shape != STRAIGHT or lane.goal == math.inf or min(along, away) < FAR / 2 or car.speed < FAR_SPEED:
-        return False
-    for road in me.route[: me.route_end]:
-        if road == lane.first:
-            return False
-    return me.route_end > 0 and lane.first != lanes[me.lane].first
-
-
-@part
-def _thin_out(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
+def _thin_out(world: Record, cars: Records) -> None:
     """Of the cars far ahead, keep the nearest in each lane, for others to follow. Cars are listed nearest first."""
     kept, led = 1, 0
     for index in range(1, world.count):
         car = cars[index]
-        if rules.parallel and _is_far_ahead(cars[0], car):
+        if _is_far_ahead(cars[0], car):
             if led >> car.lane % 64 & 1:
                 continue
             led |= 1 << car.lane % 64
-        elif rules.right_of_way and _has_gone_by(lanes, cars[0], car):
-            continue
         cars[kept] = car
         kept += 1
     world.count = kept
@@ -111,9 +95,10 @@ def _populate(dynamics: Dynamics, moment: Evidence, draw: Draw, world: Record, c
 def make_near_world(
     dynamics: Dynamics, moment: Evidence, horizon: float, draw: Draw, world: Record, cars: Records
 ) -> None:
-    """As `make_world`, with only the drivers who could come near the ego. Those who lead them just carry on."""
+    """As `make_world`, but far ahead on a straight road, cars only lead the near ones and carry on."""
     place(dynamics.lanes, dynamics.rules, (moment.ego, moment.objects), horizon, world, cars)
-    _thin_out(dynamics.lanes, dynamics.rules, world, cars)
+    if dynamics.rules.parallel:
+        _thin_out(world, cars)
     _populate(dynamics, moment, draw, world, cars)
     for car in cars[1 : world.count if dynamics.rules.parallel else 0]:
         if car.kind < DIRECT and _is_far_ahead(cars[0], car):
