@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from cyclopts import App
 from label_rules import HELD_OUT
-from labels import ENCODER, MODEL, NOISE, demonstrations, drive_randomly, row
+from labels import MODEL, NOISE, SENSES, demonstrations, drive_randomly, row
 from PIL import Image
 
 from hitl.annotation.flagging.samples import Samples
@@ -19,18 +19,20 @@ from hitl.annotation.images.models.embedding import embed_frames
 from hitl.world_model.defaults import IMAGE_MODEL
 from hitl.world_model.futures import Futures
 from hitl.world_model.predictor.frames import Camera
-from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.learning import fit_predictor
 from hitl.world_model.risk import TOLERATED, CollisionsOnly
 
 Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]  # FACTS (n,) and poses (n, objects, 2 or more) to bad (n,)
 CHOICES = ("text", "frames", "both")
-TESTS = 300
+TESTS, ENCODER = 300, SENSES.encoder
 
 app = App(help=__doc__)
 
 
 def on_the_left(_: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """A vehicle within 25 m ahead in a lane to the left. The facts do not say on which side a neighbour is."""
+    """A vehicle within 25 m ahead in a lane to the left."""
     ahead, across = np.moveaxis(poses[:, 1:, :2] - poses[:, :1, :2], 2, 0)
     return ((ahead > 0) & (ahead < 25) & (across < -2)).any(axis=1)
 
@@ -41,7 +43,7 @@ def of_facts(broken: Callable[[np.ndarray], np.ndarray]) -> Rule:
 
 RULES = {
     "Rules about facts": [of_facts(notion.broken) for notion in HELD_OUT.values() if notion.sentences],
-    "A rule that no fact states": [on_the_left],
+    "A rule about a neighbour": [on_the_left],
 }
 
 
@@ -55,7 +57,7 @@ class CountingEncoder:
 
 def unseen_futures() -> Futures:
     """A random driver's actions that are predicted not to collide."""
-    steps = drive_randomly(CollisionsOnly(), 60)
+    steps = drive_randomly(CollisionsOnly(), 60).steps
     rows = np.random.default_rng(0).permutation(steps.decisions)
     rows = rows[MODEL.predict(steps.scene[rows], steps.table["executed"][rows, None]).collision[:, 0] <= TOLERATED]
     return MODEL.predict(steps.scene[rows[:TESTS]], steps.table["executed"][rows[:TESTS], None])
@@ -64,7 +66,7 @@ def unseen_futures() -> Futures:
 def fit(samples: Samples, rule: Rule, frames: np.ndarray | None, seed: int) -> LabelledPredictor:
     slips = np.random.default_rng(seed).random(len(samples)) < NOISE
     bad = rule(samples.facts, samples.judged_poses()[:, 1]) ^ slips
-    return fit_predictor(samples.facts, bad, [()] * len(bad), [None] * len(bad), ENCODER, frames=frames, seed=seed)
+    return fit_predictor(Judgements.of_labels(samples.moments, bad), SENSES, frames=frames, seed=seed)
 
 
 def accuracy(predictor: LabelledPredictor, rule: Rule, test: Futures) -> float:

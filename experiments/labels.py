@@ -1,191 +1,217 @@
-"""The figures in docs/predictor.md. Usage: python experiments/labels.py efficiency|obedience|words|cost
+"""What labels can teach: the figures in docs/predictor.md. Usage: python experiments/labels.py COMMAND
 
-Everything runs on highway-fast-v0, with a simulated demonstrator and a simulated labeller who errs on 2% of labels.
+Everything runs on highway-fast-v0 with some lorries. The demonstrator and the labeller are simulated. The labeller
+judges a task's track by a script, and errs on 2% of labels.
 """
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
+import label_rules
+import notions as known
 import numpy as np
 from cyclopts import App
-from label_rules import DEMANDING, HELD_OUT, TUNING, UNSENSED, WORDS, Notion
+from notions import Notion
 
-from hitl.agents.drivers import LapsingDriver, RandomDriver, SimulatedExpert
+from hitl.agents.drivers import ConstantDriver, LapsingDriver, Policy, RandomDriver, SimulatedExpert
 from hitl.annotation.flagging.candidates import gather_candidates
 from hitl.annotation.flagging.samples import Samples
-from hitl.annotation.flagging.selection import choose_samples, reasons, take_turns
-from hitl.core.errors import HitlError
-from hitl.envs.backends import make_simulator
+from hitl.annotation.flagging.selection import choose_samples
+from hitl.envs.compiled.simulator import CompiledSimulator
+from hitl.envs.kernel.state import OBSTACLE
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
+from hitl.envs.track import track_of
+from hitl.envs.words import code_of
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
-from hitl.world_model.facts.measures import FACTS, observed_facts
-from hitl.world_model.language.encoders import SentenceEncoder
-from hitl.world_model.language.grounding import ground
-from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.language.rules import broken, in_words
+from hitl.training.stages.label import UNJUDGED
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.rules import in_words
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
-from hitl.world_model.predictor.committee import Committee
-from hitl.world_model.predictor.induction import induce
-from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.learning import fit_predictor
+from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
-SCENARIO, MODEL, ENCODER = Scenario("highway-fast-v0"), PhysicsModel(margins=NO_MARGINS), SentenceEncoder()
-SIZES = (6, 12, 24, 48, 96)
-LEVELS = (0.8, 0.9, 0.95, 0.98)
-NOISE = 0.02
+SCENARIO, MODEL, SENSES = Scenario("highway-fast-v0"), PhysicsModel(margins=NO_MARGINS), Senses()
+NOISE, LORRIES, ROADSIDE = 0.02, 0.25, 3
+SIZES, LEVELS = (12, 25, 50, 100, 200), (0.75, 0.8, 0.85, 0.9)
 EVALUATION = 1_000_000  # the first seed
 
 app = App(help=__doc__)
 
 
+class Furnished(CompiledSimulator):
+    """Some vehicles are lorries, and the farthest few make way for things by the road, if there are `nouns`."""
+
+    def __init__(self, count: int, nouns: Sequence[str] = ()) -> None:
+        super().__init__(SCENARIO, count)
+        self._codes = [code_of(noun) for noun in nouns]
+
+    def reset(self, seeds: Mapping[int, int]) -> None:
+        super().reset(seeds)
+        for row, seed in seeds.items():
+            random, cars = np.random.default_rng(seed), self.state.cars[row, : self.state.worlds["count"][row]]
+            cars["length"][1:][random.random(len(cars) - 1) < LORRIES] = 12.0
+            if self._codes:
+                things = cars[-ROADSIDE:]
+                things["kind"], things["intangible"], things["speed"], things["y"] = OBSTACLE, True, 0.0, 12.5
+                things["x"] = cars["x"][0] + 150 + 200 * np.arange(ROADSIDE) + random.uniform(0, 80, ROADSIDE)
+                things["description"], things["length"] = random.choice(self._codes, ROADSIDE), 2.0
+        self.state.sense(self.sensor, np.isin(np.arange(len(self.scene)), list(seeds)))
+
+
+@dataclass(frozen=True)
+class RandomVectors:
+    """An encoder that knows nothing of language."""
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        vectors = np.array([np.random.default_rng(zlib.crc32(text.encode())).normal(size=384) for text in texts])
+        return (vectors / np.sqrt((vectors**2).sum(axis=-1, keepdims=True))).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Session:
+    """Samples flagged in one go, as for people."""
+
+    seed: int
+    samples: Samples
+    tracks: list[known.Track]
+    unjudged: Moments
+
+    def fit(self, notion: Notion, explained: bool, count: int = 300, senses: Senses = SENSES) -> LabelledPredictor:
+        slips, choices = np.random.default_rng(self.seed).random((len(self.tracks), 2))[:count].T
+        objects = np.array([notion.broken(track) for track in self.tracks[:count]])
+        crashes = np.array([track["car"]["crashed"] for track in self.tracks[:count]])
+        said = [notion.sentences[int(choice * len(notion.sentences))] for choice in choices]
+        said = [text if explained and yes else None for text, yes in zip(said, objects, strict=True)]
+        labels = Judgements.of_labels(self.samples.moments[:count], (objects | crashes) ^ (slips < NOISE), None, said)
+        return fit_predictor(labels, senses, unjudged=self.unjudged)
+
+
 @cache
-def demonstrations(seed: int, decisions: int = 3000) -> Steps:
-    drive = Drive(make_simulator(SCENARIO, 25), UNGATED, iter(range(seed * 10_000, EVALUATION)))
-    return drive.follow(LapsingDriver(SimulatedExpert(MODEL), 0.03, seed), decisions).finish()
+def demonstrations(seed: int, nouns: tuple[str, ...] = ()) -> Steps:
+    drive = Drive(Furnished(10, nouns), UNGATED, iter(range(seed * 10_000, EVALUATION)))
+    return drive.follow(LapsingDriver(SimulatedExpert(MODEL), 0.02, seed), 3000).finish()
 
 
-def flagged(seed: int) -> Samples:
-    return choose_samples(demonstrations(seed), MODEL, ENCODER, 300, prefix="demo", seed=seed)
+@cache
+def session(seed: int, nouns: tuple[str, ...] = ()) -> Session:
+    steps, random = demonstrations(seed, nouns), np.random.default_rng(seed)
+    samples = choose_samples(steps, MODEL, SENSES.encoder, 300, prefix="r1", seed=seed)
+    pool = gather_candidates(steps, MODEL, random, 0).moments
+    tracks = [task.track | {"facts": task.facts} for task in samples.tasks()]
+    return Session(seed, samples, tracks, pool[random.permutation(len(pool))[:UNJUDGED]])
 
 
-def outcomes(steps: Steps) -> np.ndarray:
-    rows = steps.decisions
-    return observed_facts(steps.scene[rows], steps.scene[rows + 1], steps.table["executed"][rows])
+@dataclass(frozen=True)
+class Driven:
+    steps: Steps
+    tracks: list[known.Track]
+
+    def breaks(self, notion: Notion) -> np.ndarray:
+        return np.array([notion.broken(track) for track in self.tracks])
+
+    def figures(self) -> tuple[float, int, float]:
+        """The share of decisions overridden, the crashes and the mean speed."""
+        table = self.steps.table[self.steps.decisions]
+        speed = np.mean([known.speed(track) for track in self.tracks])
+        return float((table["proposed"] != table["executed"]).mean()), int(table["crashed"].sum()), float(speed)
 
 
-def drive_randomly(predictor: AnomalyPredictor, episodes: int) -> Steps:
+def drive_randomly(
+    predictor: AnomalyPredictor, episodes: int, nouns: Sequence[str] = (), driver: Policy | None = None
+) -> Driven:
     shield = Shield(MODEL, predictor, SafeSelfExploration(DEFAULT_THRESHOLD))
-    seeds = iter(range(EVALUATION, EVALUATION + episodes))
-    return Drive(make_simulator(SCENARIO, min(episodes, 256)), shield, seeds).follow(RandomDriver(0)).finish()
-
-
-def label(facts: np.ndarray, notion: Notion, explained: bool, seed: int) -> tuple[np.ndarray, list[str | None]]:
-    """Verdicts and sentences. A row's answer does not depend on the rows after it."""
-    slips, choices = np.random.default_rng(seed).random((len(facts), 2)).T
-    true, said = notion.broken(facts), notion.sentences
-    bad = true ^ (slips < NOISE)
-    speaks = true & bad & (explained and bool(said))
-    return bad, [said[int(choice * len(said))] if yes else None for yes, choice in zip(speaks, choices, strict=True)]
-
-
-def fit(facts: np.ndarray, notion: Notion, explained: bool, seed: int) -> LabelledPredictor:
-    bad, sentences = label(facts, notion, explained, seed)
-    return fit_predictor(facts, bad, [()] * len(bad), sentences, ENCODER, seed=seed)
-
-
-def rules_only(facts: np.ndarray, notion: Notion, explained: bool, seed: int) -> Committee:
-    """A fit without its cross-validation and probe, with a third of the chains: thousands are needed."""
-    bad, sentences = label(facts, notion, explained, seed)
-    return induce(facts, bad, ground(facts, sentences, ENCODER), np.random.default_rng(seed), chains=4)
-
-
-def balanced_accuracy(committee: Committee, notion: Notion, test: np.ndarray) -> float:
-    called, true = committee.vote(test) >= 0.5, notion.broken(test)
-    return float(called[true].mean() + (~called[~true]).mean()) / 2
-
-
-def labels_needed(curve: np.ndarray, level: float) -> str:
-    """Where a learning curve first reaches `level`, between SIZES on a log scale."""
-    if curve.max() < level or curve[0] >= level:
-        return f">{SIZES[-1]}" if curve.max() < level else f"≤{SIZES[0]}"
-    return f"{np.exp(np.interp(level, np.maximum.accumulate(curve), np.log(SIZES))):.0f}"
+    drive = Drive(Furnished(min(episodes, 256), nouns), shield, iter(range(EVALUATION, EVALUATION + episodes)))
+    steps = drive.follow(driver or RandomDriver(0)).finish()
+    pairs = zip(steps.decisions.tolist(), Moments.of_steps(steps).facts, strict=True)
+    return Driven(steps, [track_of(steps, row) | {"facts": facts} for row, facts in pairs])
 
 
 def row(*cells: object) -> None:
-    print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def notion_set(name: str) -> dict[str, Notion]:
+    """`tuning` and `held_out` are over time and between vehicles. The two ending in `_moment` are of one moment."""
+    if not name.endswith("_moment"):
+        return getattr(known, name.upper())
+    of_facts = getattr(label_rules, name.removesuffix("_moment").upper())
+    return {key: Notion(lambda t, n=n: bool(n.broken(t["facts"])), n.sentences) for key, n in of_facts.items()}
 
 
 @app.command
-def efficiency(seeds: int = 8, tuning: bool = False, only: Sequence[str] = ()) -> None:
-    """Balanced accuracy on a random driver's scenes by number of labels, and the labels needed to reach each level."""
-    notions = [notion for notion in (TUNING if tuning else HELD_OUT).values() if notion.sentences]
-    test = outcomes(drive_randomly(CollisionsOnly(), 150))
-    randoms = [np.random.default_rng(seed) for seed in range(seeds)]
-    pools = [gather_candidates(demonstrations(seed), MODEL, random, 300) for seed, random in enumerate(randoms)]
-    picked = [flagged(seed).facts for seed in range(seeds)]
-    recorded = [random.permutation(outcomes(demonstrations(seed))) for seed, random in enumerate(randoms)]
-    pooled = [random.permutation(pool.facts) for pool, random in zip(pools, randoms, strict=True)]
+def notions(which: str = "held_out", seed: int = 0, episodes: int = 200, explained: bool = False) -> None:
+    """How often a random driver breaks each notion behind a gate that knows only collisions, and after 300 labels.
 
-    def in_order(facts: list[np.ndarray], explained: bool) -> Callable[[Notion, int], list[Committee]]:
-        return lambda notion, seed: [rules_only(facts[seed][:size], notion, explained, seed) for size in SIZES]
+    A rule is taken to need an override for each breach that begins behind the first gate.
+    """
+    before, labelled = drive_randomly(CollisionsOnly(), episodes), session(seed)
+    row("Notion", "Bad labels", "Before", "After", "Times less", "Overridden", "Crashes", "m/s", "Needed", "Rules")
+    row("none", "", "", "", "", *before.figures(), "", "")
+    for name, notion in notion_set(which).items():
+        predictor = labelled.fit(notion, explained)
+        after, bad = drive_randomly(predictor, episodes), sum(map(notion.broken, labelled.tracks))
+        was, is_now = before.breaks(notion), after.breaks(notion).mean()
+        needed = before.figures()[0] + (np.diff(was, prepend=False) & was).mean()
+        rules = [*map(in_words, predictor.rules), *(f"unsettled: {in_words(rule)}" for rule in predictor.unsettled)]
+        times = was.mean() / is_now if is_now else "all"
+        row(name, bad, was.mean(), is_now, times, *after.figures(), needed, "; ".join(rules))
 
-    def in_rounds(notion: Notion, seed: int) -> list[Committee]:
-        pool, facts, random = pools[seed], picked[seed][: SIZES[0]], np.random.default_rng(seed)
-        committees = [rules_only(facts, notion, False, seed)]
-        blank = fit_predictor(facts[:0], [], [], [], ENCODER)
-        for size in SIZES[1:]:
-            offers = reasons(pool, ENCODER, replace(blank, committee=committees[-1]), random)
-            more, _ = take_turns(pool.facts, offers, facts, ~np.isin(pool.facts, facts), size - len(facts))
-            facts = np.concatenate([facts, pool.facts[more]], dtype=FACTS)
-            committees.append(rules_only(facts, notion, False, seed))
-        return committees
 
-    ways = {
-        "Random recorded steps": in_order(recorded, False),
-        "Random candidates": in_order(pooled, False),
-        "Flagged": in_order(picked, False),
-        "Flagged in rounds": in_rounds,
-        "Flagged, explained": in_order(picked, True),
-    }
-    row("Labels", *SIZES, *(f"to {level}" for level in LEVELS))
-    for name in only or ways:
-        fits = [(notion, ways[name](notion, seed)) for notion in notions for seed in range(seeds)]
-        curve = np.mean([[balanced_accuracy(c, notion, test) for c in committees] for notion, committees in fits], 0)
-        row(name, *curve, *(labels_needed(curve, level) for level in LEVELS))
+def balanced_accuracy(called: np.ndarray, true: np.ndarray) -> float:
+    return float(called[true].mean() + (~called[~true]).mean()) / 2
 
 
 @app.command
-def obedience(episodes: int = 400, explained: bool = False, seed: int = 0) -> None:
-    """How often a random driver breaks each rule behind a gate that knows only collisions, and after 300 labels."""
-    facts, before = flagged(seed).facts, drive_randomly(CollisionsOnly(), episodes)
-    row("Rule", "Before", "After", "Times less", "Crashes", "m/s")
-    row("none", "", "", "", before.table["crashed"].sum(), f"{outcomes(before)['speed'].mean():.1f}")
-    for name, notion in (HELD_OUT | DEMANDING).items():
-        after = drive_randomly(fit(facts, notion, explained, seed), episodes)
-        was, now = (float(notion.broken(outcomes(steps)).mean()) for steps in (before, after))
-        ratio = f"{was / now:.1f}" if now else "all"
-        row(name, was, now, ratio, after.table["crashed"].sum(), f"{outcomes(after)['speed'].mean():.1f}")
+def efficiency(which: Sequence[str] = ("held_out", "held_out_moment"), seeds: Sequence[int] = (0, 1)) -> None:
+    """Balanced accuracy on a random driver's moments by the number of explained labels, with each encoder."""
+    driven = drive_randomly(CollisionsOnly(), 80)
+    test, each = Moments.of_steps(driven.steps), [n for name in which for n in notion_set(name).values() if n.sentences]
+    row("Encoder", *SIZES, *(f"to {level}" for level in LEVELS))
+    for name, senses in {"Text encoder": SENSES, "Random vectors": Senses(RandomVectors())}.items():
+        curve = np.zeros(len(SIZES))
+        for notion, seed, (k, size) in product(each, seeds, enumerate(SIZES)):
+            called = session(seed).fit(notion, True, size, senses).disapproval(test) >= 0.5
+            curve[k] += balanced_accuracy(called, driven.breaks(notion)) / len(each) / len(seeds)
+        needed = np.exp(np.interp(LEVELS, np.maximum.accumulate(curve), np.log(SIZES), np.nan, np.nan))
+        row(name, *curve, *needed)
 
 
 @app.command
-def words() -> None:
-    """How rules in words alone are read. A reading is right if it is about the meant facts and catches the example."""
-    for text in (*WORDS, *UNSENSED):
-        try:
-            rule = read_rule(text, ENCODER)
-        except HitlError:
-            row(text, "refused", "right" if text in UNSENSED else "refused")
-            continue
-        examples = [example for example in WORDS.get(text, ()) if set(example) == {part.fact for part in rule}]
-        moments = [np.array([tuple(example.get(name, 0) for name in FACTS.names)], FACTS) for example in examples]
-        row(text, in_words(rule), "right" if any(broken(rule, moment) for moment in moments) else "wrong")
+def nouns(which: str = "held_out", seeds: Sequence[int] = (0, 1, 2), explained: bool = False) -> None:
+    """Labels ask for slowing near some things. Does the gate slow a random driver for others like them?"""
+    row("Nouns", "Encoder", "Slows for the dangerous", "Not for the harmless", "Balanced accuracy")
+    for name, (dangerous, harmless) in getattr(known, f"{which.upper()}_NOUNS").items():
+        for encoder, senses in {"Text encoder": SENSES, "Random vectors": Senses(RandomVectors())}.items():
+            rates = []
+            for seed in seeds:
+                orders = (np.random.default_rng(seed).permutation(each).tolist() for each in (dangerous, harmless))
+                (seen, unseen), (seen_safe, unseen_safe) = (np.array_split(each, 2) for each in orders)
+                labelled = session(seed, (*seen.tolist(), *seen_safe.tolist()))
+                predictor = labelled.fit(known.slowing_for(dangerous), explained, senses=senses)
+                slows = slows_for(predictor, [*unseen.tolist(), *unseen_safe.tolist()])
+                rates.append((slows[: len(unseen)].mean(), 1 - slows[len(unseen) :].mean()))
+            row(name, encoder, *np.mean(rates, axis=0), np.mean(rates))
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    work()  # compiles
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-@app.command
-def cost() -> None:
-    """CPU time of flagging, fitting and scoring."""
-    steps, facts, notion = demonstrations(0), flagged(0).facts, HELD_OUT["under a second behind"]
-    long, predictor, many = Steps.concatenate([steps] * 9), fit(facts, notion, True, 0), np.tile(facts, 1000)
-    for recording in (steps, long):
-        seconds = cpu_seconds(lambda: choose_samples(recording, MODEL, ENCODER, 300, prefix="x", seed=0))  # noqa: B023
-        row(f"flag {len(recording.decisions)} decisions, s", seconds)
-    row("fit 300 labels, s", cpu_seconds(lambda: fit(facts, notion, True, 0)))
-    row("disapproval, µs a row", cpu_seconds(lambda: predictor.disapproval(many)) / len(many) * 1e6)
-    row(
-        "disapproval of one row, µs", cpu_seconds(lambda: [predictor.disapproval(facts[:1]) for _ in range(1000)]) * 1e3
-    )
+def slows_for(predictor: AnomalyPredictor, things: Sequence[str]) -> np.ndarray:
+    """Whether a driver who always speeds up passes each thing slowly more often than not."""
+    tracks = drive_randomly(predictor, 3 * len(things), things, ConstantDriver("FASTER")).tracks
+    passing = [
+        (other["description"], known.speed(track) < known.NEAR_A_DANGER)
+        for track in tracks
+        for other, (seen,) in known.neighbours(track)
+        if 0 < seen.ahead < 30
+    ]
+    return np.array([np.mean([slow for words, slow in passing if words == thing]) > 0.5 for thing in things])
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ from .storage.importing import import_demonstrations as import_demonstrations
 from .takeover.rules.moment import Moment as Moment
 from .takeover.rules.moment import TakeoverRule as TakeoverRule
 from .training.rule_preview import preview_rule as preview_rule
+from .world_model.facts.moments import OwnFacts as OwnFacts
 from .world_model.futures import Futures as Futures
 from .world_model.futures import WorldModel as WorldModel
 from .world_model.language.encoders import Encoder as Encoder

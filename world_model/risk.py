@@ -23,6 +23,7 @@ class Risk:
 
     score: np.ndarray  # (batch, candidates) in [0, 1]; low is safe
     explain: Callable[[int, int], tuple[str, str]]  # (row, candidate) -> (category, reason); words cost time
+    unsure: Callable[[], np.ndarray] | None = None  # like `score`: how much a person's judgement would settle
 
 
 class AnomalyPredictor(Protocol):

@@ -1,7 +1,7 @@
 """What could be put to a labeller: actions taken, actions not taken, and actions at the end of imagined detours."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,15 +9,17 @@ from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples, sample
 from hitl.envs.kernel.state import POSE_FIELDS, record
 from hitl.envs.scene import Scene
 from hitl.envs.steps import LEAD_UP, Steps
-from hitl.world_model.facts.measures import FACTS, observed_facts
-from hitl.world_model.futures import WorldModel, every_action
-from hitl.world_model.planning.next_scene import next_scene
+from hitl.world_model.facts.measures import FACTS
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.futures import Futures, WorldModel, every_action
+from hitl.world_model.planning.next_scene import moments_after, next_scene
 
 WATCHED = 6000  # decisions that are checked for surprise
 RECORDED = 600  # scenes whose every action is predicted
-DETOURS = 160
-DETOUR_SECONDS = 4.0
-NEAR = 60.0  # m: surprises further away than this are ignored
+DETOURS = 200
+DETOUR_SECONDS, MAX_DETOUR = 10.0, 10  # and decisions
+OF_EACH_TEXT = 4  # scenes
+NEAR = 60.0  # m: surprises and descriptions further away than this are ignored
 AFTERMATH = 1.0  # s of a clip after the judged decision
 
 CANDIDATE = record(
@@ -39,7 +41,11 @@ class Candidates:
     parents: np.ndarray  # (moments,): the moment before an imagined one
     arrivals: np.ndarray  # (moments,): the action that led from there
     table: np.ndarray  # (candidates,) CANDIDATE
-    facts: np.ndarray  # (candidates,) FACTS
+    moments: Moments  # that each leads to
+
+    @property
+    def facts(self) -> np.ndarray:
+        return self.moments.facts
 
     def samples(self, chosen: np.ndarray, why: list[str], prefix: str, world_model: WorldModel) -> Samples:
         table, road = self.table[chosen], self.scene.road
@@ -49,7 +55,7 @@ class Candidates:
         clips = [self._clip(candidate, future) for candidate, future in zip(table, futures, strict=True)]
         judged_at = np.array([frame for _, frame in clips], int)
         return Samples(
-            steps=self._episodes(chosen, world_model),
+            steps=self._episodes(chosen),
             ids=np.array([self.identify(candidate, prefix) for candidate in table], object),
             rows=table["row"],
             actions=table["action"],
@@ -66,12 +72,11 @@ class Candidates:
         detour = f"-detour{candidate['moment']}" if candidate["detour"] else ""
         return f"{prefix}-{candidate['row']}{detour}-{self.scene.road.actions[candidate['action']].lower()}"
 
-    def _episodes(self, chosen: np.ndarray, world_model: WorldModel) -> Steps:
+    def _episodes(self, chosen: np.ndarray) -> Steps:
         table = self.table[chosen]
         if len(table) == 0:
             return Steps.empty(self.scene.road)
-        outcomes = next_scene(self.scene[table["moment"]], table["action"], world_model)
-        outcomes.ego["crashed"] = self.facts["crashed"][chosen]
+        outcomes = self.moments.scene[chosen]
         episodes = []
         for index, candidate in enumerate(table):
             moment = candidate["moment"]
@@ -108,6 +113,10 @@ class Candidates:
         return np.column_stack([np.r_[ego[name], objects[name]] for name in POSE_FIELDS])[None]
 
 
+def _predict(world_model: WorldModel, scene: Scene, actions: np.ndarray) -> Futures:
+    return replace(world_model.predict(scene, actions), model=world_model)
+
+
 def samples_of_decision(
     steps: Steps, row: int, actions: Sequence[int], world_model: WorldModel, why: str = "", prefix: str = ""
 ) -> Samples:
@@ -115,9 +124,9 @@ def samples_of_decision(
     table, scene = np.zeros(len(actions), CANDIDATE), steps.scene[row]
     table["row"], table["action"] = row, actions
     table["taken"] = table["action"] == steps.table["executed"][row]
-    futures = world_model.predict(scene, table["action"][None])
+    futures = _predict(world_model, scene, table["action"][None])
     table["collision"] = np.where(table["taken"], steps.table["crashed"][row], futures.collision[0])
-    pool = Candidates(steps, scene, np.zeros(1, int), np.zeros(1, int), table, futures.facts[0])
+    pool = Candidates(steps, scene, np.zeros(1, int), np.zeros(1, int), table, moments_after(futures))
     return pool.samples(np.arange(len(table)), [why] * len(table), prefix, world_model)
 
 
@@ -128,13 +137,13 @@ def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.G
     arrivals = [np.zeros(len(rows), int)]
     proposed, executed = steps.table["proposed"][rows], steps.table["executed"][rows]
     offered = _every_action_with(scenes[0], proposed, executed)
-    futures = [world_model.predict(scenes[0], offered)]
+    futures = [_predict(world_model, scenes[0], offered)]
     # Drivers keep to their habits, so their own scenes would never ask about the other lanes and speeds.
     walkers, actions = (
         random.integers(len(rows), size=DETOURS),
         random.integers(len(steps.scene.road.actions), size=DETOURS),
     )
-    for _ in range(min(round(DETOUR_SECONDS / steps.scene.road.period), 8)):
+    for _ in range(min(round(DETOUR_SECONDS / steps.scene.road.period), MAX_DETOUR)):
         actions = np.where(random.random(len(actions)) < 0.5, actions, random.permutation(actions))
         alive = futures[-1].collision[walkers, actions] < 0.3
         walkers, actions = walkers[alive], actions[alive]
@@ -144,9 +153,10 @@ def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.G
         arrivals.append(actions)
         origins.append(origins[-1][walkers])
         scenes.append(next_scene(scenes[-1][walkers], actions, world_model))
-        futures.append(world_model.predict(scenes[-1], every_action(scenes[-1])))
+        futures.append(_predict(world_model, scenes[-1], every_action(scenes[-1])))
         walkers = np.arange(len(walkers))
     facts = np.concatenate([future.facts for future in futures], dtype=FACTS)
+    after = Scene.concatenate([moments_after(future).scene for future in futures])
     table = np.zeros(facts.shape, CANDIDATE)
     table["moment"] = np.arange(len(facts))[:, None]
     table["action"] = np.concatenate([future.actions for future in futures])
@@ -156,9 +166,10 @@ def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.G
     taken = np.nonzero(offered == executed[:, None])
     table["blocked"][np.nonzero(offered == proposed[:, None])] = proposed != executed
     table["taken"][taken], table["surprise"][taken] = True, surprise
-    facts[taken] = observed_facts(scenes[0], steps.scene[rows + 1], executed)
+    real, places = Moments.of_steps(steps, rows), np.ravel_multi_index(taken, facts.shape)
+    facts[taken], after.ego[places], after.objects[places] = real.facts, real.scene.ego, real.scene.objects
     moments = Scene.concatenate(scenes), np.concatenate(parents), np.concatenate(arrivals)
-    return Candidates(steps, *moments, table.ravel(), facts.ravel())
+    return Candidates(steps, *moments, table.ravel(), Moments(after, facts.ravel()))
 
 
 def _every_action_with(scene: Scene, proposed: np.ndarray, executed: np.ndarray) -> np.ndarray:
@@ -180,8 +191,25 @@ def _recorded(
     rows = shuffled[np.argsort(~steps.table["crashed"][shuffled], kind="stable")][: max(WATCHED, count)]
     surprise = measure_surprise(steps, rows, world_model)
     striking = np.argsort(-surprise)[: count // 10]
-    kept = np.union1d(striking, np.arange(min(count, len(rows))))
+    kept = np.union1d(np.r_[striking, _showing_each_text(steps.scene[rows], count)], np.arange(min(count, len(rows))))
     return rows[kept], surprise[kept]
+
+
+def _showing_each_text(scene: Scene, most: int) -> np.ndarray:
+    """A few rows in which each description is near, and each of the conditions holds, the rarest first."""
+    rows, codes, _ = texts_near(scene)
+    order = np.argsort(codes, kind="stable")
+    _, first, counts = np.unique(codes[order], return_index=True, return_counts=True)
+    rank, rows = np.arange(len(order)) - np.repeat(first, counts), rows[order]
+    return rows[np.lexsort((rows, np.repeat(counts, counts), rank))][: min(most, (rank < OF_EACH_TEXT).sum())]
+
+
+def texts_near(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the code and the distance of each description within NEAR, and of the conditions, at distance 0."""
+    away = np.hypot(scene.objects["x"] - scene.ego["x"][:, None], scene.objects["y"] - scene.ego["y"][:, None])
+    codes = np.column_stack([scene.ego["conditions"], scene.objects["description"] * (scene.visible & (away < NEAR))])
+    rows, columns = np.nonzero(codes)
+    return rows, codes[rows, columns], np.pad(away, ((0, 0), (1, 0)))[rows, columns]
 
 
 def measure_surprise(steps: Steps, rows: np.ndarray, world_model: WorldModel) -> np.ndarray:

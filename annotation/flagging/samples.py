@@ -18,6 +18,7 @@ from hitl.envs.simulator import WAIT
 from hitl.envs.steps import LEAD_UP, STEP, TRACK_DECISIONS, Steps
 from hitl.envs.track import track_of, words_of
 from hitl.world_model.facts.measures import FACTS, observed_facts
+from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.descriptions import NAMES, describe
 
 CLIP_OBJECTS = 16  # the nearest are kept
@@ -60,6 +61,10 @@ class Samples:
         for name in NAMES:
             np.copyto(facts[name], self.stored_facts[name], where=~np.isnan(self.stored_facts[name]))
         return facts
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.steps.scene[self.steps.bounds[:, 1]], self.facts)
 
     def clip(self, index: int) -> Clip:
         """All that the sample's steps hold, with the frames of `poses` that come before and after those."""

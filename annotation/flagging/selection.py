@@ -1,31 +1,25 @@
 """Spending a budget of labels: several reasons to ask take turns, and each prefers what is unlike the rest."""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
 from hitl.annotation.flagging.candidates import Candidates, gather_candidates
 from hitl.annotation.flagging.samples import Samples
+from hitl.annotation.flagging.variety import Reason, TextTurns, Variety
 from hitl.core.errors import HitlError
 from hitl.envs.steps import Steps
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.language.descriptions import SUBJECTS, as_matrix, embed_descriptions, said_clauses
+from hitl.world_model.language.descriptions import embed_descriptions, said_clauses
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.rulebook import Senses
 
 SPOT_CHECK = "Chosen at random, to measure what flagging misses."
 NEIGHBOURS = 10  # a description is novel when even this many recorded ones are not like it
 SURPRISING = 0.3  # m
 FRAMES_A_LABEL, MIN_FRAMES, MAX_FRAMES = 2, 4 * NEIGHBOURS, 600  # only so many candidates are drawn
-
-
-class Reason(NamedTuple):
-    why: str
-    turns: int  # in each round of picks
-    interest: np.ndarray  # (candidates,); 0 where the reason does not apply
-    spread: bool = True  # whether it prefers what is unlike earlier picks
 
 
 def choose_samples(
@@ -39,6 +33,7 @@ def choose_samples(
     predictor: LabelledPredictor | None = None,
     earlier: Samples | None = None,
     camera: Camera | None = None,
+    senses: Senses | None = None,
 ) -> Samples:
     """At most `budget` samples, most informative first, unlike each other and `earlier`. Ids start with `prefix`.
 
@@ -46,17 +41,19 @@ def choose_samples(
     """
     if len(steps.decisions) == 0:
         raise HitlError("There is no recorded driving to flag samples in. Record some demonstrations first.")
-    random = np.random.default_rng(seed)
+    random, senses = np.random.default_rng(seed), senses or Senses()
     pool = gather_candidates(steps, world_model, random, budget)
     free = np.ones(len(pool.facts), bool)
     if earlier is not None and any(name.startswith(f"{prefix}-") for name in earlier.ids):
         free = ~np.isin([pool.identify(candidate, prefix) for candidate in pool.table], earlier.ids.astype(str))
-    known = pool.facts[:0] if earlier is None else earlier.facts
+    known = pool.moments[:0] if earlier is None else earlier.moments
     offers = reasons(pool, encoder, predictor, random)
     if camera is not None:
         unusual = frame_novelty(pool, camera, min(max(FRAMES_A_LABEL * budget, MIN_FRAMES), MAX_FRAMES), random)
         offers.append(Reason("Its frame is unlike those of the recorded driving.", 2, unusual))
-    chosen, why = take_turns(pool.facts, offers, known, free, budget)
+    chosen, why = take_turns(
+        Variety(pool.moments, known, senses, random), TextTurns(pool, known, senses), offers, free, budget
+    )
     return pool.samples(chosen, why, prefix, world_model)
 
 
@@ -69,7 +66,8 @@ def reasons(
     danger = whole * table["collision"] * ~table["taken"]
     unusual = np.zeros(len(table)) if encoder is None else novelty(pool, encoder)
     unsupervised = [
-        Reason("Unlike the other samples in lane, speed, gaps or action.", 20, whole * 1.0),
+        Reason("Unlike the other samples in what the car does, or has just done, and where.", 14, whole * 1.0),
+        Reason("Drawn at random from what the car could do.", 6, whole * random.random(len(table)), spread=False),
         Reason("Its description is unlike those of the recorded driving.", 2, whole * unusual),
         Reason("The world model was surprised by what happened.", 1, surprise),
         Reason("The gate blocked this action.", 1, whole * table["blocked"] * 1.0),
@@ -78,8 +76,7 @@ def reasons(
     ]
     if predictor is None:
         return unsupervised
-    disapproval = predictor.disapproval(pool.facts)
-    doubt = whole * np.sqrt(disapproval * (1 - disapproval))
+    doubt = predictor.doubt(pool.moments)
     return [Reason("The labels so far leave this one in doubt.", 40, doubt), *unsupervised]
 
 
@@ -108,43 +105,22 @@ def _isolation(vectors: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def take_turns(
-    facts: np.ndarray, offers: list[Reason], known: np.ndarray, free: np.ndarray, budget: int
+    variety: Variety, texts: TextTurns, offers: list[Reason], free: np.ndarray, budget: int
 ) -> tuple[np.ndarray, list[str]]:
-    """Pick among the `free` rows of `facts`, given the FACTS `known` already. Returns the rows, and why each."""
-    places = _places(np.concatenate([facts, known]))
-    pool, free = np.ascontiguousarray(places[: len(facts)].T), free.copy()
-    distance = np.full(len(facts), 1e4, np.float32)  # to the nearest pick
-
-    def settle(place: np.ndarray) -> None:
-        np.minimum(distance, np.abs(pool - place[:, None]).sum(axis=0), out=distance)
-
-    for place in places[len(facts) :]:
-        settle(place)
+    """Pick among the `free` candidates. Returns their rows, and why each."""
     rota = sorted(((turn + 0.5) / offer.turns, k) for k, offer in enumerate(offers) for turn in range(offer.turns))
     chosen: list[int] = []
     why: list[str] = []
-    turns = itertools.cycle(offers[k] for _, k in rota)
+    turns, free = itertools.cycle(offers[k] for _, k in rota), free.copy()
     while len(chosen) < budget and any((offer.interest * free).any() for offer in offers):
-        offer = next(turns)
-        merit = offer.interest * free * (distance + 1e-6 if offer.spread else 1)
+        # Words that nobody has judged come first, with every other turn so that they cannot take the whole budget.
+        offer = texts.offer(free) if len(chosen) % 2 == 0 else None
+        offer = offer or next(turns)
+        merit = offer.interest * free * (variety.gains * texts.gains if offer.spread else 1)
         if merit[best := int(merit.argmax())] > 0:
             chosen.append(best)
             why.append(offer.why)
             free[best] = False
-            settle(places[best])
+            variety.take(best)
+            texts.take(best)
     return np.array(chosen, int), why
-
-
-def _places(facts: np.ndarray) -> np.ndarray:
-    """(rows, axes): where each row lies, for telling how unlike two are. Weightier facts get longer axes."""
-    axes = []
-    for subject, values in zip(SUBJECTS, as_matrix(facts).T, strict=True):
-        levels, level = np.unique(values, return_inverse=True)
-        length = subject.weight**3  # steep, or the many minor facts would drown the few that rules are mostly about
-        if subject.kind == "choice":
-            axes += [length / 3 * (level == k) for k in range(len(levels))]
-        else:
-            along = level if subject.alike_past is None else np.minimum(values, subject.alike_past)
-            if np.ptp(along):
-                axes.append(length * along / np.ptp(along))
-    return np.column_stack(axes).astype(np.float32)

@@ -17,6 +17,9 @@ from hitl.world_model.risk import COLLISION_SCORE, AnomalyPredictor, Risk
 
 Mode = Literal["self", "intervention", "joint", "off"]
 NO_ANSWER = -1
+A_LANE, A_RISK = 3.0, 10.0  # m/s that a lane's difference, and a risk of 1, count as in choosing a substitute
+
+_EFFECT = np.dtype([("speed", float), ("lane_shift", float), ("pace", float)])
 
 
 class Assessment:
@@ -27,7 +30,7 @@ class Assessment:
         shape = (len(scene), len(scene.road.actions))
         self.known = np.full(shape, np.nan)  # of the listed actions; NaN where nobody asked
         self._unlisted: dict[tuple[int, int], float] = {}  # of other continuous ones, by row and action
-        self._pace = np.zeros(shape)
+        self._effects = np.zeros(shape, _EFFECT)
         self._calls: list[tuple[np.ndarray, Futures, Risk]] = []
 
     def of(self, actions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -57,7 +60,7 @@ class Assessment:
         return self.known[rows]
 
     def least_risky(self, rows: np.ndarray, threshold: float = 0.0, near: np.ndarray | None = None) -> np.ndarray:
-        """The least risky action. Those under `threshold` are equally safe, and the quickest of them is taken.
+        """The least risky action. Those under `threshold` are equally safe, and the nearest to `near` is taken.
 
         Of continuous actions it is the one closest to the action `near`, listed or not.
         """
@@ -67,7 +70,15 @@ class Assessment:
             return nearest_safe(self.scene, rows, near, self.of(near, rows), self._of_several, threshold)
         risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
         fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
-        return np.lexsort((fussy, -self._pace[rows], risk))[:, 0]
+        cost = -self._effects["pace"][rows] if near is None else self._distances(rows, near)
+        return np.lexsort((fussy, cost, risk))[:, 0]
+
+    def _distances(self, rows: np.ndarray, near: np.ndarray) -> np.ndarray:
+        """(rows, actions) m/s: how far each action is from `near`, and how likely to need another override."""
+        effects = self._effects[rows]
+        wanted = effects[np.arange(len(rows)), near, None]
+        speed, lanes = (np.abs(effects[name] - wanted[name]) for name in ("speed", "lane_shift"))
+        return speed + A_LANE * lanes + (effects["speed"] - effects["pace"]) + A_RISK * self.known[rows]
 
     def no_safe_action(self, executed: np.ndarray) -> np.ndarray:
         """(batch,): whether every action is predicted to risk a collision, as far as `executed` was judged at all."""
@@ -98,10 +109,12 @@ class Assessment:
         # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
         valid = (risk.score >= 0) & np.isfinite(futures.collision)
         scores = np.where(valid, np.minimum(risk.score, 1.0), 1.0)
-        paces = np.where(valid, pace(futures.facts), -np.abs(futures.facts["speed"]))
+        effects = np.zeros(actions.shape, _EFFECT)
+        effects["speed"], effects["lane_shift"] = futures.facts["speed"], futures.facts["lane_shift"]
+        effects["pace"] = np.where(valid, pace(futures.facts), -np.abs(futures.facts["speed"]))
         each, listed = np.broadcast_to(rows[:, None], actions.shape), actions < self.known.shape[1]
         places = each[listed], actions[listed]
-        self.known[places], self._pace[places] = scores[listed], paces[listed]
+        self.known[places], self._effects[places] = scores[listed], effects[listed]
         keys = zip(each[~listed].tolist(), actions[~listed].tolist(), strict=True)
         self._unlisted.update(zip(keys, scores[~listed].tolist(), strict=True))
         self._calls.append((rows, futures, risk))

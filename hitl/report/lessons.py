@@ -12,10 +12,12 @@ from hitl.annotation.labels.store import SIMULATED, LabelStore
 from hitl.envs.render.clips import Clip
 from hitl.storage.folder import read_json
 from hitl.storage.run import StoredRun
-from hitl.world_model.facts.measures import FACTS
-from hitl.world_model.language.descriptions import CLAUSES, NAMES, SUBJECTS, describe
-from hitl.world_model.language.rules import Condition, Rule, broken, in_words
+from hitl.world_model.language.descriptions import CLAUSES, NAMES, describe
+from hitl.world_model.language.rules import Condition, Rule, in_words
+from hitl.world_model.language.topics import topic_of
+from hitl.world_model.predictor.files import load_predictor
 from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.rulebook import Senses, broken
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,12 @@ def lessons_of(run: StoredRun) -> Lessons | None:
     fit = run.folder.latest("fit.json")
     if not fit or not fit.with_name("predictor.json").exists():
         return None
-    predictor = LabelledPredictor.load(fit.with_name("predictor.json"))
-    learned = {in_words(rule): rule for rule in predictor.committee.holders}
-    typical = dict.fromkeys(each["rule"] for each in predictor.quality.get("rules", ()))
-    rules: list[tuple[str | None, Rule]] = [(None, learned[words]) for words in typical if words in learned]
+    predictor = load_predictor(fit.with_name("predictor.json"), run.scenario.road, run.senses)
+    rules: list[tuple[str | None, Rule]] = [(None, rule) for rule in predictor.rules]
     rules += predictor.avoided.items()
     if read_json(fit)["label_digest"] != digest(run.labels.deciding_labels()):
         return Lessons([_as_fitted(*rule, predictor) for rule in rules], False, [], [], predictor.probe_share, True)
-    labelled = _Labelled(run.samples(), run.labels)
+    labelled = _Labelled(run.samples(), run.labels, run.senses)
     breaches = [labelled.breaking(rule) for _, rule in rules]
     rules_broken = sum(breaches, np.zeros(len(labelled.ids), int))
     return Lessons(
@@ -73,22 +73,21 @@ def lessons_of(run: StoredRun) -> Lessons | None:
 
 def _as_fitted(asked: str | None, rule: Rule, predictor: LabelledPredictor) -> Lesson:
     """Beside the words that the predictor kept from its own labels, since today's had no part in it."""
-    examples = predictor.examples
-    facts = np.array([tuple(each.facts.get(name, np.nan) for name in NAMES) for each in examples], FACTS)
-    said = Counter(each.explanation for each, breaks in zip(examples, broken(rule, facts), strict=True) if breaks)
+    breaking = (each for each in predictor.examples if rule in [predictor.rules[index] for index in each.rules])
+    said = Counter(each.explanation for each in breaking)
     quotes = [Quote(words, ["an earlier label"], times) for words, times in said.most_common() if words]
     return Lesson(_plainly(rule), asked, 0, 0, quotes, None, "")
 
 
 def _plainly(rule: Rule) -> str:
     """With lanes and places by their names instead of their codes."""
-    return " and ".join(map(_named, rule))
+    return in_words(rule, _named)
 
 
 def _named(condition: Condition) -> str:
-    fact = NAMES.index(condition.fact)
-    if SUBJECTS[fact].kind != "choice" or condition.fact == "command":
+    if topic_of(condition.fact).kind != "choice" or condition.fact == "command" or condition.when != "now":
         return str(condition)
+    fact = NAMES.index(condition.fact)
     for clause in (clause for clause in CLAUSES if clause.fact == fact):
         if (max(clause.low, 0), clause.high) == (max(condition.low, 0), condition.high):
             return f"not {clause.text}" if condition.negated else clause.text
@@ -98,7 +97,8 @@ def _named(condition: Condition) -> str:
 class _Labelled:
     """A run's samples with the labels that decide. Arrays are (samples,)."""
 
-    def __init__(self, samples: Samples | None, store: LabelStore) -> None:
+    def __init__(self, samples: Samples | None, store: LabelStore, senses: Senses) -> None:
+        self._senses = senses
         self.samples, self.ids = samples, [] if samples is None else samples.ids.tolist()
         verdicts = {label.sample_id: label.verdict for label in store.deciding_labels()}
         self.bad, self.good = (np.array([verdicts.get(i) == kind for i in self.ids], bool) for kind in ("bad", "good"))
@@ -109,7 +109,7 @@ class _Labelled:
                 self.said[answer.sample_id].append((answer.explanation, who))
 
     def breaking(self, rule: Rule) -> np.ndarray:
-        return np.zeros(0, bool) if self.samples is None else broken(rule, self.samples.facts)
+        return np.zeros(0, bool) if self.samples is None else broken(rule, self.samples.moments, self._senses)
 
     def lesson(self, asked: str | None, rule: Rule, breaks: np.ndarray, rules_broken: np.ndarray) -> Lesson:
         counts = int((breaks & self.bad).sum()), int((breaks & self.good).sum())

@@ -145,6 +145,7 @@ class Plugins(Section):
     gate: str | None = None
     labeller: str | None = None
     encoder: str | None = None
+    facts: str | None = None
 
 
 class Config(Section):

@@ -24,6 +24,7 @@ METHODS = {
     "gate": ("decide",),
     "labeller": ("submit", "collect"),
     "encoder": ("embed",),
+    "facts": ("measure",),
     "takeover rule": ("score",),
 }
 
@@ -60,6 +61,14 @@ _RESULTS: dict[tuple[str, str], tuple[str, Callable[..., bool]]] = {
     ("gate", "decide"): (
         "a hitl.Decision of arrays with one value for each scene",
         lambda decision, _, proposed: _holds(decision, Decision, proposed.shape),
+    ),
+    ("facts", "measure"): (
+        "a dict from each fact's wording to an array with one number a scene",
+        lambda facts, scene: (
+            isinstance(facts, Mapping)
+            and all(isinstance(words, str) and words.strip() for words in facts)
+            and all(np.shape(row) == (len(scene),) and np.asarray(row).dtype.kind in "biuf" for row in facts.values())
+        ),
     ),
     ("labeller", "collect"): ("a list of hitl.Annotation", lambda answers: isinstance(answers, Iterable)),
     ("encoder", "embed"): (

@@ -23,9 +23,11 @@ from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rules import Rule
 from hitl.world_model.planning.model import PhysicsModel
+from hitl.world_model.predictor.files import load_predictor
 from hitl.world_model.predictor.frames import Camera
-from hitl.world_model.predictor.labelled import LabelledPredictor, unlabelled_predictor
+from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.predictor.rated import RatingModel, fit_rated_clips
+from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
@@ -69,6 +71,10 @@ class StoredRun(RunWorldModel):
     def encoder(self) -> Encoder:
         return self.part("encoder") or SentenceEncoder(self._model(self.config.labels.encoder))
 
+    @property
+    def senses(self) -> Senses:
+        return Senses(self.encoder, self.part("facts"))
+
     def predictor(self) -> AnomalyPredictor:
         """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""
         if own := self.part("predictor"):
@@ -88,7 +94,7 @@ class StoredRun(RunWorldModel):
                 f"Fit the predictor with: hitl fit {self.path}"
             )
         if ratings or self.config.labels.avoid:
-            return replace(unlabelled_predictor(self.avoided_rules()), ratings=ratings)
+            return LabelledPredictor(self.avoided_rules(), senses=self.senses, ratings=ratings)
         return CollisionsOnly()
 
     def rating_model(self) -> RatingModel | None:
@@ -105,7 +111,7 @@ class StoredRun(RunWorldModel):
             return None
         camera = None if self.config.embeddings.predictor == "text" else self.camera()
         with reading(path):
-            return LabelledPredictor.load(path, camera)
+            return replace(load_predictor(path, self.scenario.road, self.senses), camera=camera)
 
     def avoided_rules(self) -> dict[str, Rule]:
         """Each keeps the reading that the run was fitted with, unless that was backwards."""

@@ -8,7 +8,7 @@ import numpy as np
 from hitl.agents.learners.reward_shaping import left_road, progress_pay
 from hitl.gating.driving import Transition
 from hitl.storage.run import StoredRun
-from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.facts.moments import Moments
 from hitl.world_model.predictor.labelled import LabelledPredictor
 
 CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
@@ -45,8 +45,8 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
         charged = charges.override * (turn.risks.so_far(turn.proposed) >= threshold)
         if isinstance(predictor, LabelledPredictor):
-            facts = observed_facts(turn.before, turn.after, turn.decision.executed)
-            charged += charges.objection * (predictor.disapproval(facts) >= 0.5)
+            moments = Moments.after(turn.before, turn.after, turn.decision.executed)
+            charged += charges.objection * (predictor.disapproval(moments) >= 0.5)
             if predictor.ratings:
                 charged += charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
         lost, scale = turn.outcome.crashed | left_road(turn.after), CRASH_COST / charges.crash

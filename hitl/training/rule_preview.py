@@ -16,10 +16,10 @@ from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.config import parse
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import make_scenario
-from hitl.world_model.facts.measures import observed_facts
-from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.language.rules import Rule, broken, in_words
+from hitl.world_model.language.rules import Rule, in_words
+from hitl.world_model.predictor.rulebook import Senses, broken
 
 SCENES = 300
 DECISIONS = 600  # driven afresh where no run is named
@@ -37,20 +37,19 @@ class RulePreview:
 def preview_rule(words: str, run: StoredRun | Path | str | None = None) -> RulePreview:
     """Try a rule on a run's demonstrations, or on a short simulated drive on the default road."""
     run = StoredRun.at(run) if isinstance(run, Path | str) else run
-    encoder = run.encoder if run else SentenceEncoder()
-    rule = read_rule(words, encoder)
+    senses = run.senses if run else Senses()
+    rule = read_rule(words, senses.encoder)
     steps = run.first_driving() if run else _short_drive()
     if steps is None:
         raise HitlError("The run has no demonstrations to try the rule on yet. Leave the run out, or record some.")
-    samples = choose_samples(steps, UNGATED.model, encoder, SCENES, prefix="scene", seed=0)
-    hits = broken(rule, samples.facts)
-    return RulePreview(words, in_words(rule), share_broken(rule, steps), samples[hits].tasks(), samples[~hits].tasks())
+    samples = choose_samples(steps, UNGATED.model, senses.encoder, SCENES, prefix="scene", seed=0, senses=senses)
+    hits = broken(rule, samples.moments, senses)
+    share = share_broken(rule, steps, senses)
+    return RulePreview(words, in_words(rule), share, samples[hits].tasks(), samples[~hits].tasks())
 
 
-def share_broken(rule: Rule, steps: Steps) -> float:
-    rows = steps.decisions
-    facts = observed_facts(steps.scene[rows], steps.scene[rows + 1], steps.table["executed"][rows])
-    return float(np.mean(broken(rule, facts)))
+def share_broken(rule: Rule, steps: Steps, senses: Senses) -> float:
+    return float(np.mean(broken(rule, Moments.of_steps(steps), senses)))
 
 
 def _short_drive() -> Steps:

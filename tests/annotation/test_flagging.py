@@ -19,7 +19,9 @@ from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
-from hitl.world_model.predictor.labelled import fit_predictor
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.learning import fit_predictor
+from hitl.world_model.predictor.rulebook import Senses
 
 ENCODER, MODEL = SentenceEncoder(), PhysicsModel(margins=NO_MARGINS)
 
@@ -88,7 +90,7 @@ def test_a_jump_is_the_greatest_surprise(steps):
 
 def test_a_later_round_asks_near_the_boundary(steps, samples):
     first = samples[:20]
-    predictor = fit_predictor(first.facts, first.facts["gap_ahead"] < 33, [()] * 20, [None] * 20, ENCODER)
+    predictor = fit_predictor(Judgements.of_labels(first.moments, first.facts["gap_ahead"] < 33), Senses(ENCODER))
     later = choose_samples(steps, MODEL, ENCODER, 40, prefix="demo", seed=0, predictor=predictor, earlier=first)
     assert len(set(Samples.concatenate([first, later]).ids)) == 60
     near = [np.mean(np.abs(part.facts["gap_ahead"] - 33) < 8) for part in (later, samples)]

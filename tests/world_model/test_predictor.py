@@ -1,5 +1,4 @@
 import json
-import math
 import os
 import re
 import subprocess
@@ -8,28 +7,31 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
+from hitl.envs.scene import Scene
 from hitl.world_model.facts.measures import ACTIONS, FACTS, observed_facts
+from hitl.world_model.facts.moments import Moments
 from hitl.world_model.futures import every_action
 from hitl.world_model.language import descriptions
 from hitl.world_model.language.descriptions import NAMES, describe, embed_descriptions
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
 from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.language.rules import Condition, broken, in_words
+from hitl.world_model.language.rules import in_words
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
-from hitl.world_model.predictor.committee import Committee
-from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.files import load_predictor, save_predictor
+from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
+from hitl.world_model.predictor.learning import fit_predictor
 from hitl.world_model.predictor.probe import Probe
+from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import COLLISION_SCORE, DEFAULT_THRESHOLD, TOLERATED
 
 ENCODER, MODEL = SentenceEncoder(), PhysicsModel()
+ROAD, SENSES = Scenario("highway-fast-v0").road, Senses(ENCODER)
 
 
 def moments(count, seed=0):
@@ -45,13 +47,18 @@ def moments(count, seed=0):
     return facts
 
 
+def alone(facts):
+    """On an empty road, so that only the FACTS differ."""
+    return Moments(Scene.empty(ROAD, facts.size), facts.ravel())
+
+
 def fit(facts, bad, sentence=None, **options):
-    return fit_predictor(facts, bad, [("other",)] * len(bad), [sentence] * len(bad), ENCODER, **options)
+    return fit_predictor(Judgements.of_labels(alone(facts), bad, None, [sentence] * len(bad)), SENSES, **options)
 
 
 def accuracy(predictor, rule):
     test = moments(3000, seed=99)
-    called, true = predictor.disapproval(test) >= 0.5, rule(test)
+    called, true = predictor.disapproval(alone(test)) >= 0.5, rule(test)
     return (called[true].mean() + (~called[~true]).mean()) / 2
 
 
@@ -84,7 +91,7 @@ def test_learns_a_rule_despite_wrong_labels(rule):
 
 def test_noise_alone_teaches_no_objection_and_is_called_out():
     predictor = fit(moments(300), np.random.default_rng(2).random(300) < 0.05)
-    assert (predictor.disapproval(moments(2000, seed=5)) >= 0.5).mean() < 0.01
+    assert (predictor.disapproval(alone(moments(2000, seed=5))) >= 0.5).mean() < 0.01
     assert "predicted poorly" in predictor.quality["warnings"][0]
 
 
@@ -123,11 +130,11 @@ def test_poor_labels_are_called_out_and_collisions_still_block(bad, said, future
 def test_recorded_crashes_are_free_labels():
     crashes = moments(5, seed=3)
     crashes["crashed"] = 1
-    predictor = fit(moments(60), [False] * 60, crashes=crashes)
+    predictor = fit(moments(60), [False] * 60, unspoken=Judgements.unspoken(alone(crashes), BAD_LABEL))
     unseen = moments(50, seed=4)
-    assert predictor.disapproval(unseen).max() < 0.5
+    assert predictor.disapproval(alone(unseen)).max() < 0.5
     unseen["crashed"] = 1
-    assert predictor.disapproval(unseen).min() > 0.5
+    assert predictor.disapproval(alone(unseen)).min() > 0.5
 
 
 def test_reasons_ranking_and_saving(futures, tmp_path):
@@ -136,20 +143,22 @@ def test_reasons_ranking_and_saving(futures, tmp_path):
     sentences = np.where(facts["gap_ahead"] < 20, "Give it room.", "Not the left lane.").tolist()
     categories = [("collision_risk",) if "room" in sentence else ("out_of_lane",) for sentence in sentences]
     for name in "ab":
-        fit_predictor(facts, bad, categories, sentences, ENCODER).save(tmp_path / name)
+        save_predictor(
+            fit_predictor(Judgements.of_labels(alone(facts), bad, categories, sentences), SENSES), tmp_path / name
+        )
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    predictor = LabelledPredictor.load(tmp_path / "a")
+    predictor = load_predictor(tmp_path / "a", ROAD, SENSES)
     risk, after, safe = predictor.score(futures), futures.facts, futures.collision == 0
     assert risk.score[safe].max() < risk.score[futures.collision > TOLERATED].min()
     category, reason = risk.explain(*np.argwhere(safe & (after["lane"] == 0) & (after["gap_ahead"] > 30))[0])
     assert category == "out_of_lane"
     assert "in the leftmost lane" in reason
     assert '"Not the left lane."' in reason
-    foreseen = np.argwhere(safe & (predictor.disapproval(after) < 0.1) & (risk.score > DEFAULT_THRESHOLD))
+    foreseen = np.argwhere(safe & (predictor.judge(futures)[0] < 0.1) & (risk.score > DEFAULT_THRESHOLD))
     assert any("Whatever it does next" in risk.explain(*at)[1] for at in foreseen)
     (tmp_path / "a").write_text("{}")
     with pytest.raises(HitlError, match="Fit it again"):
-        LabelledPredictor.load(tmp_path / "a")
+        load_predictor(tmp_path / "a", ROAD, SENSES)
 
 
 def test_the_scene_one_step_on_has_the_predicted_facts(futures):
@@ -158,18 +167,6 @@ def test_the_scene_one_step_on_has_the_predicted_facts(futures):
     seen = observed_facts(futures.scene, next_scene(futures.scene, actions, MODEL), actions)
     for name in ("command", "lane", "lane_shift", "speed", "gap_ahead"):
         assert np.isclose(seen[name], expected[name], atol=0.5).mean() > 0.9, name
-
-
-limits = st.sampled_from([-math.inf, 0.0, 1.0, 2.0, 25.0, 40.0, math.inf])
-conditions = st.builds(Condition, st.sampled_from(["lane", "speed", "gap_ahead"]), limits, limits, st.booleans())
-
-
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.lists(st.lists(st.lists(conditions, min_size=1, max_size=3).map(tuple), max_size=3), min_size=1, max_size=64))
-def test_the_compiled_vote_is_the_plain_one(members):
-    facts = moments(60).reshape(12, 5)[:, ::2]
-    plain = [np.any([np.zeros(facts.shape), *(broken(rule, facts) for rule in rules)], axis=0) for rules in members]
-    np.testing.assert_allclose(Committee(members).vote(facts), np.mean(plain, axis=0))
 
 
 @pytest.mark.parametrize(

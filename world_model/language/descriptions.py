@@ -21,8 +21,6 @@ class Subject:
     name: str
     unit: str = ""
     kind: Literal["amount", "count", "choice"] = "amount"
-    weight: float = 1.0
-    alike_past: float | None = None
     topic: str = ""
 
 

@@ -1,25 +1,23 @@
-"""What a sentence is about: its phrases are compared, in the embedding, with the clauses that are true of a scene."""
+"""What a sentence is about: its phrases are compared, in the embedding, with ways to speak of each fact."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.world_model.language.descriptions import CLAUSES, NAMES, SUBJECTS, true_clauses
+from hitl.world_model.language.descriptions import CLAUSES, SUBJECTS
 from hitl.world_model.language.encoders import Encoder
+from hitl.world_model.language.topics import topic_of
 
 MAX_PHRASES = 3  # read from one explanation
 MAX_CHARACTERS = 400
 SHARPNESS = 16.0  # log odds for each unit of cosine
 UNRELATED = 0.35  # the cosine of a phrase that is about none of the facts
 WRONG_SIDE = 0.3  # taken from a cosine, because embeddings hardly tell left from right
-NAMED, IMPLIED = 6.0, 0.2  # the weight of a limit in a phrase, and of one in its clause; all other limits have 1
-UNTRUE = 0.1  # what a clause loses, in cosine, by not being true of the scene
 
-_LIKELIHOOD = np.array([subject.weight for subject in SUBJECTS])
 _JOINTS = re.compile(
     r"[;:\n]|[,.](?!\d)|\s-+\s|\b(?:and(?! \d)|while|whilst|when|with|but|if|unless|because|despite|during)\b"
     r"|(?=\b(?:at|in|into) (?!front|least|most|all))"
@@ -52,9 +50,8 @@ class Amount:
 class Grounding:
     """What the explanations of some labels point at."""
 
-    support: np.ndarray  # (labels, MAX_PHRASES, NAMES): the log odds that a phrase adds to a rule about each fact
-    mentions: np.ndarray  # (NAMES,): how much of all that was said is about each fact
-    limits: list[tuple[int, float, float]]  # named or implied: the fact, the value and a weight
+    support: np.ndarray  # (labels, phrases, facts): the log odds that a phrase adds to a rule about each fact
+    mentions: np.ndarray  # (labels, facts): how much of what was said is about each
 
 
 def phrases(sentence: str) -> list[str]:
@@ -79,60 +76,58 @@ def _sides(texts: Sequence[str]) -> list[int]:
     return [("right" in text) - ("left" in text) for text in texts]
 
 
-def clause_similarity(texts: Sequence[str], encoder: Encoder) -> np.ndarray:
-    """(texts, CLAUSES): the cosine to the nearest way of saying each clause. A unit rules out facts not in it."""
-    sayings = [(clause.text, *clause.also) for clause in CLAUSES]
+def _similarity(
+    texts: Sequence[str], sayings: Sequence[Sequence[str]], units: Sequence[str], encoder: Encoder
+) -> np.ndarray:
+    """(texts, sayings): the cosine to the nearest of each group. A unit in a text counts against groups not in it."""
     known = [text.lower() for group in sayings for text in group]
     cosines = encoder.embed(texts) @ encoder.embed(known).T
     cosines -= WRONG_SIDE * (np.outer(_sides(texts), _sides(known)) < 0)
     similarity = np.maximum.reduceat(cosines, np.cumsum([0, *map(len, sayings[:-1])]), axis=1)
-    units = np.array([SUBJECTS[clause.fact].unit for clause in CLAUSES])
     for row, text in zip(similarity, texts, strict=True):
         if written := [amount.unit for amount in amounts(text) if amount.unit]:
             row += np.where(np.isin(units, written), 0.2, -0.1)
     return similarity
 
 
-def ground(facts: np.ndarray, explanations: Sequence[str | None], encoder: Encoder) -> Grounding:
-    """Read the explanation of each row of `facts`, where it has one."""
-    support, mentions = np.zeros((len(facts), MAX_PHRASES, len(NAMES))), np.zeros(len(NAMES))
+def clause_similarity(texts: Sequence[str], encoder: Encoder) -> np.ndarray:
+    """(texts, CLAUSES)"""
+    sayings = [(clause.text, *clause.also) for clause in CLAUSES]
+    return _similarity(texts, sayings, [SUBJECTS[clause.fact].unit for clause in CLAUSES], encoder)
+
+
+def named_amounts(explanations: Iterable[str | None]) -> list[Amount]:
+    found = (amount for text in explanations for phrase in phrases(text or "") for amount in amounts(phrase))
+    return list(dict.fromkeys(found))
+
+
+def ground(
+    explanations: Sequence[str | None], facts: Sequence[str], in_sight: Sequence[Sequence[list[str]]], encoder: Encoder
+) -> Grounding:
+    """Read each explanation. Beside `facts` it may be about each list of texts that was `in_sight` of its moment."""
     split = [phrases(explanation or "") for explanation in explanations]
-    repeats = Counter(phrase for parts in split for phrase in parts)
-    if not repeats:
-        return Grounding(support, mentions, [])
-    similarity = dict(zip(repeats, clause_similarity(list(repeats), encoder), strict=True))
-    limits = []
-    for row, (parts, true) in enumerate(zip(split, true_clauses(facts), strict=True)):
-        clearest = sorted(parts, key=lambda phrase: -similarity[phrase].max())[:MAX_PHRASES]
-        for place, phrase in enumerate(clearest):
-            about = _about(similarity[phrase] - UNTRUE * ~true)
+    repeats, topics = Counter(phrase for parts in split for phrase in parts), len(facts) + len(in_sight[0])
+    support, mentions = np.zeros((len(split), MAX_PHRASES * bool(repeats), topics)), np.zeros((len(split), topics))
+    similarity = dict(zip(repeats, _fact_similarity(list(repeats), facts, encoder), strict=True)) if repeats else {}
+    encoder.embed(sorted({text for row, parts in enumerate(split) if parts for each in in_sight[row] for text in each}))
+    for row, parts in enumerate(split):
+        cosines = {
+            phrase: np.r_[similarity[phrase], [_nearest(phrase, texts, encoder) for texts in in_sight[row]]]
+            for phrase in parts
+        }
+        for place, phrase in enumerate(sorted(cosines, key=lambda phrase: -cosines[phrase].max())[:MAX_PHRASES]):
+            odds = np.exp(SHARPNESS * (cosines[phrase] - UNRELATED))
+            about = odds / (odds.sum() + topics / 4)  # the remainder is the chance that it is about none
             weight = 1 / math.sqrt(repeats[phrase])  # a misread phrase is misread every time
-            support[row, place] = weight * np.log1p(about * len(NAMES) * 2)
-            mentions += weight * about
-            limits += _limits(phrase, np.where(true, similarity[phrase], -1), weight * about)
-    return Grounding(support, mentions, limits)
+            support[row, place] = weight * np.log1p(about * topics * 2)
+            mentions[row] += weight * about
+    return Grounding(support, mentions)
 
 
-def _limits(phrase: str, similarity: np.ndarray, weights: np.ndarray) -> list[tuple[int, float, float]]:
-    """The limits that a phrase names, or else those of the true clause that it is most like."""
-    if named := amounts(phrase):
-        return [
-            (fact, amount.value, NAMED * weights[fact])
-            for amount in named
-            for fact, subject in enumerate(SUBJECTS)
-            if amount.unit in ("", subject.unit)
-        ]
-    clause = CLAUSES[int(similarity.argmax())]
-    return [
-        (clause.fact, limit, IMPLIED * weights[clause.fact])
-        for limit in (clause.low, clause.high)
-        if abs(limit) < math.inf
-    ]
+def _nearest(phrase: str, texts: list[str], encoder: Encoder) -> float:
+    return float((encoder.embed(texts) @ encoder.embed([phrase])[0]).max()) if texts else -1.0
 
 
-def _about(similarity: np.ndarray) -> np.ndarray:
-    """(NAMES,): the chance that a phrase is about each fact. The remainder is the chance that it is about none."""
-    nearest = np.full(len(NAMES), -1.0)
-    np.maximum.at(nearest, [clause.fact for clause in CLAUSES], similarity)
-    odds = _LIKELIHOOD * np.exp(SHARPNESS * (nearest - UNRELATED))
-    return odds / (odds.sum() + _LIKELIHOOD.sum() / 4)
+def _fact_similarity(texts: Sequence[str], facts: Sequence[str], encoder: Encoder) -> np.ndarray:
+    topics = [topic_of(fact) for fact in facts]
+    return _similarity(texts, [topic.sayings for topic in topics], [topic.unit for topic in topics], encoder)

@@ -8,7 +8,9 @@ from hitl.envs.kernel.lanes import locate
 from hitl.envs.kernel.state import VEHICLE
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import copy_own_state
-from hitl.world_model.futures import WorldModel
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.futures import Futures, WorldModel
+from hitl.world_model.planning.model import PhysicsModel
 
 _MOTION = ("x", "y", "heading", "speed")
 
@@ -37,3 +39,14 @@ def next_scene(scene: Scene, actions: np.ndarray, world_model: WorldModel) -> Sc
     own = np.ascontiguousarray(poses[:, 0], float)
     _move_ego((road.lanes, road.rules), np.ascontiguousarray(actions, np.int64), own, np.zeros(1, VEHICLE), after.ego)
     return after
+
+
+def moments_after(futures: Futures) -> Moments:
+    """The likeliest moment after each candidate, row by row."""
+    scene, facts = (
+        futures.scene[np.repeat(np.arange(len(futures.scene)), futures.actions.shape[1])],
+        futures.facts.ravel(),
+    )
+    after = next_scene(scene, futures.actions.ravel(), futures.model or PhysicsModel())
+    after.ego["crashed"] = facts["crashed"]
+    return Moments(after, facts)

@@ -19,6 +19,7 @@ FrameEncoder = Callable[[Sequence[Image.Image]], np.ndarray]  # to (n, d) unit v
 
 SIDE = 224  # px
 TRAIL = 0.25  # s: a faint copy of each vehicle shows where it was this long ago, as a still has no speeds
+UNDECIDED = 0.05  # a chance of a bad label from here to 1 less this is worth the cost of a frame
 FREEDOM = 30.0  # the inverse strength of the penalty on the probe's weights, for embeddings of total variance 1
 _CHUNK = 256  # frames in memory at once
 
@@ -72,3 +73,11 @@ def fit_frame_probe(vectors: np.ndarray, bad: np.ndarray) -> FrameProbe:
     model = LogisticRegression(C=FREEDOM, max_iter=1000).fit((vectors - centre) / spread, bad)
     weights = model.coef_[0].astype(float) / spread
     return FrameProbe(float(model.intercept_[0] - centre @ weights), weights.tolist())
+
+
+def undecided(chance: np.ndarray) -> np.ndarray:
+    return (chance >= UNDECIDED) & (chance <= 1 - UNDECIDED)
+
+
+def with_frames(by_text: np.ndarray, by_frames: np.ndarray, alone: bool) -> np.ndarray:
+    return by_frames if alone else np.where(undecided(by_text), (by_text + by_frames) / 2, by_text)

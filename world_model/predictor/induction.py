@@ -1,109 +1,133 @@
-"""From labels to a committee of rules: which conditions are possible, how likely each is, and which fit."""
+"""From judgements to a committee: sets of rules, drawn by how simple they are and how well they fit."""
 
-import itertools
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
+from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.state import NONE
-from hitl.world_model.language.descriptions import NAMES, SUBJECTS, as_matrix
-from hitl.world_model.language.grounding import Grounding
-from hitl.world_model.language.rules import Condition, Rule, broken
-from hitl.world_model.predictor.committee import MAX_MEMBERS, Committee
-from hitl.world_model.predictor.rule_search import CANDIDATE, Problem, run_chain
+from hitl.envs.words import NO_WORDS, text_of
+from hitl.world_model.language.grounding import ground
+from hitl.world_model.language.rules import Condition, Rule
+from hitl.world_model.predictor.conditions import THINGS, Conditions, as_bits, things_in
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.rule_search import ALL, MAX_CONDITIONS, MEMBER, OUTSIDER, Problem, run_chain
 
-MISSED = 0.05  # the assumed chance that a broken rule is labelled good
-SPURIOUS = 0.03  # and that a scene which breaks none is labelled bad
-SWEEPS = 24
-WELL_TRIED = 12  # labels that break a rule, past which they alone decide what it needs
+Members = list[list[Rule]]
+
+MEMBERS = 48
 STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out
-
-_STEPS = np.unique(np.r_[10:40, 40:60:2, 45:100:5])
-_ROUND_NUMBERS = np.r_[0.05, _STEPS / 100, _STEPS / 10, _STEPS, 100:201:10]
-_GRID = np.r_[-_ROUND_NUMBERS[::-5], _ROUND_NUMBERS]
-
-
-def induce(
-    facts: np.ndarray, bad: np.ndarray, grounding: Grounding, random: np.random.Generator, chains: int = 12
-) -> Committee:
-    """Sample sets of rules by how simple they are and how well they account for verdicts and explanations."""
-    values = as_matrix(facts)
-    edges = [_edges(fact, values[:, fact], grounding) for fact in range(len(NAMES))]
-    if bad.all() or not bad.any() or not any(map(len, edges)):
-        return Committee([[]])
-    bins = np.column_stack([np.searchsorted(cuts, values[:, fact], "right") for fact, cuts in enumerate(edges)])
-    evidence = np.where(bad, math.log((1 - MISSED) / SPURIOUS), math.log(MISSED / (1 - SPURIOUS)))
-    problem = Problem(bins, evidence, grounding.support, _candidates(edges, grounding))
-    runs = [run_chain(problem, SWEEPS, random) for _ in range(chains)]
-    settled = [(history[SWEEPS // 2 :], fits[SWEEPS // 2 :].mean()) for history, fits in runs]
-    best = max(fit for _, fit in settled)
-    states = np.concatenate([history for history, fit in settled if fit > best - STUCK])
-    bounds = [[-math.inf, *(float(f"{cut:.6g}") for cut in cuts), math.inf] for cuts in edges]
-
-    def condition(index: int) -> Condition:
-        fact, low, high, negated, _ = problem.candidates[index].tolist()
-        return Condition(NAMES[fact], bounds[fact][low], bounds[fact][high], negated)
-
-    @cache
-    def rule(indices: tuple[int, ...]) -> Rule:
-        return _tidy([condition(index) for index in indices if index != NONE], facts, bad)
-
-    members = random.permutation(states)[:MAX_MEMBERS].tolist()
-    return Committee([[rule(tuple(slot)) for slot in member if max(slot) != NONE] for member in members])
+WELL_TRIED = 12  # bad moments that break a rule, past which they alone decide what it needs
+MAX_TEXTS = 1000  # the commonest are learned from
+ALIKE, FALL_OFF = 0.55, 0.12  # the cosine at which another text counts as much as the prior, and over which it fades
+WORDS = ("description", "conditions")
 
 
-def _tidy(conditions: list[Condition], facts: np.ndarray, bad: np.ndarray) -> Rule:
-    """Drop conditions that spare no good label from a well-tried rule, and join two limits on a fact into a band."""
-    covered = broken(tuple(conditions), facts)
-    for condition in conditions if covered.sum() >= WELL_TRIED else ():
-        rest = [other for other in conditions if other != condition]
-        if rest and not (broken(tuple(rest), facts) & ~covered & ~bad).any():
-            conditions = rest
-    bands: dict[str, Condition] = {}
-    for new in (condition for condition in conditions if not condition.negated):
-        old = bands.get(new.fact, new)
-        bands[new.fact] = Condition(new.fact, max(old.low, new.low), min(old.high, new.high))
-    joined = {*bands.values(), *(condition for condition in conditions if condition.negated)}
-    return tuple(sorted(joined, key=lambda condition: (NAMES.index(condition.fact), condition)))
+class Induction:
+    """What does not change from one fit to the next: which conditions hold of which judged moments."""
+
+    def __init__(self, judgements: Judgements, conditions: Conditions) -> None:
+        scene, encoder = judgements.moments.scene, conditions.senses.encoder
+        self._conditions, self._evidence = conditions, judgements.evidence
+        self._truths, things = conditions.truths(judgements.moments), things_in(scene)
+        self._solid = as_bits(~scene.objects["intangible"], things) | np.uint16(1 << THINGS)
+        places = {}
+        for code in np.setdiff1d(np.take_along_axis(scene.objects["description"], things, 1), [NO_WORDS]):
+            places[0, text_of(code)] = as_bits(scene.objects["description"] == code, things)
+        for code in np.setdiff1d(scene.ego["conditions"], [NO_WORDS]):
+            places[1, text_of(code)] = np.where(scene.ego["conditions"] == code, ALL, 0)
+        self._texts = sorted(sorted(places, key=lambda key: (-np.count_nonzero(places[key]), key))[:MAX_TEXTS])
+        self._places = np.array([places[key] for key in self._texts], np.uint16).reshape(-1, len(judgements))
+        self._channels = np.array([channel for channel, _ in self._texts], np.int64)
+        vectors = encoder.embed([text for _, text in self._texts]) if self._texts else np.zeros((0, 1))
+        others = (self._channels[:, None] == self._channels) & ~np.eye(len(vectors), dtype=bool)
+        self._likeness = np.exp((vectors @ vectors.T - ALIKE) / FALL_OFF).astype(float) * others
+        in_sight = [
+            [[self._texts[k][1] for k in np.flatnonzero(there * (self._channels == channel))] for channel in (0, 1)]
+            for there in self._places.T
+        ]
+        self._grounding = ground(judgements.explanations.tolist(), conditions.facts, in_sight, encoder)
+
+    def committee(self, rows: np.ndarray, random: np.random.Generator, chains: int, sweeps: int) -> Members:
+        """Sets of rules that account for the judgements in `rows`."""
+        if not (self._evidence[rows] > 0).any() or (self._evidence[rows] > 0).all() or not self._conditions.all:
+            return [[]]
+        problem, seeds, runs = self._problem(rows), random.integers(1 << 62, size=chains).tolist(), {}
+        spread(lambda share: runs.update({k: run_chain(problem, sweeps, k) for k in seeds[share]}), chains, grain=1)
+        fits = {seed: runs[seed].fits[sweeps // 2 :].mean() for seed in seeds}
+        settled = [runs[seed] for seed in seeds if fits[seed] > max(fits.values()) - STUCK]
+        states = [
+            (run.conditions[sweep], run.verdicts[sweep]) for run in settled for sweep in range(sweeps // 2, sweeps)
+        ]
+
+        @cache
+        def rule(indices: tuple[int, ...], verdicts: bytes) -> Rule:
+            return self._rule(problem, indices, np.frombuffer(verdicts, np.int8))
+
+        return [
+            list(
+                filter(
+                    None, (rule(tuple(slot.tolist()), told.tobytes()) for slot, told in zip(*states[k], strict=True))
+                )
+            )
+            for k in random.permutation(len(states))[:MEMBERS]
+        ]
+
+    def _problem(self, rows: np.ndarray) -> Problem:
+        conditions, count = self._conditions, len(self._conditions.facts)
+        # Before any explanation, no fact is likelier than another.
+        chances = 1 / (count + len(WORDS)) + self._grounding.mentions[rows].sum(axis=0)
+        facts = np.r_[np.repeat(np.arange(count), np.diff(conditions.starts)), count + np.arange(len(WORDS))]
+        priors = np.r_[conditions.chances, np.ones(len(WORDS))] * chances[facts] / chances.sum()
+        return Problem(
+            self._truths[rows],
+            self._solid[rows],
+            conditions.starts,
+            facts,
+            np.log(priors),
+            self._evidence[rows],
+            self._grounding.support[rows],
+            np.ascontiguousarray(self._places[:, rows]),
+            self._channels,
+            self._likeness,
+        )
+
+    def _rule(self, problem: Problem, indices: Sequence[int], verdicts: np.ndarray) -> Rule:
+        """No rule at all, if it is about a kind that has no member."""
+        bits = {self._conditions.all[k]: problem.truths[:, k] for k in indices[:MAX_CONDITIONS] if k != NONE}
+        for channel in np.flatnonzero(np.array(indices[MAX_CONDITIONS:]) != NONE):
+            like, unlike = (
+                np.flatnonzero((verdicts == side) & (self._channels == channel)) for side in (MEMBER, OUTSIDER)
+            )
+            if not len(like):
+                return ()
+            texts = (tuple(self._texts[k][1] for k in side) for side in (like, unlike))
+            kind = Condition(WORDS[channel], -math.inf, math.inf, False, "now", 0.0, *texts)
+            bits[kind] = np.bitwise_or.reduce(problem.places[like])
+        return _joined(_needed(bits, problem.evidence))
 
 
-def _edges(fact: int, values: np.ndarray, grounding: Grounding) -> np.ndarray:
-    """The limits that a condition on one fact may have: those with labels on both sides."""
-    if SUBJECTS[fact].kind != "amount":
-        return np.unique(values)[1:]
-    named = [value for about, value, weight in grounding.limits if about == fact and weight > 0.05]
-    cuts = np.r_[_GRID, named].astype(np.float32)
-    # A value that cars hold exactly, such as a target speed, may belong to either side.
-    cuts = np.unique(np.r_[cuts, cuts[np.isin(cuts, values)] * np.float32(1.0001)])
-    return cuts[(cuts > values.min(initial=np.inf)) & (cuts <= values.max(initial=-np.inf))]
+def _needed(bits: dict[Condition, np.ndarray], evidence: np.ndarray) -> list[Condition]:
+    """Drop the conditions that spare no good moment from a well-tried rule. An explanation may have put them there."""
+
+    def covered(conditions: list[Condition]) -> np.ndarray:
+        return np.bitwise_and.reduce([bits[condition] for condition in conditions]) != 0
+
+    kept = list(bits)
+    for condition in bits if bits and (covered(kept) & (evidence > 0)).sum() >= WELL_TRIED else ():
+        rest = [other for other in kept if other != condition]
+        if rest and not condition.like and not (covered(rest) & ~covered(kept) & (evidence < 0)).any():
+            kept = rest
+    return kept
 
 
-def _limit_prior(fact: int, cuts: np.ndarray, grounding: Grounding) -> np.ndarray:
-    """People choose round limits, and above all those that they name."""
-    steps = cuts.astype(float) / 10.0 ** np.floor(np.log10(np.abs(cuts) + 1e-6)) * 2
-    prior = np.where(np.abs(steps - steps.round()) < 1e-2, 3.0, 1.0)
-    prior /= prior.sum()
-    for about, value, weight in grounding.limits:
-        if about == fact:
-            prior += weight * np.isclose(cuts, value, rtol=1e-3)
-    return prior / prior.sum()
-
-
-def _candidates(edges: list[np.ndarray], grounding: Grounding) -> np.ndarray:
-    weights = np.array([subject.weight for subject in SUBJECTS])
-    chances = weights / weights.sum() + grounding.mentions
-    candidates = []
-    for fact, cuts in enumerate(edges):
-        bins = len(cuts) + 1
-        if bins == 1:
-            continue
-        spans = [span for edge in range(1, bins) for span in ((0, edge, False), (edge, bins, False))]
-        if SUBJECTS[fact].kind == "choice":
-            inner = itertools.combinations(range(1, bins), 2)
-            spans += [(low, high, negated) for low, high in inner for negated in (False, True)]
-        amount = SUBJECTS[fact].kind == "amount"
-        prior = np.repeat(_limit_prior(fact, cuts, grounding), 2) if amount else np.ones(len(spans))
-        log_priors = np.log(prior / prior.sum() * chances[fact] / chances.sum())
-        candidates += [(fact, *span, log_prior) for span, log_prior in zip(spans, log_priors, strict=True)]
-    return np.array(candidates, CANDIDATE)
+def _joined(conditions: list[Condition]) -> Rule:
+    """In a fixed order, with two limits on one fact made into a band."""
+    bands: dict[object, Condition] = {}
+    for new in conditions:
+        key = new if new.negated or new.when == "earlier" else (new.fact, new.when, new.seconds)
+        old = bands.get(key, new)
+        bands[key] = new._replace(low=max(old.low, new.low), high=min(old.high, new.high))
+    return tuple(sorted(bands.values(), key=lambda condition: (condition.when != "now", condition)))

@@ -8,17 +8,20 @@ import numpy as np
 from hitl.envs.goals import has_left
 from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
-from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, SLOWER
+from hitl.envs.kernel.state import COMMANDS, FASTER, IDLE, LANE_LEFT, LANE_RIGHT, NONE, SLOWER
 from hitl.world_model.facts.measures import ACTIONS, FACTS, measure
+from hitl.world_model.facts.relations import NOW, Timeline, make_timeline, relate, set_pose
 from hitl.world_model.futures import Futures
 from hitl.world_model.language.descriptions import NAMES, as_matrix
 from hitl.world_model.physics.driver_sampling import Draw
 from hitl.world_model.physics.driver_state import Evidence, estimate_drivers, moment_of
 from hitl.world_model.planning.lookahead import SAMPLED
 from hitl.world_model.planning.model import as_physics
+from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.planning.search import Stack, copy_world, make_stack, play
 from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
-from hitl.world_model.predictor.committee import Committee, objectors
+from hitl.world_model.predictor.rule_check import KEPT, Asked, Packed, breach, prepare
+from hitl.world_model.predictor.rulebook import Rulebook
 
 FOREIGN_SECONDS = 7.0  # for which someone else's world model is asked where the traffic will be
 DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even six steps on
@@ -46,55 +49,65 @@ _CODES = np.array([ACTIONS.index(name) for name in COMMANDS], np.float32)
 class Outlook(NamedTuple):
     """Arrays are (batch, candidates). `now + later` is at most WORST."""
 
-    now: np.ndarray  # the breach just after the action
+    now: np.ndarray  # the breach just after the action: 0, or from 1 up by how far inside a rule it lies
     later: np.ndarray  # the discounted cost of the best plan from there
-    trouble: np.ndarray  # FACTS of that plan's first costly step
+    rule: np.ndarray  # the first that is broken, now or else in that plan; or NONE
+    culprit: np.ndarray  # the slot of the thing that it is about, or NONE
 
 
-@part
-def _breach(committee: Records, values: Records) -> float:
-    """0 unless most members object, and otherwise from 1 up, by how far inside their rules `values` lie."""
-    about, bounds, starts, _, members = committee
-    if 2 * objectors(committee, values) < members:
-        return 0.0
-    total, count = 0.0, 1e-9
-    for rule in range(len(starts) - 1):
-        depth = 1.0
-        for k in range(starts[rule], starts[rule + 1]):
-            value, low, high = values[about[k, 0]], bounds[k, 0], bounds[k, 1]
-            for inside in ((value - low) / (abs(low) + 1), (high - value) / (abs(high) + 1)):
-                if not (about[k, 1] or math.isnan(inside)):
-                    depth = min(depth, inside)
-        if depth >= 0:
-            total, count = total + depth, count + 1
-    return 1 + DEPTH_WEIGHT * total / count
-
-
-class _Asked(NamedTuple):
+class _Question(NamedTuple):
     actions: Records  # (batch, candidates)
-    values: Records  # their FACTS, as a matrix
+    values: Records  # (batch, candidates, columns), see `Rulebook.values`
     tracks: Records  # see `as_physics`
+    ahead: Records  # (batch,) whether any rule could be broken later on
 
 
 class _Scratch(NamedTuple):
     stack: Stack
+    line: Timeline
     before: Record  # an EGO
-    facts: Records  # (2,) FACTS: of the present step, and of the first costly one
-    values: Records  # the first of those, as a row of numbers
+    facts: Record  # FACTS of the present step
+    values: Records  # the same as numbers. A researcher's own facts follow, and are known for the first step only
+
+
+@part
+def _judge(
+    dynamics: Dynamics, book: Packed, line: Timeline, asked: Asked, world: Record, cars: Records
+) -> tuple[float, int, int]:
+    """Add a world to the timeline. Returns its breach, the first rule that it breaks, and that rule's culprit."""
+    if book.back != NONE:
+        line.times[asked.instant], line.lanes[asked.instant] = world.ticks * dynamics.rules.dt, cars[0].lane
+        for car in cars[: world.count]:
+            set_pose(line.poses[asked.instant, car.id + 1], car)
+        relate(dynamics.lanes, asked.ego, asked.objects, line, asked.instant)
+    deepest, first, culprit = KEPT, NONE, NONE
+    for rule in range(len(book.starts) - 1):
+        depth, slot = breach(book, rule, line, asked)
+        if depth != KEPT and first == NONE:
+            first, culprit = rule, slot
+        deepest = max(deepest, depth)
+    return 0.0 if first == NONE else 1 + DEPTH_WEIGHT * deepest, first, culprit
 
 
 @part
 def _follow(
-    dynamics: Dynamics, limits: Record, committee: Records, tracks: Records, scratch: _Scratch, plan: int, bound: float
-) -> float:
-    """The cost of a plan from level 1 of the stack, or at least `bound`."""
-    lanes, rules, before, facts = dynamics.lanes, dynamics.rules, scratch.before, scratch.facts[0]
+    dynamics: Dynamics,
+    limits: Record,
+    book: Packed,
+    moment: Evidence,
+    tracks: Records,
+    scratch: _Scratch,
+    plan: int,
+    bound: float,
+) -> tuple[float, int, int]:
+    """The cost of a plan from level 1 of the stack, or at least `bound`; and the trouble of its first costly step."""
+    lanes, rules, before, facts = dynamics.lanes, dynamics.rules, scratch.before, scratch.facts
     copy_world(scratch.stack, 1, 2, 0)
-    world, cars, cost = scratch.stack.worlds[2, 0], scratch.stack.cars[2, 0], 0.0
+    world, cars, cost, rule, culprit = scratch.stack.worlds[2, 0], scratch.stack.cars[2, 0], 0.0, NONE, NONE
     for step in range(limits.depth):
         command = PLANS[plan, min(step, PLANS.shape[1] - 1)]
         if not limits.allowed[command]:
-            return math.inf
+            return math.inf, NONE, NONE
         before.speed, before.target_lane = cars[0].speed, cars[0].target_lane
         obey(lanes, rules, cars[0], command)
         follow_tracks(rules, tracks, world, cars, limits.hold)
@@ -103,63 +116,70 @@ def _follow(
             break
         measure(lanes, rules, before, world, cars, facts)
         facts.command, facts.acceleration = _CODES[command], facts.acceleration * rules.ticks / limits.hold
-        if cost == 0:
-            scratch.facts[1] = facts
-        cost += DISCOUNT ** (step + 1) * (UNSAFE if danger > 0 else _breach(committee, scratch.values))
+        asked = Asked(moment.ego, moment.objects, scratch.values, NOW + 2 + step)
+        broken, first, slot = _judge(dynamics, book, scratch.line, asked, world, cars)
+        if cost == 0 and danger == 0:
+            rule, culprit = first, slot
+        cost += DISCOUNT ** (step + 1) * (UNSAFE if danger > 0 else broken)
         if cost >= bound:
             break
-    return cost
+    return cost, rule, culprit
 
 
 @kernel
 def _least(
     dynamics: Dynamics,
     limits: Record,
-    committee: Records,
+    book: Packed,
     batch: Evidence,
-    asked: _Asked,
+    question: _Question,
     scratch: _Scratch,
     out: Outlook,
 ) -> None:
     rules, stack = dynamics.rules, scratch.stack
-    horizon = (limits.depth + 2) * limits.hold * rules.dt
-    for row in range(len(asked.actions)):
-        draw, tracks = Draw(np.uint64(0), 0, 1), asked.tracks[row]
-        make_world(dynamics, moment_of(batch, row), horizon, draw, stack.worlds[0, 0], stack.cars[0, 0])
-        for k in range(asked.actions.shape[1]):
+    horizon = (limits.depth + 2) * limits.hold * rules.dt if book.back == NONE else math.inf
+    for row in range(len(question.actions)):
+        moment, tracks = moment_of(batch, row), question.tracks[row]
+        make_world(dynamics, moment, horizon, Draw(np.uint64(0), 0, 1), stack.worlds[0, 0], stack.cars[0, 0])
+        prepare(dynamics.lanes, rules, moment.ego, moment.objects, book.back, scratch.line)
+        for k in range(question.actions.shape[1]):
             copy_world(stack, 0, 1, 0)
-            world, cars, best = stack.worlds[1, 0], stack.cars[1, 0], WORST
-            obey(dynamics.lanes, rules, cars[0], command_of(rules, asked.actions[row, k]))
+            world, cars = stack.worlds[1, 0], stack.cars[1, 0]
+            obey(dynamics.lanes, rules, cars[0], command_of(rules, question.actions[row, k]))
             follow_tracks(rules, tracks, world, cars, rules.ticks)
             play(dynamics, limits, world, cars, rules.ticks)
+            asked = Asked(moment.ego, moment.objects, question.values[row, k], NOW + 1)
+            now, out.rule[row, k], out.culprit[row, k] = _judge(dynamics, book, scratch.line, asked, world, cars)
+            best = WORST if question.ahead[row] else 0.0
             for plan in range(len(PLANS)):
-                cost = _follow(dynamics, limits, committee, tracks, scratch, plan, best)
-                if cost < best:
-                    best, out.trouble[row, k] = cost, scratch.facts[1]
                 if best == 0:
                     break
-            out.now[row, k], out.later[row, k] = _breach(committee, asked.values[row, k]), best
+                cost, rule, culprit = _follow(dynamics, limits, book, moment, tracks, scratch, plan, best)
+                if cost < best and now == 0:
+                    out.rule[row, k], out.culprit[row, k] = rule, culprit
+                best = min(best, cost)
+            out.now[row, k], out.later[row, k] = now, best
 
 
-def look_ahead(futures: Futures, committee: Committee) -> Outlook:
+def look_ahead(futures: Futures, book: Rulebook) -> Outlook:
     """Try each of PLANS after each action, in the likeliest world of the model that made `futures`."""
     scene, road, shape = futures.scene, futures.scene.road, futures.actions.shape
-    outlook = Outlook(np.zeros(shape), np.zeros(shape), np.zeros(shape, FACTS))
-    if not committee.holders:
+    outlook = Outlook(np.zeros(shape), np.zeros(shape), np.full(shape, NONE), np.full(shape, NONE))
+    if not book.rules:
         return outlook
     carrying_on = np.full((len(scene), math.ceil(FOREIGN_SECONDS / road.period)), road.actions.index("IDLE"))
     (model, tracks), evidence = as_physics(futures.model, scene, carrying_on), estimate_drivers(scene)
-    values = as_matrix(futures.facts).reshape(*shape, len(NAMES))
-    asked, limits = (
-        _Asked(np.ascontiguousarray(futures.actions, np.int64), values, tracks),
-        model.effort.limits(road)[SAMPLED],
-    )
+    values = book.values(moments_after(futures)) if book.own_facts else as_matrix(futures.facts)
+    actions = np.ascontiguousarray(futures.actions, np.int64)
+    question = _Question(actions, values.reshape(*shape, values.shape[1]), tracks, book.may_be_broken(scene))
+    limits, packed = model.effort.limits(road)[SAMPLED], book.packed(scene)
 
     def work(rows: slice) -> None:
-        facts = np.zeros(2, FACTS)
-        scratch = _Scratch(make_stack(2, 1), np.zeros(1, scene.ego.dtype)[0], facts, as_matrix(facts)[0])
-        share, out = _Asked(*(each[rows] for each in asked)), Outlook(*(each[rows] for each in outlook))
-        _least(model.dynamics(road), limits, committee.packed, evidence.rows(rows), share, scratch, out)
+        step = np.full(values.shape[1], np.nan, np.float32)
+        line, before = make_timeline(1 + int(limits["depth"])), np.zeros(1, scene.ego.dtype)[0]
+        scratch = _Scratch(make_stack(2, 1), line, before, step[: len(NAMES)].view(FACTS)[0], step)
+        share, out = _Question(*(each[rows] for each in question)), Outlook(*(each[rows] for each in outlook))
+        _least(model.dynamics(road), limits, packed, evidence.rows(rows), share, scratch, out)
 
     spread(work, len(scene), grain=16)
     return outlook

@@ -1,4 +1,8 @@
-"""The compiled search for sets of rules that fit the labels: Gibbs sampling of conditions, with restarts of rules."""
+"""The compiled search for sets of rules that fit the evidence: Gibbs sampling of conditions, with restarts of rules.
+
+A moment has up to 15 things in it, and a last bit that stands for none. A condition holds of some of them, and a rule
+is broken where the bits of its conditions overlap.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,44 +10,65 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.jit import Records, kernel, part
-from hitl.envs.kernel.state import NONE, record
+from hitl.envs.kernel.random import keyed_uniform
+from hitl.envs.kernel.state import NONE
 
-MAX_RULES = 8
-MAX_CONDITIONS = 4
+MAX_RULES = 12
+MAX_CONDITIONS = 5  # beside those in words
+CHANNELS = 2  # of words: descriptions and conditions. A rule has a place for each, after its conditions
 ANOTHER_CONDITION = -0.7  # log odds of one more condition in a rule, before choosing which
 ANOTHER_RULE = 2.0  # makes up for scoring one rule where many near copies of it fit as well
 NEGLIGIBLE = 12.0  # log odds below the best
-
-# A condition on binned facts: `low <= bin < high`, or its opposite.
-CANDIDATE = record(fact="i4", low="i4", high="i4", negated="?", log_prior="f8")
+MEMBER_SHARE = 0.3  # of texts that are of a kind, where no text that is like them says otherwise
+TELLING = 1.0  # log odds from which the evidence says whether a text is of a kind
+MEMBER, UNTOLD, OUTSIDER = 1, 0, -1
+ALL = 0xFFFF
 
 
 class Problem(NamedTuple):
-    bins: np.ndarray  # (labels, facts)
-    evidence: np.ndarray  # (labels,) log odds that some rule is broken, by the verdict alone
-    support: np.ndarray  # (labels, phrases, facts), see `Grounding`
-    candidates: np.ndarray  # CANDIDATE
+    truths: np.ndarray  # (moments, conditions) bits
+    solid: np.ndarray  # (moments,) bits: what a rule may be about without a description
+    starts: np.ndarray  # (facts + 1,) of each fact's conditions
+    facts: np.ndarray  # (conditions + CHANNELS,) that each is on
+    log_priors: np.ndarray  # (conditions + CHANNELS,)
+    evidence: np.ndarray  # (moments,) log odds that some rule is broken
+    support: np.ndarray  # (moments, phrases, facts + CHANNELS), see `Grounding`
+    places: np.ndarray  # (texts, moments) bits: the things that have each text
+    channels: np.ndarray  # (texts,)
+    likeness: np.ndarray  # (texts, texts): how much one text's kind says of another's
+
+
+class Draft(NamedTuple):
+    """One rule."""
+
+    conditions: np.ndarray  # (MAX_CONDITIONS + CHANNELS,) or NONE
+    members: np.ndarray  # (texts,) of its kinds
+    verdicts: np.ndarray  # (texts,) MEMBER, UNTOLD or OUTSIDER
+    masks: np.ndarray  # (CHANNELS, moments) bits: the things that are of its kinds
+    costs: np.ndarray  # (CHANNELS,) the log prior of each kind
 
 
 class Scratch(NamedTuple):
-    totals: np.ndarray  # (facts, bins + 1)
-    odds: np.ndarray  # (the larger of candidates and labels + 1,)
-    worth: np.ndarray  # (MAX_RULES, labels): what each rule makes of each label; -inf where it is not broken
-    rival: np.ndarray  # (labels,): the most that any other rule makes of it
+    drafts: Draft  # each field with one more axis: MAX_RULES rules, then one on trial
+    odds: np.ndarray  # (the larger of conditions and moments + 3,)
+    totals: np.ndarray  # (conditions,)
+    worth: np.ndarray  # (MAX_RULES, moments): what each rule makes of each moment; -inf where it is not broken
+    rival: np.ndarray  # (moments,): the most that any other rule makes of it
+    bits: np.ndarray  # (moments,)
+    gains: np.ndarray  # (moments,)
+    cover: np.ndarray  # (moments,) members that break the rule there
     said: np.ndarray  # (phrases,)
-    trial: np.ndarray  # (MAX_CONDITIONS,)
-    dice: np.ndarray  # uniform numbers
-    thrown: np.ndarray  # (1,) how many have been used
+    dice: np.ndarray  # (2,) a key, and how many have been thrown
 
 
 @part
-def _throw(work: Records) -> float:
-    work.thrown[0] += 1
-    return work.dice[work.thrown[0] % len(work.dice)]
+def _throw(work: Scratch) -> float:
+    work.dice[1] += np.uint64(1)
+    return keyed_uniform(work.dice[0], work.dice[1])
 
 
 @part
-def _choose(work: Records, count: int) -> int:
+def _choose(work: Scratch, count: int) -> int:
     """An index below `count`, by the log odds in `work.odds`."""
     odds, best, total = work.odds, -math.inf, 0.0
     for k in range(count):
@@ -59,24 +84,42 @@ def _choose(work: Records, count: int) -> int:
 
 
 @part
-def _holds(problem: Records, candidate: int, label: int) -> bool:
-    condition = problem.candidates[candidate]
-    return (condition.low <= problem.bins[label, condition.fact] < condition.high) != condition.negated
+def _draft(work: Scratch, slot: int) -> Draft:
+    each = work.drafts
+    return Draft(each.conditions[slot], each.members[slot], each.verdicts[slot], each.masks[slot], each.costs[slot])
 
 
 @part
-def _worth(problem: Records, work: Records, rule: Records, label: int) -> float:
-    """The log odds that `rule` makes of a label and its explanation. Leaves each phrase's share in `work.said`."""
-    for candidate in rule:
-        if candidate != NONE and not _holds(problem, candidate, label):
-            return -math.inf
-    worth = problem.evidence[label]
+def _size(rule: Draft) -> int:
+    size = 0
+    for condition in rule.conditions:
+        size += condition != NONE
+    return size
+
+
+@part
+def _bits(problem: Problem, rule: Draft, moment: int) -> int:
+    bits = ALL if rule.conditions[MAX_CONDITIONS] != NONE else problem.solid[moment]
+    for place in range(MAX_CONDITIONS + CHANNELS):
+        if rule.conditions[place] != NONE:
+            of_words = place >= MAX_CONDITIONS
+            bits &= (
+                rule.masks[place - MAX_CONDITIONS, moment]
+                if of_words
+                else problem.truths[moment, rule.conditions[place]]
+            )
+    return bits
+
+
+@part
+def _worth(problem: Problem, work: Scratch, rule: Draft, moment: int) -> float:
+    """The log odds that a broken rule makes of a moment and its explanation. Leaves each phrase's in `work.said`."""
+    worth = problem.evidence[moment]
     for phrase in range(len(work.said) if worth > 0 else 0):
         work.said[phrase] = 0.0
-        for candidate in rule:
-            if candidate != NONE:
-                support = problem.support[label, phrase, problem.candidates[candidate].fact]
-                work.said[phrase] = max(work.said[phrase], support)
+        for condition in rule.conditions:
+            if condition != NONE:
+                work.said[phrase] = max(work.said[phrase], problem.support[moment, phrase, problem.facts[condition]])
         worth += work.said[phrase]
     return worth
 
@@ -87,143 +130,271 @@ def _gain(worth: float, rival: float) -> float:
 
 
 @part
-def _size(rule: Records) -> int:
-    size = 0
-    for candidate in rule:
-        size += candidate != NONE
-    return size
-
-
-@part
-def _log_prior(problem: Records, rule: Records) -> float:
+def _log_prior(problem: Problem, rule: Draft) -> float:
     total = ANOTHER_RULE
-    for candidate in rule:
-        if candidate != NONE:
-            total += ANOTHER_CONDITION + problem.candidates[candidate].log_prior
+    for place, condition in enumerate(rule.conditions):
+        if condition != NONE:
+            total += ANOTHER_CONDITION + problem.log_priors[condition]
+            total += rule.costs[place - MAX_CONDITIONS] if place >= MAX_CONDITIONS else 0.0
     return total
 
 
 @part
-def _merit(problem: Records, work: Records, rule: Records) -> float:
+def _cover(problem: Problem, work: Scratch, rule: Draft) -> tuple[float, float]:
+    """Fill `work.bits` and `work.gains`. Returns all that the rule gains, and all that it loses."""
+    won, lost = 0.0, 0.0
+    for moment in range(len(work.bits)):
+        work.bits[moment], work.gains[moment] = _bits(problem, rule, moment), 0.0
+        if work.bits[moment]:
+            work.gains[moment] = gain = _gain(_worth(problem, work, rule, moment), work.rival[moment])
+            won, lost = won + max(gain, 0.0), lost - min(gain, 0.0)
+    return won, lost
+
+
+@part
+def _merit(problem: Problem, work: Scratch, rule: Draft) -> float:
     """The log odds of having `rule` beside the others."""
-    total = _log_prior(problem, rule)
-    for label in range(len(problem.bins)):
-        worth = _worth(problem, work, rule, label)
-        if worth > -math.inf:
-            total += _gain(worth, work.rival[label])
-    return total if _size(rule) else -math.inf
+    if not _size(rule):
+        return -math.inf
+    won, lost = _cover(problem, work, rule)
+    return _log_prior(problem, rule) + won - lost
 
 
 @part
-def _tally(problem: Records, work: Records, rule: Records) -> float:
-    """Sum, below each bin of each fact, the gain from labels that break `rule`. Returns the gain with no more to it."""
-    totals, bins, as_it_is = work.totals, problem.bins, 0.0
+def _add_where(totals: Records, truths: Records, bits: int, gain: float) -> None:
+    mask, amount, nothing = np.uint16(bits), np.float32(gain), np.float32(0)
+    for k in range(len(totals)):
+        totals[k] += amount if np.uint16(truths[k] & mask) else nothing
+
+
+@part
+def _resample(problem: Problem, work: Scratch, rule: Draft, place: int, anchor: int, patience: float) -> None:
+    """Draw one condition of a rule, or none, given all else. It must hold of the moment `anchor`, unless NONE.
+
+    A rule that is still growing covers many good moments. With `patience` they together weigh only so many times what
+    the bad ones do, so that it takes the broad conditions that it needs, and not narrow ones that fit a few by chance.
+    """
+    rule.conditions[place] = NONE
+    won, lost = _cover(problem, work, rule)
+    scale, totals, count = min(patience * won / (lost + 1e-9), 1.0), work.totals, len(work.totals)
     totals[:] = 0.0
-    for label in range(len(bins)):
-        worth = _worth(problem, work, rule, label)
-        if worth == -math.inf:
-            continue
-        rival = work.rival[label]
-        as_it_is += _gain(worth, rival)
-        for fact in range(len(totals)):
-            extra = 0.0
-            for phrase in range(len(work.said) if worth > 0 else 0):
-                extra += max(problem.support[label, phrase, fact] - work.said[phrase], 0.0)
-            totals[fact, bins[label, fact] + 1] += _gain(worth + extra, rival)
-    for fact in range(len(totals)):
-        for edge in range(1, totals.shape[1]):
-            totals[fact, edge] += totals[fact, edge - 1]
-    return as_it_is
-
-
-@part
-def _resample(problem: Records, work: Records, rule: Records, place: int, anchor: int) -> None:
-    """Draw one condition of a rule, or none, given all else. It must hold of the label `anchor`, unless NONE."""
-    rule[place] = NONE
-    as_it_is, count, totals, odds = _tally(problem, work, rule), len(problem.candidates), work.totals, work.odds
+    for moment in range(len(work.bits)):
+        bits, gain, truths = work.bits[moment], work.gains[moment], problem.truths[moment]
+        if bits and problem.evidence[moment] > 0 and len(work.said):
+            worth = _worth(problem, work, rule, moment)
+            for fact in range(len(problem.starts) - 1):
+                extra, first, end = 0.0, problem.starts[fact], problem.starts[fact + 1]
+                for phrase in range(len(work.said)):
+                    extra += max(problem.support[moment, phrase, fact] - work.said[phrase], 0.0)
+                _add_where(totals[first:end], truths[first:end], bits, _gain(worth + extra, work.rival[moment]))
+        elif gain != 0:
+            _add_where(totals, truths, bits, gain if gain > 0 else gain * scale)
     for k in range(count):
-        condition = problem.candidates[k]
-        inside = totals[condition.fact, condition.high] - totals[condition.fact, condition.low]
-        odds[k] = condition.log_prior + (totals[condition.fact, -1] - inside if condition.negated else inside)
-        if anchor != NONE and not _holds(problem, k, anchor):
-            odds[k] = -math.inf
-    odds[count] = as_it_is - ANOTHER_CONDITION if _size(rule) else -math.inf
+        allowed = anchor == NONE or problem.truths[anchor, k] & work.bits[anchor]
+        work.odds[k] = problem.log_priors[k] + totals[k] if allowed else -math.inf
+    work.odds[count] = won - scale * lost - ANOTHER_CONDITION if _size(rule) else -math.inf
     chosen = _choose(work, count + 1)
-    rule[place] = NONE if chosen == count else chosen
+    rule.conditions[place] = NONE if chosen == count else chosen
 
 
 @part
-def _propose(problem: Records, work: Records) -> None:
-    """Grow `work.trial` from something that is true of a bad label which no other rule accounts for."""
-    for label in range(len(problem.bins)):
-        unexplained = 0.0 if work.rival[label] == -math.inf else -4.0
-        work.odds[label] = unexplained if problem.evidence[label] > 0 else -math.inf
-    label = _choose(work, len(problem.bins))
-    for k in range(len(problem.candidates)):
-        condition = problem.candidates[k]
-        work.odds[k] = condition.log_prior if _holds(problem, k, label) else -math.inf
-        for phrase in range(len(work.said)):
-            work.odds[k] += problem.support[label, phrase, condition.fact]
-    work.trial[:] = NONE
-    work.trial[0] = _choose(work, len(problem.candidates))
-    for place in (1, 0, 2, 1):
-        _resample(problem, work, work.trial, place, label)
+def _expected(problem: Problem, rule: Draft, text: int) -> float:
+    """The chance that a text is a member, by the texts that are like it."""
+    members, weight = MEMBER_SHARE, 1.0
+    for other in range(len(rule.members)):
+        if rule.verdicts[other] != UNTOLD:
+            members += problem.likeness[text, other] * (rule.verdicts[other] == MEMBER)
+            weight += problem.likeness[text, other]
+    return members / weight
 
 
 @part
-def _revise(problem: Records, work: Records, rules: Records, slot: int) -> None:
-    """Refine the rule in `slot`, then keep it, replace it with a new one, or drop it."""
-    rule = rules[slot]
-    for label in range(len(problem.bins)):
-        work.rival[label] = work.worth[slot, label] = -math.inf
-        for other in range(MAX_RULES):
-            work.rival[label] = max(work.rival[label], work.worth[other, label])
-    may_grow = _size(rule) > 0
+def _mask(problem: Problem, rule: Draft, channel: int) -> None:
+    mask = rule.masks[channel]
+    mask[:] = 0
+    for text in range(len(rule.members)):
+        if problem.channels[text] == channel and rule.members[text]:
+            for moment in range(len(mask)):
+                mask[moment] |= problem.places[text, moment]
+    rule.conditions[MAX_CONDITIONS + channel] = len(problem.log_priors) - CHANNELS + channel
+
+
+@part
+def _sort_texts(problem: Problem, work: Scratch, rule: Draft, channel: int, patience: float) -> None:
+    """Give a rule the likeliest kind in a channel: each text in turn is in or out, given all else."""
+    rule.masks[channel, :] = ALL
+    rule.conditions[MAX_CONDITIONS + channel] = len(problem.log_priors) - CHANNELS + channel
+    _cover(problem, work, rule)
+    work.cover[:], rule.costs[channel] = 0, 0.0
+    for text in range(len(rule.members)):
+        for moment in range(len(work.bits) if problem.channels[text] == channel and rule.members[text] else 0):
+            work.cover[moment] += problem.places[text, moment] & work.bits[moment] != 0
+    for text in range(len(rule.members)):
+        if problem.channels[text] != channel:
+            continue
+        gain, was = 0.0, rule.members[text]
+        for moment in range(len(work.bits)):
+            if problem.places[text, moment] & work.bits[moment] and work.cover[moment] == was:
+                gain += work.gains[moment] if work.gains[moment] > 0 else work.gains[moment] * patience
+        chance = _expected(problem, rule, text)
+        rule.members[text] = member = gain + math.log(chance / (1 - chance)) > 0
+        rule.verdicts[text] = UNTOLD if abs(gain) < TELLING or member != (gain > 0) else 2 * member - 1
+        rule.costs[channel] += math.log(chance if member else 1 - chance) if gain else 0.0
+        for moment in range(len(work.bits) if member != was else 0):
+            if problem.places[text, moment] & work.bits[moment]:
+                work.cover[moment] += 1 if member else -1
+    _mask(problem, rule, channel)
+
+
+@part
+def _revise_words(problem: Problem, work: Scratch, rule: Draft) -> None:
+    for channel in range(CHANNELS if len(rule.members) else 0):
+        rule.conditions[MAX_CONDITIONS + channel] = NONE
+        without = _merit(problem, work, rule)
+        _sort_texts(problem, work, rule, channel, 1.0)
+        if _merit(problem, work, rule) <= without:
+            rule.conditions[MAX_CONDITIONS + channel] = NONE
+
+
+@part
+def _start_from_words(problem: Problem, work: Scratch, rule: Draft, anchor: int) -> int:
+    """Perhaps take one of the anchor's texts, with those that are like it, for a kind. Returns its channel or NONE."""
+    count = len(rule.members)
+    for text in range(count):
+        work.odds[text] = 0.0 if problem.places[text, anchor] else -math.inf
+    work.odds[count] = -0.5
+    seed = _choose(work, count + 1)
+    if seed == count:
+        return NONE
+    least = math.exp(-6 * _throw(work) + 1) * (_throw(work) < 0.8)
+    for text in range(count):
+        rule.members[text] = text == seed or problem.likeness[seed, text] >= least
+    _mask(problem, rule, problem.channels[seed])
+    return problem.channels[seed]
+
+
+@part
+def _propose(problem: Problem, work: Scratch, rule: Draft) -> None:
+    """Grow a rule from something that is true of a bad moment which no other rule accounts for."""
+    for moment in range(len(work.bits)):
+        unexplained = 0.0 if work.rival[moment] == -math.inf else -4.0
+        work.odds[moment] = unexplained + math.log(max(problem.evidence[moment], 0.0))
+    anchor = _choose(work, len(work.bits))
+    rule.conditions[:], rule.members[:], rule.verdicts[:] = NONE, False, UNTOLD
+    channel, first = _start_from_words(problem, work, rule, anchor), 0
+    if channel == NONE and _throw(work) < 0.5:  # a first condition by chance, for rules that no single one leads to
+        for k in range(len(work.totals)):
+            work.odds[k] = problem.log_priors[k] if problem.truths[anchor, k] else -math.inf
+        rule.conditions[0], first = _choose(work, len(work.totals)), 1
+    patience = 1 + 2 * _throw(work)
+    for place in range(first, MAX_CONDITIONS):
+        _resample(problem, work, rule, place, anchor, patience * (1 + place))
+        if rule.conditions[place] == NONE:
+            break
+        if channel != NONE and place:
+            _sort_texts(problem, work, rule, channel, 0.5)
+            anchor = anchor if _bits(problem, rule, anchor) else NONE
+    _refine(problem, work, rule)
+
+
+@part
+def _refine(problem: Problem, work: Scratch, rule: Draft) -> None:
+    may_grow = True
     for place in range(MAX_CONDITIONS):
-        if rule[place] != NONE or may_grow:
-            may_grow &= rule[place] != NONE
-            _resample(problem, work, rule, place, int(NONE))
-    _propose(problem, work)
-    work.odds[0], work.odds[1], work.odds[2] = _merit(problem, work, rule), _merit(problem, work, work.trial), 0.0
+        if rule.conditions[place] != NONE or may_grow:
+            may_grow &= rule.conditions[place] != NONE
+            _resample(problem, work, rule, place, int(NONE), math.inf)
+    _revise_words(problem, work, rule)
+
+
+@part
+def _copy(source: Records, to: Records) -> None:
+    for k in range(len(to)):
+        to[k] = source[k]
+
+
+@part
+def _revise(problem: Problem, work: Scratch, slot: int) -> None:
+    """Refine the rule in `slot`, then keep it, replace it with a new one, or drop it."""
+    rule, trial = _draft(work, slot), _draft(work, MAX_RULES)
+    for moment in range(len(work.bits)):
+        work.rival[moment] = work.worth[slot, moment] = -math.inf
+        for other in range(MAX_RULES):
+            work.rival[moment] = max(work.rival[moment], work.worth[other, moment])
+    if _size(rule):
+        _refine(problem, work, rule)
+    trial.conditions[:] = NONE
+    if not _size(rule) or _throw(work) < 0.5:
+        _propose(problem, work, trial)
+    work.odds[0], work.odds[1], work.odds[2] = _merit(problem, work, rule), _merit(problem, work, trial), 0.0
     outcome = _choose(work, 3)
-    for place in range(MAX_CONDITIONS if outcome else 0):
-        rule[place] = work.trial[place] if outcome == 1 else NONE
-    for label in range(len(problem.bins) if outcome < 2 else 0):
-        work.worth[slot, label] = _worth(problem, work, rule, label)
+    if outcome == 2:
+        rule.conditions[:] = NONE
+        return
+    if outcome == 1:
+        _copy(trial.conditions, rule.conditions)
+        _copy(trial.members, rule.members)
+        _copy(trial.verdicts, rule.verdicts)
+        _copy(trial.costs, rule.costs)
+        for channel in range(CHANNELS):
+            _copy(trial.masks[channel], rule.masks[channel])
+    for moment in range(len(work.bits)):
+        if _bits(problem, rule, moment):
+            work.worth[slot, moment] = _worth(problem, work, rule, moment)
+
+
+class Chain(NamedTuple):
+    """After each sweep."""
+
+    conditions: np.ndarray  # (sweeps, MAX_RULES, MAX_CONDITIONS + CHANNELS)
+    verdicts: np.ndarray  # (sweeps, MAX_RULES, texts)
+    fits: np.ndarray  # (sweeps,) the log posterior
 
 
 @kernel
-def _run(problem: Records, work: Records, rules: Records, history: Records, fits: Records) -> None:
-    for sweep in range(len(history)):
+def _run(problem: Problem, work: Scratch, chain: Chain) -> None:
+    for sweep in range(len(chain.fits)):
         tried_new = False
         for slot in range(MAX_RULES):
-            empty = _size(rules[slot]) == 0
+            rule = _draft(work, slot)
+            empty = _size(rule) == 0
             if not (empty and tried_new):
-                _revise(problem, work, rules, slot)
-            tried_new |= empty
-            fits[sweep] += _log_prior(problem, rules[slot]) if _size(rules[slot]) else 0.0
-            for place in range(MAX_CONDITIONS):
-                history[sweep, slot, place] = rules[slot, place]
-        for label in range(len(problem.bins)):
+                _revise(problem, work, slot)
+            tried_new |= empty and _size(rule) == 0
+            chain.fits[sweep] += _log_prior(problem, rule) if _size(rule) else 0.0
+            _copy(rule.conditions, chain.conditions[sweep, slot])
+            _copy(rule.verdicts, chain.verdicts[sweep, slot])
+        for moment in range(len(work.bits)):
             best = -math.inf
             for slot in range(MAX_RULES):
-                best = max(best, work.worth[slot, label])
-            fits[sweep] += best if best > -math.inf else 0.0
+                best = max(best, work.worth[slot, moment])
+            chain.fits[sweep] += best if best > -math.inf else 0.0
 
 
-def run_chain(problem: Problem, sweeps: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The candidates in use after each sweep, (sweeps, MAX_RULES, MAX_CONDITIONS), and each sweep's log posterior."""
-    labels, facts = problem.bins.shape
-    work = Scratch(
-        totals=np.zeros((facts, problem.candidates["high"].max() + 1)),
-        odds=np.zeros(max(len(problem.candidates), labels) + 3),
-        worth=np.full((MAX_RULES, labels), -np.inf),
-        rival=np.zeros(labels),
-        said=np.zeros(problem.support.shape[1]),
-        trial=np.full(MAX_CONDITIONS, NONE),
-        dice=random.random(sweeps * MAX_RULES * 12),
-        thrown=np.zeros(1, np.int64),
+def run_chain(problem: Problem, sweeps: int, seed: int) -> Chain:
+    (moments, conditions), texts, slots = problem.truths.shape, len(problem.channels), MAX_RULES + 1
+    drafts = Draft(
+        np.full((slots, MAX_CONDITIONS + CHANNELS), NONE),
+        np.zeros((slots, texts), bool),
+        np.zeros((slots, texts), np.int8),
+        np.zeros((slots, CHANNELS, moments), np.uint16),
+        np.zeros((slots, CHANNELS)),
     )
-    history, fits = np.full((sweeps, MAX_RULES, MAX_CONDITIONS), NONE), np.zeros(sweeps)
-    _run(problem, work, np.full((MAX_RULES, MAX_CONDITIONS), NONE), history, fits)
-    return history, fits
+    work = Scratch(
+        drafts,
+        odds=np.zeros(max(conditions, moments, texts) + 3),
+        totals=np.zeros(conditions, np.float32),
+        worth=np.full((MAX_RULES, moments), -np.inf),
+        rival=np.zeros(moments),
+        bits=np.zeros(moments, np.uint16),
+        gains=np.zeros(moments),
+        cover=np.zeros(moments, np.int64),
+        said=np.zeros(problem.support.shape[1]),
+        dice=np.array([seed, 0], np.uint64),
+    )
+    shape = sweeps, MAX_RULES
+    chain = Chain(
+        np.full((*shape, MAX_CONDITIONS + CHANNELS), NONE), np.zeros((*shape, texts), np.int8), np.zeros(sweeps)
+    )
+    _run(problem, work, chain)
+    return chain

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from hitl.annotation.flagging.candidates import gather_candidates
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.flagging.selection import choose_samples
 from hitl.annotation.labels.records import digest
@@ -16,13 +17,18 @@ from hitl.storage.inventory import WORLD_MODEL
 from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
 from hitl.training.training_labels import training_labels
-from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.rules import in_words
-from hitl.world_model.predictor.labelled import LabelledPredictor, fit_predictor
+from hitl.world_model.predictor.files import save_predictor
+from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
+from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.learning import fit_predictor
 
 log = logging.getLogger(__name__)
 
 LATER_SHARE = 0.3
+MAX_CRASHES = 30  # that count as bad labels; more would only slow the fit
+UNJUDGED = 3000  # moments on which it is seen what a rule would block
 
 
 def label_budget(config: Config, number: int) -> int:
@@ -73,6 +79,7 @@ def _choose(run: StoredRun, steps: Steps, budget: int, prefix: str, seed: int) -
         predictor=None if run.part("predictor") else run.fitted_predictor(),
         earlier=run.samples(),
         camera=None if by == "text" else run.camera(),
+        senses=run.senses,
     )
 
 
@@ -90,11 +97,11 @@ def fit(run: StoredRun, this: Round) -> None:
         for warning in predictor.quality["warnings"]:
             log.warning(warning)
         for words, rule in predictor.avoided.items():
-            share = share_broken(rule, driven)
+            share = share_broken(rule, driven, run.senses)
             log.info(
                 f'Avoiding "{words}": {in_words(rule)}, {share:.0%} of the driving so far. `hitl rule` shows scenes.'
             )
-        predictor.save(this.file("predictor.json"))
+        save_predictor(predictor, this.file("predictor.json"))
     if not run.part("world_model"):
         run.fit_world_model(seed).save(this.file(WORLD_MODEL))
     record = {"labels": len(labels), "label_digest": digest(labels)}
@@ -106,25 +113,27 @@ def fit(run: StoredRun, this: Round) -> None:
 
 
 def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredictor:
-    crashes = np.flatnonzero(driven.table["crashed"])
-    free = observed_facts(driven.scene[crashes], driven.scene[crashes + 1], driven.table["executed"][crashes])
-    samples = run.samples()
+    samples, crashes = run.samples(), np.flatnonzero(driven.table["crashed"])[:MAX_CRASHES]
     labels, rows = training_labels(run.labels, samples)
     by, frames = run.config.embeddings.predictor, None
-    facts = free[:0] if samples is None else samples.facts[rows]
     if by != "text" and samples is not None and rows:
         log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
         frames = run.camera().see(samples.road, samples[rows].judged_poses())
-    bad, categories = [label.verdict == "bad" for label in labels], [label.categories for label in labels]
-    explanations = [label.explanation for label in labels]
+    crashed = Moments.of_steps(driven, crashes)
+    judgements = Judgements.of_labels(
+        crashed[:0] if samples is None else samples.moments[rows],
+        [label.verdict == "bad" for label in labels],
+        [label.categories for label in labels],
+        [label.explanation for label in labels],
+    )
+    random = np.random.default_rng(seed)
+    unjudged = gather_candidates(driven, run.world_model(), random, 0).moments if labels else crashed
     return fit_predictor(
-        facts,
-        bad,
-        categories,
-        explanations,
-        run.encoder,
+        judgements,
+        run.senses,
+        unspoken=Judgements.unspoken(crashed, BAD_LABEL, "collision_risk"),
+        unjudged=unjudged[random.permutation(len(unjudged))[:UNJUDGED]],
         avoided=run.avoided_rules(),
-        crashes=free,
         frames=frames,
         frames_alone=by == "frames",
         seed=seed,

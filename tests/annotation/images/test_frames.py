@@ -12,8 +12,10 @@ import hitl
 from hitl.annotation.images.models import encoder as encoders
 from hitl.annotation.images.models.embedding import unit
 from hitl.world_model.futures import every_action
-from hitl.world_model.predictor.frames import Camera
-from hitl.world_model.predictor.labelled import UNDECIDED, fit_predictor
+from hitl.world_model.planning.next_scene import moments_after
+from hitl.world_model.predictor.frames import UNDECIDED, Camera
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.learning import fit_predictor
 from hitl.world_model.risk import DEFAULT_THRESHOLD, TOLERATED
 
 
@@ -35,9 +37,7 @@ def run(quick_run):
 def fit(run, bad, **options):
     samples, camera = run.samples()[: len(bad)], Camera(Rows(), run.physics)
     frames = camera.see(samples.road, samples.judged_poses())
-    fitted = fit_predictor(
-        samples.facts, bad, [()] * len(bad), [None] * len(bad), run.encoder, frames=frames, **options
-    )
+    fitted = fit_predictor(Judgements.of_labels(samples.moments, bad), run.senses, frames=frames, **options)
     return replace(fitted, camera=Camera(Rows(), run.physics))
 
 
@@ -71,8 +71,9 @@ def test_frames_alone_learn_a_rule_and_say_so(run):
 
 def test_with_both_only_undecided_actions_cost_a_frame(run):
     predictor, futures = fit(run, run.samples().facts["gap_ahead"][:12] < 20), futures_of(run)
-    by_text, chance = predictor.disapproval(futures.facts), predictor.judge(futures)[0]
-    undecided = (np.abs(by_text - 0.5) <= 0.5 - UNDECIDED) & (futures.collision <= TOLERATED)
+    moments, chance = moments_after(futures), predictor.judge(futures)[0]
+    by_text, votes = (each(moments).reshape(chance.shape) for each in (predictor.disapproval, predictor.committee.vote))
+    undecided = (np.abs(votes - 0.5) <= 0.5 - UNDECIDED) & (futures.collision <= TOLERATED)
     assert 0 < predictor.camera.encode.seen == undecided.sum() < undecided.size
     assert np.array_equal(chance != by_text, undecided)
 
@@ -94,7 +95,7 @@ def test_a_run_flags_fits_and_guards_with_a_real_encoder(tmp_path, small_clip):
     env.reset(seed=1)
     steps = run.demonstrations()
     futures = run.physics.predict(steps.scene[:4], every_action(steps.scene[:4]))
-    assert (run.predictor().judge(futures)[0] != run.predictor().disapproval(futures.facts)).any()
+    assert (run.predictor().judge(futures)[0].ravel() != run.predictor().disapproval(moments_after(futures))).any()
     assert 0 < env.step(1)[4]["hitl"]["risk"] <= 1
 
 

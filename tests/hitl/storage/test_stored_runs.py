@@ -48,7 +48,8 @@ def assert_as_it_was(path):
     labels = [[each.sample_id, each.verdict, list(each.categories), each.explanation] for each in run.labels.labels()]
     assert labels == THEN["labels"]
     assert run.agent.act(run.exploration().scene).tolist() == THEN["actions"]
-    assert run.predictor().disapproval(run.samples().facts) == pytest.approx(THEN["disapproval"])
+    assert run.predictor().committee.vote(run.samples().moments) == pytest.approx(THEN["disapproval"])
+    assert (run.predictor().disapproval(run.samples().moments) == (np.array(THEN["disapproval"]) >= 0.5)).all()
     assert len(run.demonstrations().decisions) == 99
     assert len(run.steps(run.folder.supervision_files()).decisions) == 9
     assert [answer["score"] for answer in Journal(path).read("SELECT score FROM answers")][:2] == [5, 5]
@@ -154,8 +155,8 @@ for path in sys.argv[1:]:
     assert not steps.scene.ego["pedal_and_wheel"].any() and set(steps.table["remark"]) == {""}
     ego = steps.scene.ego
     assert (ego["past"][8, :5, 0] == ego["x"][7:2:-1].astype("f4")).all()
-    chances = predictor.disapproval(samples.facts)
-    reasons = [predictor._objection(facts) for facts in samples.facts[chances >= 0.5]]
+    chances = predictor.disapproval(samples.moments)
+    reasons = [predictor._precedents.cite(0, facts, "") for facts in samples.facts[chances >= 0.5]]
     print(json.dumps([[task.summary for task in run.tasks()], chances.tolist(), reasons]))
 """
 

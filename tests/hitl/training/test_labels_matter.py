@@ -54,7 +54,7 @@ def test_fifty_labels_overrule_the_simulated_labeller(quick_run, tmp_path, verdi
     (tmp_path / "mine.csv").write_text("\n".join(["sample_id,verdict,explanation", *rows]))
     app(["label", "import", str(run.path), str(tmp_path / "mine.csv")])
     predictor, facts = hitl.train(run.path, until="fit").predictor(), run.samples().facts
-    objects = predictor.disapproval(facts) >= 0.5
+    objects = predictor.disapproval(run.samples().moments) >= 0.5
     assert objects[facts["lane"] == 0].mean() > 0.95
     assert objects[facts["lane"] > 0].mean() < 0.1
     crashes = sum(steps.table["crashed"].sum() for steps in (run.demonstrations(), run.exploration()))

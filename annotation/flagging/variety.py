@@ -1,0 +1,89 @@
+"""What makes one more sample unlike those chosen already, when nobody knows yet what the labellers will object to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hitl.annotation.flagging.candidates import Candidates, texts_near
+from hitl.envs.words import text_of
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.kinds import strangeness
+from hitl.world_model.predictor.conditions import conditions_for
+from hitl.world_model.predictor.rulebook import Senses
+
+CONDITIONS, GUESSES = 500, 6000  # drawn at random
+COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
+LIMITS_FROM = 1500  # candidates
+HALF_NEAR = 30.0  # m
+
+
+class Reason(NamedTuple):
+    why: str
+    turns: int  # in each round of picks
+    interest: np.ndarray  # (candidates,); 0 where the reason does not apply
+    spread: bool = True  # whether it prefers what is unlike earlier picks
+
+
+class Variety:
+    """Guesses rules at random, and favours the candidates that break those which few samples break so far."""
+
+    def __init__(self, pool: Moments, known: Moments, senses: Senses, random: np.random.Generator) -> None:
+        from scipy.sparse import csr_array
+
+        conditions = conditions_for(pool[random.permutation(len(pool))[:LIMITS_FROM]], senses)
+        chances = conditions.chances / conditions.chances.sum()
+        drawn = random.choice(len(chances), CONDITIONS, p=chances) if len(chances) else np.zeros(0, int)
+        truths = np.ascontiguousarray(conditions.truths(Moments.concatenate([pool, known]), drawn).T)
+        guesses = random.integers(len(drawn), size=(GUESSES * bool(len(drawn)), 3))
+        broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]
+        broken = [rows for rows in broken if RAREST <= len(rows) / truths.shape[1] <= COMMONEST]
+        rows, starts = np.concatenate([np.zeros(0, int), *broken]), np.cumsum([0, *map(len, broken)])
+        table = csr_array((np.ones(len(rows), np.float32), rows, starts), (len(broken), truths.shape[1]))
+        self._by_guess, self._counts = table[:, : len(pool)], table[:, len(pool) :].sum(axis=1).astype(float)
+        self._by_candidate = self._by_guess.T.tocsr()
+        self.gains = self._by_candidate @ _worth(self._counts) + 1e-6  # (candidates,)
+
+    def take(self, candidate: int) -> None:
+        guesses = self._by_candidate.indices[slice(*self._by_candidate.indptr[candidate : candidate + 2])]
+        before = _worth(self._counts[guesses])
+        self._counts[guesses] += 1
+        self.gains += (_worth(self._counts[guesses]) - before) @ self._by_guess[guesses]
+
+
+def _worth(counts: np.ndarray) -> np.ndarray:
+    return 1 / (1 + counts) ** 2
+
+
+class TextTurns:
+    """Gives each description, and each of the conditions, its turn: first those least like any that was shown."""
+
+    def __init__(self, pool: Candidates, known: Moments, senses: Senses) -> None:
+        self._rows, codes, away = texts_near(pool.moments.scene)
+        shown = [text_of(code) for code in texts_near(known.scene)[1]]
+        self._texts = sorted({*map(text_of, np.unique(codes)), *shown})
+        place = {text: index for index, text in enumerate(self._texts)}
+        self._which = np.array([place[text_of(code)] for code in codes], int)
+        self._counts = np.bincount([place[text] for text in shown], minlength=len(place))
+        self._vectors = senses.encoder.embed(self._texts) if place else np.zeros((0, 1))
+        # Whatever a thing calls for, the candidate that comes near it quickest is the likeliest to have neglected it.
+        facts = pool.facts[self._rows]
+        self._boldness = (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) / (1 + away / HALF_NEAR)
+        self.gains = np.ones(len(pool.facts))  # (candidates,)
+        self._weigh()
+
+    def offer(self, free: np.ndarray) -> Reason | None:
+        open_to = np.unique(self._which[free[self._rows] & (self._boldness > 0) & (self._counts[self._which] == 0)])
+        if not len(open_to):
+            return None
+        text = open_to[strangeness(self._vectors[self._counts > 0], self._vectors[open_to]).argmax()]
+        interest, its = np.zeros(len(free)), self._which == text
+        interest[self._rows[its]] = self._boldness[its] ** 2
+        return Reason(f'No label is about "{self._texts[text]}" yet.', 1, interest)
+
+    def take(self, candidate: int) -> None:
+        self._counts[self._which[slice(*np.searchsorted(self._rows, (candidate, candidate + 1)))]] += 1
+        self._weigh()
+
+    def _weigh(self) -> None:
+        self.gains[:] = 1.0
+        np.maximum.at(self.gains, self._rows, 1 + 4 / (1 + self._counts[self._which]))

@@ -1,0 +1,165 @@
+"""Notions over time and between vehicles, each a script on a task's track, with model-written explanations.
+
+TUNING was used in designing the rule language, its search and flagging.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+LANE, CAR = 4.0, 5.0  # m
+Track = dict[str, Any]
+
+
+class Notion(NamedTuple):
+    broken: Callable[[Track], bool]
+    sentences: Sequence[str]
+
+
+class Seen(NamedTuple):
+    """Another thing at one decision, from the car."""
+
+    ahead: float  # m between centres
+    side: int  # lanes to the right
+    speed: float
+    gap: float  # m between bumpers
+
+
+def lanes(track: Track) -> list[int]:
+    return [round(y / LANE) for _, y, _ in track["ego"]]
+
+
+def changes(track: Track) -> list[int]:
+    """Lanes moved to the right in each decision."""
+    return [after - before for before, after in pairwise(lanes(track))]
+
+
+def speed(track: Track, back: int = 0) -> float:
+    return track["ego"][-1 - back][2]
+
+
+def neighbours(track: Track, decisions: int = 1) -> Iterator[tuple[dict[str, Any], list[Seen]]]:
+    """Each thing that was in sight for the last so many poses, with those, oldest first."""
+    for other in track["others"]:
+        pairs = list(zip(track["ego"], other["poses"], strict=True))[-decisions:]
+        if len(pairs) == decisions and all(pose for _, pose in pairs):
+            reach = (other["length"] + CAR) / 2
+            yield (
+                other,
+                [
+                    Seen(x - own[0], round(y / LANE) - round(own[1] / LANE), fast, abs(x - own[0]) - reach)
+                    for own, (x, y, fast) in pairs
+                ],
+            )
+
+
+def now(track: Track) -> list[Seen]:
+    return [seen for other, (seen,) in neighbours(track) if other["solid"]]
+
+
+TUNING = {
+    "passing on the right": Notion(
+        lambda t: any(a.ahead > 0 >= b.ahead and b.side < 0 for _, (a, b) in neighbours(t, 2)),
+        [
+            "Undertook that car.",
+            "You can't pass on the nearside.",
+            "went by on the right-hand side",
+            "Overtake on the left only.",
+        ],
+    ),
+    "two lane changes in 4 s": Notion(
+        lambda t: bool(changes(t)[-1]) and any(changes(t)[-4:-1]),
+        [
+            "Pick a lane and stay in it.",
+            "Slaloming.",
+            "second lane change within 4 seconds",
+            "It only just switched lanes.",
+        ],
+    ),
+    "making the car behind brake": Notion(
+        lambda t: any(b.side == 0 and -40 < b.ahead < 0 and b.speed < a.speed - 1.5 for _, (a, b) in neighbours(t, 2)),
+        ["The driver behind had to hit the brakes.", "Forces the follower to slow.", "That was a brake check."],
+    ),
+    "lingering in a blind spot": Notion(
+        lambda t: any(all(abs(s.side) == 1 and 0 < s.ahead < 15 for s in seen) for _, seen in neighbours(t, 3)),
+        ["Sat in his blind spot for ages.", "Either pass or drop back.", "hovering by the other car's rear wing"],
+    ),
+    "staying left with the right lane free": Notion(
+        lambda t: (
+            lanes(t)[-1] < 2
+            and not any(s.side == 1 and -20 < s.ahead < 50 for s in now(t))
+            and not any(changes(t)[-2:])
+        ),
+        ["Move over, the inside lane is empty.", "Lane hogging.", "No reason to stay out here."],
+    ),
+    "room for lorries": Notion(
+        lambda t: any(
+            other["length"] > 8 and s.side == 0 and s.ahead > 0 and s.gap < 45 for other, (s,) in neighbours(t)
+        ),
+        ["Hang back from HGVs.", "The trucker cannot see you that close.", "under 45 m behind a lorry"],
+    ),
+    "a speed zone": Notion(
+        lambda t: 450 < t["ego"][-1][0] < 700 and speed(t) > 23,
+        ["Too quick for the roadworks section.", "The limit is 23 m/s along here.", "Speeding in the zone."],
+    ),
+    "speeding up while being overtaken": Notion(
+        lambda t: speed(t) > speed(t, 1) + 1 and any(s.side == -1 and abs(s.ahead) < 20 for s in now(t)),
+        ["Don't race the car on your left.", "Accelerates with someone alongside on the left."],
+    ),
+    "braking straight after a lane change": Notion(
+        lambda t: speed(t) < speed(t, 1) - 2 and any(changes(t)[-3:-1]),
+        ["Pulled over and then hit the brakes.", "Slows right after changing lanes."],
+    ),
+    "tailgating for 3 s": Notion(
+        lambda t: any(all(s.side == 0 and s.ahead > 0 and s.gap < 25 for s in seen) for _, seen in neighbours(t, 4)),
+        ["Glued to that bumper for too long.", "Still following closely after 3 seconds."],
+    ),
+    "cutting back in after passing": Notion(
+        lambda t: bool(changes(t)[-1]) and any(s.side == 0 and s.ahead < 0 and s.gap < 20 for s in now(t)),
+        ["Chopped across that car's nose.", "Moved in with the other car less than 20 m back."],
+    ),
+    "passing much faster": Notion(
+        lambda t: any(abs(s.side) == 1 and abs(s.ahead) < 12 and speed(t) - s.speed > 6 for s in now(t)),
+        ["Blasted past them.", "Speed difference is too big when side by side."],
+    ),
+}
+
+
+NEAR_A_DANGER = 23.0  # m/s
+
+
+def slowing_for(dangerous: Sequence[str]) -> Notion:
+    def broken(track: Track) -> bool:
+        near = (other["description"] for other, (seen,) in neighbours(track) if -5 < seen.ahead < 60)
+        return speed(track) > NEAR_A_DANGER and any(words in dangerous for words in near)
+
+    return Notion(broken, ["Too fast to stop if it steps out.", "Slow down when you pass that."])
+
+
+def _nouns(text: str) -> list[str]:
+    return [noun.strip() for noun in text.split(",")]
+
+
+# Dangerous things and harmless ones. Each seed labels half of them, and is tested on the other half.
+TUNING_NOUNS = {
+    "animals": (
+        _nouns(
+            "a deer, an elk, a stray dog, a cow, a fox, a wild boar, a horse, a sheep, a kangaroo, a badger, a "
+            "moose, a goat"
+        ),
+        _nouns(
+            "a bush, a signpost, a boulder, a fence, a lamp post, a hay bale, a tree stump, a postbox, a "
+            "milestone, a hedge, a bench, a bin"
+        ),
+    ),
+    "people and animals": (
+        _nouns(
+            "a child, a jogger, a hitchhiker, a road worker, a toddler with a ball, an old man, a donkey, a bear,"
+            " a cat, a cyclist, a flock of geese, a hare"
+        ),
+        _nouns(
+            "a billboard, a statue, a puddle, a pine tree, a bus shelter, a traffic cone, a flower bed, a water "
+            "tower, a pile of logs, a barn, a flagpole, a rock"
+        ),
+    ),
+}

@@ -1,0 +1,73 @@
+"""Which descriptions are of a kind, from a few that are and a few that are not: an elk is like a deer, and no bush."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hitl.envs.words import NO_WORDS, known_texts, text_of
+from hitl.world_model.language.encoders import Encoder
+from hitl.world_model.language.rules import Condition
+
+RIDGE = 0.3  # how far a single description's verdict may be wrong
+BENEFIT_OF_DOUBT = 0.0  # where 1 is a clear member and -1 a clear outsider
+ALIKE = 0.5  # the cosine from which a text is of a kind that was only named
+STRANGE_SHARE = 0.02  # of judged descriptions, that are so far from all the others that they would count as strange
+
+
+def membership(like: np.ndarray, unlike: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(vectors,): over 0 for members. It is kernel ridge regression, with the two sides weighing the same."""
+    if not len(unlike):
+        return (vectors @ like.T).max(axis=1) - ALIKE
+    known, sides = np.concatenate([like, unlike]), np.r_[np.ones(len(like)), -np.ones(len(unlike))]
+    centre = (like.mean(axis=0) + unlike.mean(axis=0)) / 2
+    known, vectors = known - centre, vectors - centre
+    sizes = np.where(sides > 0, len(like), len(unlike))
+    weights = np.linalg.solve(known @ known.T + np.diag(RIDGE * 2 * sizes / len(sides)), sides)
+    return vectors @ known.T @ weights + BENEFIT_OF_DOUBT
+
+
+def strangeness(judged: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(vectors,): over 0 where a text is further from every judged one than those are from each other."""
+    if len(judged) < 2:
+        return ALIKE - (vectors @ judged.T).max(axis=1, initial=-1)
+    among = judged @ judged.T - 2 * np.eye(len(judged))
+    return min(np.quantile(among.max(axis=1), STRANGE_SHARE), ALIKE) - (vectors @ judged.T).max(axis=1)
+
+
+class Kinds:
+    """Sorts texts into kinds as they are met. One that is unlike any `judged` counts as of every learned kind."""
+
+    def __init__(self, kinds: Sequence[Condition], judged: Sequence[str], encoder: Encoder) -> None:
+        self._kinds, self._judged, self._encoder = kinds, judged, encoder
+        self._sorted = np.ones(1, bool)
+        self._table = np.zeros((1, len(kinds) + 1), bool)  # by code: each kind, then whether it is strange
+
+    def table(self, *codes: np.ndarray) -> np.ndarray:
+        """(every code, kinds + 1), filled for `codes`."""
+        if (more := known_texts() - len(self._sorted)) > 0:
+            self._sorted, self._table = np.pad(self._sorted, (0, more)), np.pad(self._table, ((0, more), (0, 0)))
+        for met in codes:
+            if len(new := np.unique(met[~self._sorted[met]])):
+                self._table[new] = self._sort([text_of(code) for code in new if code != NO_WORDS])
+                self._sorted[new] = True
+        return self._table
+
+    def _sort(self, texts: list[str]) -> np.ndarray:
+        vectors = self._encoder.embed(texts)
+
+        def embed(known: Sequence[str]) -> np.ndarray:
+            return self._encoder.embed(known) if known else vectors[:0]
+
+        def among(known: Sequence[str]) -> np.ndarray:
+            return np.array([text in known for text in texts])
+
+        strange = (strangeness(embed(self._judged), vectors) > 0) & ~among(self._judged)
+        columns = []
+        for kind in self._kinds:
+            if kind.negated:
+                columns.append(~among(kind.like + kind.unlike))
+                continue
+            learned = kind.like[0] in self._judged and bool(kind.unlike)
+            alike = (membership(embed(kind.like), embed(kind.unlike), vectors) > 0) | (strange & learned)
+            columns.append(among(kind.like) | (alike & ~among(kind.unlike)))
+        return np.column_stack([*columns, strange])

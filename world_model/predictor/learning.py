@@ -1,0 +1,165 @@
+"""Fitting the anomaly predictor to people's judgements, and measuring how well it has understood them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hitl.envs.kernel.state import NONE
+from hitl.envs.words import NO_WORDS, text_of
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.descriptions import NAMES
+from hitl.world_model.language.grounding import named_amounts
+from hitl.world_model.language.rules import Rule, in_words
+from hitl.world_model.predictor.committee import Committee
+from hitl.world_model.predictor.conditions import conditions_for, things_in
+from hitl.world_model.predictor.frames import fit_frame_probe, with_frames
+from hitl.world_model.predictor.induction import Induction
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.probe import best_share, blend, fit_probe
+from hitl.world_model.predictor.quality import POOR, assess
+from hitl.world_model.predictor.reasons import Example, shortened
+from hitl.world_model.predictor.rulebook import Rulebook, Senses
+from hitl.world_model.predictor.support import Support, support_of
+
+FOLDS = 4
+EFFORT, FOLD_EFFORT = {"chains": 8, "sweeps": 16}, {"chains": 2, "sweeps": 8}
+UNLEARNED_SHARE = 0.25  # of bad labels that no enforced rule accounts for, from which the user is told
+NEAR = 60.0  # m, within which a thing was part of what was judged
+
+
+def fit_predictor(
+    labels: Judgements,
+    senses: Senses,
+    *,
+    unspoken: Judgements | None = None,
+    unjudged: Moments | None = None,
+    avoided: dict[str, Rule] | None = None,
+    frames: np.ndarray | None = None,
+    frames_alone: bool = False,
+    seed: int = 0,
+) -> LabelledPredictor:
+    """Fit on `labels`, and on `unspoken` judgements such as takeovers and crashes.
+
+    `unjudged` moments show what a rule would block. `frames` (labels, d) embed the labelled moments, by a `Camera`.
+    """
+    given, random = len(labels), np.random.default_rng(seed)
+    judged = labels if unspoken is None else Judgements.concatenate([labels, unspoken])
+    unjudged = judged.moments if unjudged is None else unjudged
+    stratified = np.lexsort((random.random(len(judged)), judged.bad))
+    folds = [stratified[k::FOLDS] for k in range(FOLDS)]
+    committee, by_rules = _committee(judged, unjudged, senses, folds, random)
+    book = Rulebook(committee.consensus(Moments.concatenate([judged.moments, unjudged])), senses)
+    breaches = book.breaches(judged.moments)
+    supports = support_of(breaches, judged.evidence, by_rules, book.breaches(unjudged), committee.vote(unjudged))
+    enforced = np.array([not support.lacking for support in supports], bool)
+
+    folds, facts, by_probe = [fold[fold < given] for fold in folds], labels.moments.facts, np.zeros(given)
+    for fold in folds:
+        by_probe[fold] = fit_probe(np.delete(facts, fold), np.delete(labels.bad, fold), senses.encoder).chance(
+            facts[fold]
+        )
+    share = best_share(by_rules[:given], by_probe, labels.bad)
+    if (assess(labels.bad, blend(by_rules[:given], by_probe, share))["precision"] or 0) < POOR:
+        share = 0.0
+    by_text = blend(by_rules[:given], by_probe, share)
+    quality = assess(labels.bad, by_text)
+    if frames is not None:
+        quality = _assess_frames(labels.bad, by_text, frames, folds, frames_alone)
+    if not given and enforced.any():  # it has learned, though from no label
+        quality["warnings"] = []
+    unaccounted = labels[labels.bad & ~breaches[:given, enforced].any(axis=1) & (share == 0)]
+    quality["warnings"] += _not_understood(book.rules, supports, unaccounted, int(labels.bad.sum()))
+    rules = [rule for rule, kept in zip(book.rules, enforced, strict=True) if kept]
+    return LabelledPredictor(
+        rules=rules,
+        unsettled=[rule for rule in book.rules if rule not in rules],
+        members=committee.members,
+        judged=_judged_texts(judged, committee),
+        probe=fit_probe(facts, labels.bad, senses.encoder),
+        probe_share=share,
+        avoided=avoided or {},
+        examples=_examples(judged[judged.bad], Rulebook(rules, senses)),
+        quality=quality | _summary(book.rules, supports) | {"probe_share": share},
+        senses=senses,
+        frame_probe=None if frames is None else fit_frame_probe(frames, labels.bad),
+        frames_alone=frames_alone,
+    )
+
+
+def _committee(
+    judged: Judgements, unjudged: Moments, senses: Senses, folds: Sequence[np.ndarray], random: np.random.Generator
+) -> tuple[Committee, np.ndarray]:
+    """The committee, and the vote on each judged moment by one that has not seen it."""
+    every, held_out = np.arange(len(judged)), np.zeros(len(judged))
+    if judged.bad.all() or not judged.bad.any():
+        return Committee([[]], senses), held_out
+    moments = Moments.concatenate([judged.moments, unjudged[:1000]])
+    induction = Induction(judged, conditions_for(moments, senses, named_amounts(judged.explanations)))
+    for fold in folds:
+        members = induction.committee(np.setdiff1d(every, fold), random, **FOLD_EFFORT)
+        held_out[fold] = Committee(members, senses).vote(judged.moments[fold])
+    return Committee(induction.committee(every, random, **EFFORT), senses), held_out
+
+
+def _judged_texts(judged: Judgements, committee: Committee) -> list[str]:
+    """The descriptions and conditions that judgements have told something about."""
+    scene, things = judged.moments.scene, things_in(judged.moments.scene)
+    seen = np.take_along_axis(scene.objects, things, axis=1)
+    near = np.hypot(seen["x"] - scene.ego["x"][:, None], seen["y"] - scene.ego["y"][:, None]) < NEAR
+    codes = np.setdiff1d(np.r_[seen["description"][near & (things != NONE)], scene.ego["conditions"]], [NO_WORDS])
+    told = {text for rule in committee.book.rules for condition in rule for text in condition.like + condition.unlike}
+    return sorted(told.union(map(text_of, codes)))
+
+
+def _examples(bad: Judgements, book: Rulebook) -> list[Example]:
+    breaches, culprits, scene = book.breaches(bad.moments), book.culprits(bad.moments), bad.moments.scene
+    return [
+        Example(
+            dict(zip(NAMES, facts.tolist(), strict=True)),
+            bad.categories[row],
+            bad.explanations[row],
+            np.flatnonzero(breaches[row]).tolist(),
+            " ".join(
+                text_of(scene.objects["description"][row, slot]) for slot in culprits[row] if slot != NONE
+            ).strip(),
+        )
+        for row, facts in enumerate(bad.moments.facts)
+    ]
+
+
+def _summary(rules: Sequence[Rule], supports: Sequence[Support]) -> dict[str, Any]:
+    pairs = sorted(zip(rules, supports, strict=True), key=lambda pair: -pair[1].bad)
+    return {
+        "rules": [{"rule": in_words(rule), "samples": s.bad + s.good} for rule, s in pairs if not s.lacking],
+        "unsettled": [{"rule": in_words(rule), **s._asdict()} for rule, s in pairs if s.lacking],
+    }
+
+
+def _not_understood(rules: Sequence[Rule], supports: Sequence[Support], unaccounted: Judgements, bad: int) -> list[str]:
+    notes = [
+        f'"{in_words(rule)}" is not enforced: {support.lacking} ({support.bad} bad, {support.good} good).'
+        for rule, support in zip(rules, supports, strict=True)
+        if support.lacking and support.bad > 1
+    ]
+    if bad and len(unaccounted) > max(UNLEARNED_SHARE * bad, 2):
+        said = Counter(filter(None, unaccounted.explanations)).most_common(2)
+        such_as = ", such as " + " and ".join(f'"{shortened(words)}"' for words, _ in said) if said else ""
+        notes.append(f"No enforced rule accounts for {len(unaccounted)} of the {bad} bad labels{such_as}.")
+    return (
+        [" ".join([*notes, "`hitl flag RUN --more 100` asks for the labels that would settle this."])] if notes else []
+    )
+
+
+def _assess_frames(
+    bad: np.ndarray, by_text: np.ndarray, frames: np.ndarray, folds: Sequence[np.ndarray], alone: bool
+) -> dict[str, Any]:
+    """The quality of the chosen embeddings, and the held-out Brier score of each choice."""
+    by_frames = np.zeros(len(bad))
+    for fold in folds:
+        by_frames[fold] = fit_frame_probe(np.delete(frames, fold, axis=0), np.delete(bad, fold)).chance(frames[fold])
+    chances = {"text": by_text, "frames": by_frames, "both": with_frames(by_text, by_frames, alone=False)}
+    reports = {name: assess(bad, chance) for name, chance in chances.items()}
+    return reports["frames" if alone else "both"] | {"brier_by": {name: of["brier"] for name, of in reports.items()}}
