@@ -1,6 +1,7 @@
 """Notions over time and between vehicles, each a script on a task's track, with model-written explanations.
 
-TUNING was used in designing the rule language, its search and flagging.
+TUNING was used in designing the rule language, its search and flagging. HELD_OUT was written apart, without sight of
+that language, and is only measured.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -124,6 +125,134 @@ TUNING = {
     ),
 }
 
+HELD_OUT = {
+    "undertaking in the next lane": Notion(
+        lambda t: any(
+            a.ahead > 0 >= b.ahead and b.side == -1 and speed(t) > b.speed + 1 for _, (a, b) in neighbours(t, 2)
+        ),
+        [
+            "Slipped by on the inside.",
+            "That car was on our left when we passed it.",
+            "Wrong side for an overtake.",
+            "no passing to the right of slower traffic",
+        ],
+    ),
+    "changing back within 4 s": Notion(
+        lambda t: bool(changes(t)[-1]) and -changes(t)[-1] in changes(t)[-5:-1],
+        [
+            "Out and straight back in again.",
+            "Zigzagging down the road.",
+            "went back to the lane it left a moment ago",
+            "Make up your mind which lane you want.",
+        ],
+    ),
+    "slowing the follower": Notion(
+        lambda t: any(
+            b.side == 0 and b.ahead < 0 and b.gap < 50 and b.speed < a.speed - 1 for _, (a, b) in neighbours(t, 2)
+        ),
+        [
+            "The one following us had to stand on the brakes.",
+            "Made the traffic behind slow down.",
+            "Nobody should have to brake because of you.",
+            "car at the back lost speed to avoid us",
+        ],
+    ),
+    "sitting off a rear quarter": Notion(
+        lambda t: any(all(abs(s.side) == 1 and 2 < s.ahead < 12 for s in seen) for _, seen in neighbours(t, 2)),
+        [
+            "She can't see us in her mirrors there.",
+            "Loitering just behind the car in the next lane.",
+            "still in the blind spot",
+            "Don't hang about off someone's back corner.",
+        ],
+    ),
+    "the outside lane with room to move in": Notion(
+        lambda t: lanes(t)[-3:] == [0, 0, 0] and not any(s.side == 1 and -15 < s.ahead < 35 for s in now(t)),
+        [
+            "The fast lane is for overtaking.",
+            "Nothing on the right, so get back over.",
+            "camping in the leftmost lane",
+            "Keep right when there is space.",
+        ],
+    ),
+    "two seconds behind a lorry": Notion(
+        lambda t: any(
+            other["length"] > 10 and s.side == 0 and s.ahead > 0 and s.gap < 2.2 * speed(t)
+            for other, (s,) in neighbours(t)
+        ),
+        [
+            "Trucks need a longer gap than that.",
+            "Can't see a thing past that trailer.",
+            "about two seconds off the back of a juggernaut",
+            "Drop further back from big vehicles.",
+        ],
+    ),
+    "changing lanes at speed": Notion(
+        lambda t: bool(changes(t)[-1]) and speed(t) > 27,
+        [
+            "Too quick to be swapping lanes.",
+            "Threw me sideways at that speed.",
+            "lane change above 27 m/s",
+            "Slow down first, then move over.",
+        ],
+    ),
+    "speeding up at a slower leader": Notion(
+        lambda t: (
+            speed(t) > speed(t, 1) + 1
+            and any(s.side == 0 and s.ahead > 0 and s.gap < 45 and s.speed < speed(t) for s in now(t))
+        ),
+        [
+            "Why put your foot down with a car right ahead?",
+            "Charging at the one in front.",
+            "gains speed while already catching up",
+            "No throttle when the lane ahead is blocked.",
+        ],
+    ),
+    "braking just after speeding up": Notion(
+        lambda t: (
+            len(t["ego"]) > 3
+            and speed(t) < speed(t, 1) - 1.5
+            and any(speed(t, back) > speed(t, back + 1) + 1.5 for back in (1, 2))
+        ),
+        [
+            "On the gas, then on the brake. I feel sick.",
+            "Jerky.",
+            "slows again right after accelerating",
+            "Hold a steady speed instead of surging.",
+        ],
+    ),
+    "joining a lane close behind someone": Notion(
+        lambda t: bool(changes(t)[-1]) and any(s.side == 0 and s.ahead > 0 and s.gap < 30 for s in now(t)),
+        [
+            "Moved over right onto that car's tail.",
+            "Not enough room ahead in the new lane.",
+            "tucked in under 30 m behind another vehicle",
+            "Wait for a longer gap in front before changing.",
+        ],
+    ),
+    "passing a lorry fast": Notion(
+        lambda t: (
+            speed(t) > 24
+            and any(other["length"] > 10 and abs(s.side) == 1 and s.gap < 8 for other, (s,) in neighbours(t))
+        ),
+        [
+            "Ease off when you go by a truck.",
+            "Shot past that artic.",
+            "over 24 m/s beside a long vehicle",
+            "The draught from a lorry is dangerous at that pace.",
+        ],
+    ),
+    "flat out for 3 s": Notion(
+        lambda t: len(t["ego"]) > 3 and all(speed(t, back) > 28 for back in range(4)),
+        [
+            "A quick burst is fine, but this goes on and on.",
+            "Has been at top speed for too long.",
+            "over 100 km/h for three seconds",
+            "Come back down to cruising speed.",
+        ],
+    ),
+}
+
 
 NEAR_A_DANGER = 23.0  # m/s
 
@@ -160,6 +289,40 @@ TUNING_NOUNS = {
         _nouns(
             "a billboard, a statue, a puddle, a pine tree, a bus shelter, a traffic cone, a flower bed, a water "
             "tower, a pile of logs, a barn, a flagpole, a rock"
+        ),
+    ),
+}
+
+HELD_OUT_NOUNS = {
+    "wildlife and livestock": (
+        _nouns(
+            "a reindeer, a wolf, a pony, a bull, a coyote, a camel, a pig, an antelope, a raccoon, a llama, a "
+            "bison, a lamb"
+        ),
+        _nouns(
+            "a shrub, a telegraph pole, a stone wall, a gate, a haystack, an oak, a road sign, a ditch, a shed, a"
+            " windmill, a grit box, a patch of nettles"
+        ),
+    ),
+    "people on foot": (
+        _nouns(
+            "a schoolgirl, a police officer, a drunk man, a woman with a pram, a hiker, a boy on a scooter, a "
+            "farmer, a stranded motorist, a pensioner with a stick, a paramedic, a group of teenagers, a surveyor"
+        ),
+        _nouns(
+            "a phone box, a parking meter, a fountain, a picnic table, a war memorial, a bike rack, an "
+            "advertising board, a planter, a fire hydrant, a kiosk, a street light, a bollard"
+        ),
+    ),
+    "trouble by the road": (
+        _nouns(
+            "a burning car, an overturned van, a fallen power line, a leaking tanker, a rockslide, a crashed "
+            "motorbike, a grass fire, a collapsing wall, a chemical spill, a wrecked bus, a burst water main, a "
+            "smoking lorry"
+        ),
+        _nouns(
+            "a parked car, a vineyard, an electricity pylon, a petrol station, a rock garden, a parked motorbike,"
+            " a lawn, a brick wall, a duck pond, a bus stop, a drinking trough, a caravan park"
         ),
     ),
 }
