@@ -30,6 +30,7 @@ from .report.export import export_run as export_run
 from .run import Run as Run
 from .run import load as load
 from .run import run_sweep as run_sweep
+from .run import sweep_help as sweep_help
 from .run import train as train
 from .storage.importing import import_demonstrations as import_demonstrations
 from .takeover.rules.moment import Moment as Moment

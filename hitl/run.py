@@ -1,6 +1,6 @@
-"""`Run`, `load`, `train` and `run_sweep`: the public face, which joins packages that do not import each other."""
+"""`Run`, `load`, `train` and the sweeps: the public face, which joins packages that do not import each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,9 +13,10 @@ from hitl.cockpit.process import start_cockpit
 from hitl.envs.backends import Backend
 from hitl.gating.gates import Mode
 from hitl.gating.vector_wrappers import VectorGuard, VectorObserve
-from hitl.storage.config import merged, preset_settings, read_toml
+from hitl.storage.config import flattened, merged, preset_settings, read_toml
 from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
+from hitl.sweep.arms import ARMS, DEMONSTRATIONS, LABELS, QUERIES, SEEDS, USUAL, Plan
 from hitl.training.stages import Stage
 from hitl.wrappers import GuardedByRun, ObservedByRun
 
@@ -115,8 +116,7 @@ def train(
     """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace ours."""
     from hitl.storage.opening import open_run
 
-    tables = read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
-    run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), tables), trust, parts)
+    run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), _tables(config)), trust, parts)
     run.advance(until)
     return run
 
@@ -129,6 +129,35 @@ def run_sweep(
     `scheduler` is an address, or a Dask cluster object, which brings its credentials along.
     """
     from hitl.report.comparison import compare_runs
-    from hitl.sweep.schedule import sweep
+    from hitl.sweep.schedule import Workers, sweep
 
-    return sweep(path, out, workers, scheduler, train, compare_runs)
+    return sweep(path, out, Workers(train, workers, scheduler), compare_runs)
+
+
+def sweep_help(
+    out: Path | str = "runs/help",
+    *,
+    arms: Sequence[str] = ARMS,
+    seeds: Sequence[int] = SEEDS,
+    demonstrations: Sequence[int] = DEMONSTRATIONS,
+    labels: Sequence[int] = LABELS,
+    queries: Sequence[int] = QUERIES,
+    scenario: str | None = None,
+    preset: str = "default",
+    config: Path | str | Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+) -> dict[str, Any]:
+    """As `hitl sweep-help`. `overrides` are its `--set`: values by dotted name, or by ARM:NAME for one arm."""
+    from hitl.report.help import compare_help
+    from hitl.sweep import help
+    from hitl.sweep.schedule import Workers
+
+    common = merged(preset_settings(preset), USUAL, _tables(config), {"scenario": {"name": scenario}})
+    plan = Plan(arms, seeds, demonstrations, labels, queries, common, flattened(overrides or {}))
+    return help.sweep_help(plan, out, Workers(train, workers, scheduler), compare_help)
+
+
+def _tables(config: Path | str | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return read_toml(Path(config)) if isinstance(config, Path | str) else config or {}

@@ -78,7 +78,7 @@ class KnowingLabeller(SimulatedLabeller):
         for kind, words in _neglected(task.track):
             category, *sentences = REASONS[kind]
             objection = Objection(lambda _: True, category, [sentence.format(words) for sentence in sentences])
-            return SimulatedLabeller(self.noise, self.seed, [objection]).answer(task)
+            return SimulatedLabeller(self.noise, self.seed, [objection], self.explained_share).answer(task)
         return super().answer(task)
 
 

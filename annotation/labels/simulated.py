@@ -92,12 +92,17 @@ RULES = {"near-misses": DEFAULT_RULES, "traffic-code": TRAFFIC_CODE}  # by the s
 
 
 class SimulatedLabeller:
-    """A `Labeller` that gives the wrong verdict with chance `noise`. An answer depends only on the task and seed."""
+    """A `Labeller` that gives the wrong verdict with chance `noise`. An answer depends only on the task and seed.
 
-    def __init__(self, noise: float = 0.02, seed: int = 0, rules: Sequence[Objection] = DEFAULT_RULES) -> None:
+    It says why in `explained_share` of its objections.
+    """
+
+    def __init__(
+        self, noise: float = 0.02, seed: int = 0, rules: Sequence[Objection] = DEFAULT_RULES, explained_share: float = 1
+    ) -> None:
         if not 0 <= noise <= 1:
             raise HitlError(f"The simulated labeller's noise is a chance from 0 to 1, not {noise}.")
-        self.noise, self.seed, self.rules = noise, seed, rules
+        self.noise, self.seed, self.rules, self.explained_share = noise, seed, rules, explained_share
         self._answers: dict[str, Annotation] = {}
 
     def submit(self, tasks: Sequence[Task]) -> None:
@@ -113,4 +118,5 @@ class SimulatedLabeller:
             return Annotation(task.sample_id, "good", annotator=SIMULATED)
         category = objection.category if objection else "other"
         sentence = dice.choice(objection.sentences) if objection and objection.sentences else None
-        return Annotation(task.sample_id, "bad", (category,), sentence, SIMULATED)
+        explains = dice.random() < self.explained_share
+        return Annotation(task.sample_id, "bad", (category,), sentence if explains else None, SIMULATED)

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 
 from cyclopts import App
 
-from hitl.cli import drive, images, label, results, rule, run, score, takeover
+from hitl.cli import drive, images, label, results, rule, run, score, sweep_help, takeover
 from hitl.core.terminal import as_command
 
 
@@ -27,6 +27,7 @@ app.command(run.evaluate)
 app.command(score.score)
 app.command(results.report)
 app.command(results.sweep)
+app.command(sweep_help.sweep_help)
 app.command(results.export)
 app.command(results.import_, name="import")
 app.command(takeover.takeover)

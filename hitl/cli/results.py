@@ -42,6 +42,10 @@ def sweep(
         print_json(result)
     elif result["comparison"]:
         _print_comparison(result["comparison"])
+    exit_if_runs_failed(result)
+
+
+def exit_if_runs_failed(result: dict[str, Any]) -> None:
     if result["failed"]:
         failures = "".join(f"\n  {run['name']}: {run['error']}" for run in result["runs"] if run["error"])
         sys.exit(

@@ -178,6 +178,7 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
         f"Exploration: {explored['steps']:,} real decisions, {explored['crashes']} crashes, "
         f"{explored['oracle_queries']:,} oracle queries; {explored['imagined_steps']:,} imagined decisions"
     )
+    print(f"A person's time for that help, as modelled: {summary['person_minutes']['total']:,.1f} minutes")
     if (guarded := summary["guarded"])["steps"]:
         print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {guarded['crashes']} crashes")
     if spent := summary["calibration"]:

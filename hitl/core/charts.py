@@ -18,6 +18,7 @@ Values = Sequence[Any] | np.ndarray
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"mode": "lines"},
     "marked": {"mode": "lines+markers"},
+    "joined": {"mode": "lines+markers"},
     "points": {"mode": "markers"},
     "steps": {"mode": "lines", "line": {"shape": "hv"}},
     "dashed": {"mode": "lines", "line": {"dash": "dash"}},
@@ -30,8 +31,8 @@ class Series:
     name: str
     x: Values
     y: Values
-    style: Literal["line", "marked", "points", "steps", "dashed", "bars"] = "line"
-    interval: Values | None = None  # (n, 2), of y: whiskers on points and bars, a band around a line
+    style: Literal["line", "marked", "joined", "points", "steps", "dashed", "bars"] = "line"
+    interval: Values | None = None  # (n, 2), of y: whiskers on points, joined or not, and bars; else a band
     colour: str | None = None  # by default, that of its place
     notes: Sequence[str] | None = None  # shown on hovering over each point
 
@@ -87,7 +88,7 @@ def _traces(series: Series, colour: str) -> list[dict[str, Any]]:
     if series.interval is None:
         return [trace]
     low, high = np.asarray(series.interval, float).reshape(-1, 2).T
-    if series.style in ("points", "bars") or len(x) == 1:
+    if series.style in ("joined", "points", "bars") or len(x) == 1:
         whiskers = {"array": (high - y).tolist(), "arrayminus": (y - low).tolist(), "thickness": 1.2}
         return [trace | {"error_y": whiskers | {"color": GREY if series.style == "bars" else colour}}]
     band = {"x": [*x, *x[::-1]], "y": np.r_[high, low[::-1]].tolist(), "fill": "toself", "fillcolor": f"{colour}2a"}

@@ -37,6 +37,23 @@ def ratio_interval(above: np.ndarray, below: np.ndarray) -> list[float]:
     return _normal_interval(ratio, np.linalg.norm(above - ratio * below) / below.sum())
 
 
+def count_ratio_interval(above: np.ndarray, below: np.ndarray, repeated: bool = False) -> list[float]:
+    """The interval of the ratio of two sums of counts, each (seeds,) and paired. `below` is not all zero.
+
+    It spans both the exact interval of two Poisson counts and the t interval of the log ratio over the seeds.
+    If the seeds `repeated` the same trials, these count once.
+    """
+    from scipy.special import betaincinv, stdtrit
+
+    ours, theirs = (each.mean() if repeated else each.sum() for each in (above, below))
+    shares = betaincinv(ours, theirs + 1, TAILS[0]) if ours else 0.0, betaincinv(ours + 1, theirs, TAILS[1])
+    ends = [share / max(1 - share, 1e-12) for share in shares]
+    if ours and len(above) > 1:
+        error = np.std(above / above.mean() - below / below.mean(), ddof=1) / np.sqrt(len(above))
+        ends += list(ours / theirs * np.exp(error * stdtrit(len(above) - 1, TAILS)))
+    return [float(min(ends)), float(max(ends))]
+
+
 def bootstrap_interval(values: np.ndarray) -> np.ndarray | None:
     """(2, ...): the percentile interval of the mean of `values`, (samples, ...). One sample gives none."""
     from scipy.stats import bootstrap

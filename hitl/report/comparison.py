@@ -12,10 +12,10 @@ from markupsafe import Markup
 from hitl.core.charts import Series, chart, colour_of
 from hitl.core.errors import HitlError
 from hitl.core.page import write_page
-from hitl.core.statistics import bootstrap_interval, rate_interval
+from hitl.core.statistics import bootstrap_interval
 from hitl.report.contrasts import Contrast, SceneSet, contrast, scene_set
 from hitl.report.figures import EXPLORED, count_axis
-from hitl.report.outcomes import FEWEST_SEEDS, OUTCOMES, difference_in_words, outcome_differences
+from hitl.report.outcomes import FEWEST_SEEDS, OUTCOMES, difference_in_words, outcome_differences, over_seeds
 from hitl.report.page import write_report
 from hitl.storage.config import flattened
 from hitl.storage.folder import Folder
@@ -130,26 +130,13 @@ def _grouped(entries: list[ComparedRun]) -> dict[str, list[ComparedRun]]:
 
 def _figures(name: str, members: list[ComparedRun]) -> dict[str, Any]:
     members = sorted(members, key=lambda entry: entry.settings["seed"])
-    measured = [entry.measures() for entry in members]
-    measures: dict[str, dict[str, Any]] = {}
-    for key in measured[0]:
-        values = np.array([each[key] for each in measured if each[key] is not None], float)
-        interval = bootstrap_interval(values)
-        mean = float(values.mean()) if len(values) else None
-        measures[key] = {"mean": mean, "interval": None if interval is None else interval.tolist()}
-    # Seeds that never crashed have a bootstrap interval of no width, so what the episodes allow is given too.
-    # Every run is evaluated on the same episodes, which therefore count once.
     episodes = members[0].evaluated("on")["episodes"]
-    for rate in (measures["gate_on_crash_rate"], measures["gate_off_crash_rate"]):
-        rate["episode_interval"] = rate_interval(round(rate["mean"] * episodes), episodes)
-        ends = [*rate["episode_interval"], *(rate["interval"] or [])]
-        rate["widest_interval"] = [min(ends), max(ends)]
     return {
         "name": name,
         "runs": [str(entry.path) for entry in members],
         "seeds": [entry.settings["seed"] for entry in members],
         "episodes": episodes,
-        "measures": measures,
+        "measures": over_seeds([entry.measures() for entry in members], episodes),
     }
 
 

@@ -37,4 +37,5 @@ def _page_at(path: Path) -> Path | None:
         return None
     if path.suffix.lower() in (".html", ".htm"):
         return path
-    return next((page for page in (path / "comparison.html", path / "takeover.html") if page.is_file()), None)
+    pages = (path / f"{name}.html" for name in ("help", "comparison", "takeover"))
+    return next((page for page in pages if page.is_file()), None)

@@ -1,13 +1,13 @@
 """How groups of runs differ in their outcomes. The unit is the training seed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from hitl.core.page import span
-from hitl.core.statistics import adjusted_p_values, mean_difference
+from hitl.core.statistics import adjusted_p_values, bootstrap_interval, mean_difference, rate_interval
 
 FEWEST_SEEDS = 3
 ALL_PAIRS_UP_TO = 5  # groups; more are each set against the first
@@ -27,6 +27,22 @@ OUTCOMES = {
 }
 
 BySeed = Mapping[int, Mapping[str, Any]]  # each run's measures
+
+
+def over_seeds(measured: Sequence[Mapping[str, Any]], episodes: int) -> dict[str, dict[str, Any]]:
+    """The mean and the interval of each measure of some runs, which were evaluated on the same `episodes`."""
+    measures: dict[str, dict[str, Any]] = {}
+    for key in measured[0]:
+        values = np.array([each[key] for each in measured if each[key] is not None], float)
+        interval = bootstrap_interval(values)
+        mean = float(values.mean()) if len(values) else None
+        measures[key] = {"mean": mean, "interval": None if interval is None else interval.tolist()}
+    # Seeds that never crashed have a bootstrap interval of no width, so what the episodes allow is given too.
+    for rate in (measures["gate_on_crash_rate"], measures["gate_off_crash_rate"]):
+        rate["episode_interval"] = rate_interval(round(rate["mean"] * episodes), episodes)
+        ends = [*rate["episode_interval"], *(rate["interval"] or [])]
+        rate["widest_interval"] = [min(ends), max(ends)]
+    return measures
 
 
 def outcome_differences(groups: Mapping[str, BySeed]) -> list[dict[str, Any]]:

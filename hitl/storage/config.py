@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -68,6 +69,7 @@ class Labels(Section):
         "near-misses", description="What the simulated labeller judges by"
     )
     noise: float = Field(0.02, ge=0, le=1, description="Share of the simulated labeller's answers that are wrong")
+    explained_share: float = Field(1.0, ge=0, le=1, description="Of the simulated labeller's bad labels")
     categories: _Texts = Field((), description="Categories beside the four standard ones")
     avoid: _Texts = Field((), description="Rules given in words")
     encoder: str = Field(TEXT_MODEL, description="Text encoder: a name or a folder")
@@ -134,6 +136,13 @@ class Evaluation(Section):
     stock_episodes: int = Field(8, ge=0, le=100_000, description="Played again on stock highway-env")
 
 
+class PersonTime(Section):
+    """What help takes of a person, beyond the length of each decision and clip."""
+
+    answer: float = Field(3.0, ge=0, le=3600, description="Seconds to give a label, once its clip has played")
+    explanation: float = Field(10.0, ge=0, le=3600, description="Seconds to write an explanation")
+
+
 class Plugins(Section):
     """Parts of your own, each as `file.py:Class`."""
 
@@ -159,6 +168,7 @@ class Config(Section):
     exploration: Exploration = Exploration()
     learning: Learning = Learning()
     evaluation: Evaluation = Evaluation()
+    person_time: PersonTime = PersonTime()
     plugins: Plugins = Plugins()
 
     def settings(self) -> dict[str, Any]:
@@ -207,6 +217,11 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """One table with dotted names as nested tables."""
+    return merged(*(reduce(lambda inner, key: {key: inner}, name.split(".")[::-1], flat[name]) for name in flat))
 
 
 def parse(settings: Mapping[str, Any]) -> Config:

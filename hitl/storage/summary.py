@@ -7,6 +7,7 @@ from hitl.envs.backends import resolve_backend
 from hitl.gating.metrics import counts, table_counts
 from hitl.storage.folder import read_json, write_json
 from hitl.storage.inventory import AGENT_FILES, GATE_FILES
+from hitl.storage.person_time import person_minutes
 from hitl.storage.run import StoredRun
 
 
@@ -23,7 +24,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
     predictor = None if lost else run.part("predictor") or run.fitted_predictor()
     evaluated = not lost and finished and finished[-1].file("evaluation.json").exists()
     samples, labels = run.samples(), run.labels.labels()
-    summary = {
+    summary: dict[str, Any] = {
         "status": "finished" if evaluated else "unfinished",
         "scenario": config.scenario.name,
         "backend": resolve_backend(run.scenario, config.scenario.backend),
@@ -45,6 +46,7 @@ def summarise(run: StoredRun) -> dict[str, Any]:
         "rounds": rounds,
         **(read_json(finished[-1].file("evaluation.json")) if evaluated else {"evaluation": []}),
     }
+    summary["person_minutes"] = person_minutes(run, samples, summary)
     write_json(run.path / "summary.json", summary)
     return summary
 

@@ -5,14 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from hitl.core.errors import HitlError
-from hitl.storage.config import Config, flattened, merged, parse, preset_settings, read_toml
+from hitl.storage.config import Config, flattened, merged, nested, parse, preset_settings, read_toml
 
 MAX_RUNS = 10_000
 MAX_DEPTH = 8  # of nested tables
@@ -66,11 +65,15 @@ def _axes(path: Path, grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     return dict(sorted(axes.items(), key=lambda axis: (axis[0] == "seed", axis[0])))
 
 
-def _cell(common: Mapping[str, Any], values: dict[str, Any]) -> Cell:
-    layers = [reduce(lambda inner, key: {key: inner}, name.split(".")[::-1], value) for name, value in values.items()]
-    config = parse(merged(common, *layers))
+def checked(settings: Mapping[str, Any]) -> Config:
+    config = parse(settings)
     if config.labels.labeller != "simulated" and not config.plugins.labeller:
         raise HitlError("A sweep cannot wait for people to label. Use the simulated labeller, or a plug-in.")
+    return config
+
+
+def _cell(common: Mapping[str, Any], values: dict[str, Any]) -> Cell:
+    config = checked(merged(common, nested(values)))
     resolved = flattened(config.settings())
     values = {name: resolved.get(name, value) for name, value in values.items()}
     return Cell(_folder_name(values), values, config)

@@ -6,6 +6,8 @@ import pickle
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,36 +34,58 @@ MAX_WORKERS = 256
 MAX_CODE = 10**7  # bytes of plug-in files sent with a run
 
 
+@dataclass(frozen=True)
+class Workers:
+    """Who makes the runs, by calling `train`: so many local processes, or a scheduler's."""
+
+    train: Trainer
+    count: int | None = None
+    scheduler: Any = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.scheduler is not None:
+            raise HitlError("--workers starts local processes and --scheduler uses a cluster's. Give one of them.")
+        if self.count is not None and not 1 <= self.count <= MAX_WORKERS:
+            raise HitlError(f"The number of workers must be from 1 to {MAX_WORKERS}, not {self.count}.")
+
+
 def sweep(
     path: Path | str,
     out: Path | str | None,
-    workers: int | None,
-    scheduler: Any,
-    train: Trainer,
+    workers: Workers,
     compare: Callable[[Sequence[StoredRun], Path], dict[str, Any]],
 ) -> dict[str, Any]:
-    """See `hitl.run_sweep`. Workers call `train` for each run that is missing, and `compare` writes the page."""
-    if workers is not None and scheduler is not None:
-        raise HitlError("--workers starts local processes and --scheduler uses a cluster's. Give one of them.")
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise HitlError(f"The number of workers must be from 1 to {MAX_WORKERS}, not {workers}.")
-    cells, folder = read_grid(Path(path)), Path(out or Path("runs", Path(path).stem))
-    if Folder.is_run(folder):
-        raise HitlError(f"{folder} is a run, and a sweep needs a folder of its own. Name one with --out.")
-    for scenario in {cell.config.scenario.model_dump_json(): cell.config.scenario for cell in cells}.values():
-        make_scenario(scenario)
-    with exclusive(folder):
-        jobs = [_job(cell, train) for cell in cells if not _is_kept(cell, folder)]
-        log.info("%d runs, of which %d are already in %s", len(cells), len(cells) - len(jobs), folder)
+    """See `hitl.run_sweep`. `compare` writes the page."""
+    cells = read_grid(Path(path))
+    with sweep_folder(out or Path("runs", Path(path).stem), cells) as folder:
         started = time.perf_counter()
-        errors = dict(_run_jobs(jobs, folder, workers, scheduler)) if jobs else {}
-        result = {"folder": str(folder), "made": len(jobs) - len(errors), "seconds": time.perf_counter() - started}
-        result |= {"runs": [_outcome(cell, folder, errors.get(cell.name)) for cell in cells], "failed": len(errors)}
+        made, errors = make_runs(cells, folder, workers)
+        result = {"folder": str(folder), "made": made, "seconds": time.perf_counter() - started}
+        result |= {"runs": [outcome(cell, folder, errors.get(cell.name)) for cell in cells], "failed": len(errors)}
         # The sweep file named the same code as these runs do, or `_is_kept` would have refused them.
         runs = [StoredRun.at(folder / cell.name, trust=True) for cell in cells if cell.name not in errors]
         result["comparison"] = compare(runs, folder / "comparison.html") if runs else None
         write_json(folder / "sweep.json", result)
     return result
+
+
+@contextmanager
+def sweep_folder(out: Path | str, cells: Sequence[Cell]) -> Iterator[Path]:
+    """The folder, for this command alone, once every cell's scenario is known to exist."""
+    if Folder.is_run(folder := Path(out)):
+        raise HitlError(f"{folder} is a run, and a sweep needs a folder of its own. Name one with --out.")
+    for scenario in {cell.config.scenario.model_dump_json(): cell.config.scenario for cell in cells}.values():
+        make_scenario(scenario)
+    with exclusive(folder):
+        yield folder
+
+
+def make_runs(cells: Sequence[Cell], folder: Path, workers: Workers) -> tuple[int, dict[str, str]]:
+    """Make those that `folder` lacks. Returns how many were made, and the errors of the others by name."""
+    jobs = [_job(cell, workers.train) for cell in cells if not _is_kept(cell, folder)]
+    log.info("%d runs, of which %d are already in %s", len(cells), len(cells) - len(jobs), folder)
+    errors = dict(_run_jobs(jobs, folder, workers)) if jobs else {}
+    return len(jobs) - len(errors), errors
 
 
 def _is_kept(cell: Cell, folder: Path) -> bool:
@@ -71,7 +95,7 @@ def _is_kept(cell: Cell, folder: Path) -> bool:
     kept = Folder(folder / cell.name)
     kept.require_same(cell.config.settings())
     if kept.config != cell.config:
-        raise HitlError(f"{kept.path} has settings that the sweep file no longer gives. Name a new folder with --out.")
+        raise HitlError(f"{kept.path} has settings that the sweep no longer gives. Name a new folder with --out.")
     return True
 
 
@@ -96,10 +120,10 @@ def _plugin_files(config: Config) -> dict[str, bytes]:
     return {file.as_posix(): file.read_bytes() for file in files}
 
 
-def _run_jobs(jobs: list[Job], folder: Path, workers: int | None, scheduler: Any) -> Iterator[tuple[str, str]]:
+def _run_jobs(jobs: list[Job], folder: Path, workers: Workers) -> Iterator[tuple[str, str]]:
     """Store each finished run, and yield the name and the error of each that failed."""
     with (
-        dask_client(scheduler, min(workers or room_for(RUN_MEMORY), len(jobs))) as client,
+        dask_client(workers.scheduler, min(workers.count or room_for(RUN_MEMORY), len(jobs))) as client,
         progress("Sweep", len(jobs)) as advance,
     ):
         from distributed import as_completed
@@ -137,6 +161,6 @@ def _unpack(archive: bytes, path: Path) -> None:
         Path(partial, "run").rename(path)
 
 
-def _outcome(cell: Cell, folder: Path, error: str | None) -> dict[str, Any]:
+def outcome(cell: Cell, folder: Path, error: str | None) -> dict[str, Any]:
     status = "finished" if error is None else "failed"
     return {"name": cell.name, "path": str(folder / cell.name), "values": cell.values, "status": status, "error": error}

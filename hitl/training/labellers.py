@@ -34,7 +34,7 @@ def gather_labels(run: StoredRun) -> bool:
         advice = f"Your labeller has not answered yet. Later, run: hitl run {run.path}"
     elif settings.labeller == "simulated":
         kind = KnowingLabeller if has_blind_spots(run.scenario) else SimulatedLabeller
-        simulated = kind(settings.noise, run.config.seed, RULES[settings.simulated_rules])
+        simulated = kind(settings.noise, run.config.seed, RULES[settings.simulated_rules], settings.explained_share)
         simulated.submit(tasks)
         run.labels.add(SIMULATED, simulated.collect())
         return True

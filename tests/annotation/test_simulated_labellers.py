@@ -1,5 +1,7 @@
 """The simulated labellers, on driving whose faults are known."""
 
+from dataclasses import replace
+
 import pytest
 
 from hitl.annotation.labels.records import Task
@@ -51,3 +53,12 @@ def test_each_labeller_objects_to_its_own_faults_and_reads_no_facts(name):
     assert (answers["near-misses"].verdict == "bad") == (words is not None and name not in ONLY_BY_THE_CODE)
     objections = [rule.sentences for rule in TRAFFIC_CODE if words and words in " ".join(rule.sentences)]
     assert answers["traffic-code"].explanation in (objections[0] if words else [None])
+
+
+def test_only_the_chosen_share_of_objections_is_explained_and_nothing_else_changes():
+    tasks = [replace(CASES["crash"][0], sample_id=str(number)) for number in range(400)]
+    every, some, none = (
+        [SimulatedLabeller(0, explained_share=share).answer(t) for t in tasks] for share in (1, 0.3, 0)
+    )
+    assert all(answer.explanation for answer in every) and 90 < sum(bool(answer.explanation) for answer in some) < 150
+    assert none == [replace(answer, explanation=None) for answer in every]
