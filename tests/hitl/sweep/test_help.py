@@ -8,8 +8,10 @@ from hitl.cli.sweep_help import _setting, sweep_help
 from hitl.core.statistics import count_ratio_interval
 from hitl.report.export import _page_at
 from hitl.storage.config import flattened
+from hitl.storage.summary import summarise
 from hitl.sweep import schedule
 from hitl.sweep.arms import ARMS, Plan
+from hitl.training.stages.evaluate import evaluate_last_round
 
 TINY = {
     "world_model": {"kind": "physics", "samples": 2},
@@ -26,7 +28,8 @@ def in_this_process(jobs, folder, workers):
     """test_sweep.py has the workers, each of whose runs starts a process."""
     for job in jobs:
         (settings := folder / "settings.toml").write_text(job.settings)
-        hitl.train(folder / job.name, config=settings)
+        evaluate_last_round(run := hitl.train(folder / job.name, config=settings, until="explore"))
+        summarise(run)
     return []
 
 
@@ -41,7 +44,7 @@ def test_each_arm_gets_its_help_and_a_rival_gets_our_minutes(tmp_path, monkeypat
     summary = json.loads((run.path / "summary.json").read_text())
     seconds = {kind: 60 * minutes for kind, minutes in summary["person_minutes"].items()}
     assert seconds["demonstrations"] == 60 and seconds["attended"] == summary["exploration"]["oracle_queries"] <= 10
-    assert 6 * (3 + 1) <= seconds["labels"] <= 6 * (3 + 5)
+    assert 6 * (3 + 1) <= seconds["labels"] <= 6 * (3 + 2 + 6)  # an answer, the lead-up and the look-ahead
     assert seconds["explanations"] == 10 * sum(bool(label.explanation) for label in run.labels.labels())
     assert 60 + rivals_run.config.gate.oracle_budget == round(seconds["total"])
     assert rival["by_seed"]["minutes"] == pytest.approx(ours["by_seed"]["minutes"])
