@@ -35,6 +35,7 @@ CRASHES = {
 PLOTTED = CRASHES | {"gate_on_mean_speed": "Speed (m/s), gate on"}
 AMOUNTS = ("demonstrations", "labels", "queries")
 ENOUGH_SEEDS = 5
+SAME_TIME = 0.9  # of our minutes, which a rival should have used
 
 Arm = dict[str, Any]  # one kind of help at one amount, with its figures
 
@@ -56,7 +57,7 @@ def compare_help(groups: Sequence[tuple[Arm, list[StoredRun]]], page: Path) -> d
     result = {
         "scenario": first.config.scenario.name,
         "time_model": time_model_in_words(first.config.person_time, first.scenario.road.period),
-        "warnings": _warnings(arms) + warnings,
+        "warnings": _warnings(arms, together) + warnings,
         "arms": arms,
     }
     charts = {title: _against_minutes(arms, key) for key, title in PLOTTED.items()}
@@ -127,7 +128,7 @@ def ratio_in_words(ratio: dict[str, Any]) -> str:
     return f"{value} ({interval})" if interval else value
 
 
-def _warnings(arms: list[Arm]) -> list[str]:
+def _warnings(arms: list[Arm], together: dict[tuple[int, ...], Arm]) -> list[str]:
     warnings = []
     if min(len(arm["seeds"]) for arm in arms) < ENOUGH_SEEDS:
         warnings.append("With fewer than five seeds, the intervals understate what other seeds might give.")
@@ -135,17 +136,24 @@ def _warnings(arms: list[Arm]) -> list[str]:
         warnings.append(
             f"The oracle's budget ran out in runs of: {'; '.join(spent)}. Their fall in queries may show only that."
         )
+    rivals = [arm for arm in arms if arm["rival"]]
+    if sparing := [arm["title"] for arm in rivals if _minutes(arm) < SAME_TIME * _minutes(together[_amounts(arm)])]:
+        warnings.append(f"These rivals took well under the minutes that they were allowed: {'; '.join(sparing)}.")
     return warnings
 
 
+def _minutes(arm: Arm) -> float:
+    return float(arm["measures"]["minutes"]["mean"])
+
+
 def _against_minutes(arms: list[Arm], key: str) -> Markup:
-    series, longest = [], max(arm["measures"]["minutes"]["mean"] for arm in arms)
+    series, longest = [], max(map(_minutes, arms))
     for place, (kind, title) in enumerate(TITLES.items()):
-        points = sorted((arm for arm in arms if arm["arm"] == kind), key=lambda arm: arm["measures"]["minutes"]["mean"])
+        points = sorted((arm for arm in arms if arm["arm"] == kind), key=_minutes)
         if not points:
             continue
         measures = [arm["measures"][key] for arm in points]
-        x, y = [arm["measures"]["minutes"]["mean"] for arm in points], [each["mean"] for each in measures]
+        x, y = [_minutes(arm) for arm in points], [each["mean"] for each in measures]
         ends = [each.get("widest_interval") or each["interval"] or [each["mean"]] * 2 for each in measures]
         if kind == "control":
             series.append(Series(title, [0, longest], y * 2, "dashed", ends * 2, GREY))

@@ -47,7 +47,8 @@ def test_each_arm_gets_its_help_and_a_rival_gets_our_minutes(tmp_path, monkeypat
     assert 6 * (3 + 1) <= seconds["labels"] <= 6 * (3 + 2 + 6)  # an answer, the lead-up and the look-ahead
     assert seconds["explanations"] == 10 * sum(bool(label.explanation) for label in run.labels.labels())
     assert 60 + rivals_run.config.gate.oracle_budget == round(seconds["total"])
-    assert rival["by_seed"]["minutes"] == pytest.approx(ours["by_seed"]["minutes"])
+    assert rival["by_seed"]["minutes"] <= [(60 + 64) / 60] < ours["by_seed"]["minutes"]  # it drove only so long
+    assert "well under the minutes that they were allowed: PVP" in " ".join(result["warnings"])
     assert (run.config.learning.real_rate, rivals_run.config.learning.real_rate) == (None, 0.001)
 
     crashes = summary["demonstration"]["crashes"] + summary["exploration"]["crashes"]
