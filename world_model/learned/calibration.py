@@ -12,6 +12,7 @@ from hitl.world_model.physics.margins import CAUTIOUS, NO_MARGINS, Margins
 MISS_RATE = 5e-4  # of a nearby driver's moves, that may fall outside a margin
 EXPLAINED = 0.95  # the share of moves that the typical driver must explain, for its reasons to brake to be believed
 SUDDEN = 1.0  # m/s^2 of braking that nothing explains
+PLAINLY = 2.0  # m/s^2 beyond a margin. A replay can miss by less where lanes were changed
 FEWEST_PUZZLES = 3  # drivers in one scene, before it is taken for other traffic
 SLOWING_SECONDS = 5.0  # over which the speed that a driver loses is measured
 
@@ -60,7 +61,7 @@ def exceeds_margins(scene: Scene, margins: Margins) -> np.ndarray:
         scene.visible & (np.hypot(objects["x"] - ego["x"], objects["y"] - ego["y"]) < NEAR) & (states["wrecked"] == 0)
     )
     near &= ~objects["intangible"]
-    braked = near & (states["unexplained_braking"] > margins.braking + SUDDEN)
+    braked = near & (states["unexplained_braking"] > margins.braking + PLAINLY)
     puzzling = near & (np.maximum(states["speed_miss"], states["steering_miss"]) > PUZZLING)
     strange = puzzling.sum(axis=1) >= np.maximum(near.sum(axis=1) / 2, FEWEST_PUZZLES)
     return braked.any(axis=1) | (strange & (margins.strangeness == 0))

@@ -10,7 +10,7 @@ from hitl.envs.kernel.random import keyed_normal, keyed_uniform, mix
 from hitl.envs.kernel.right_of_way import enforce_right_of_way
 from hitl.envs.kernel.state import DIRECT, LINEAR, OBSTACLE, SCRIPTED
 from hitl.world_model.physics.driver_state import PARTS, Evidence
-from hitl.world_model.physics.junctions import choose_route, right_of_way_clock
+from hitl.world_model.physics.junctions import choose_route, reopen_turn, right_of_way_clock
 from hitl.world_model.physics.margins import Margins
 
 TARGET_DOUBT = 0.1  # of the target speed, in traffic that is wholly strange
@@ -28,6 +28,7 @@ WARY = 0.5  # from this margin of strangeness on, the samples hold other kinds o
 # Those kinds, by a sample's place among ROLES. On a straight road, drivers in the odd ones heed nobody. Where paths
 # cross that would leave no gap at all, and waiting has its own dangers, so there they only ignore the right of way.
 ROLES, KEEPING_ON, UNYIELDING, LINEAR_ROLES = 8, 3, 5, (3, 4, 6, 7)
+WRECK_BELIEF = 0.5
 NEVER = -1_000_000  # ticks since the right of way was enforced
 LINEAR_TIME_GAP, LINEAR_GAINS = 2.5, (0.3, 0.3, 2.0)  # s; on the speed wanted, the closing speed and the gap
 BEARING_DOWN = 3.0  # m/s faster than the ego: a follower who should have braked for it, and has not, may never do so
@@ -79,17 +80,22 @@ def _number_of(moment: Evidence, car: Record) -> int:
 
 
 @part
-def _choose_state(lanes: Records, rules: Record, draw: Draw, number: int, car: Record, state: Record) -> None:
+def _choose_state(
+    lanes: Records, rules: Record, draw: Draw, number: int, car: Record, state: Record, wary: bool
+) -> None:
+    """A `wary` sample doubts what the estimate says of wrecks and turns, as both rest on the typical driver."""
     shared = mix(draw.key, -1 - number)
     own = mix(shared, draw.sample)
     turn = _turn_in_deal(shared, draw) if state.way_count > 1 or not rules.parallel else 0
     car.checks_collisions, car.changes_lanes = not rules.parallel, rules.change_gain < math.inf
-    car.crashed = keyed_uniform(own, 0) < state.wrecked
+    car.crashed = keyed_uniform(own, 0) < state.wrecked * (WRECK_BELIEF if wary else 1.0)
     if state.way_count == 0:  # such as against the traffic: expect nothing of it but to carry on
         car.kind = DIRECT
         return
     car.target_lane = state.ways[turn % state.way_count if draw.sample else 0]
     if not rules.parallel:
+        if wary:
+            reopen_turn(lanes, car, turn)
         choose_route(lanes, car, shared, turn // state.way_count)
         if keyed_uniform(own, 2) < BOUND:
             car.route_lane = lanes[car.target_lane].number
@@ -167,7 +173,7 @@ def sample_drivers(
         if car.kind == OBSTACLE:
             break
         state, number = moment.drivers[car.id], _number_of(moment, car)
-        _choose_state(lanes, rules, draw, number, car, state)
+        _choose_state(lanes, rules, draw, number, car, state, wary and draw.sample > 0)
         if draw.sample == 0 or car.kind == DIRECT:
             continue
         strangeness = max(state.strangeness, margins.strangeness)

@@ -8,6 +8,7 @@ from hitl.envs.kernel.right_of_way import check_interval
 from hitl.envs.kernel.state import CIRCULAR, MAX_ROUTE
 
 CREEPING = 1.5  # m/s
+JUST_BEGUN = 5.0  # m into a turn
 # The danger of standing at the standoff, at the junction's edge and inside it, where a crash is 1. It rises all the
 # way, or a car that had to stop too close would see no harm in creeping on.
 TOO_CLOSE, STRANDED, INSIDE = 0.012, 0.03, 0.045
@@ -45,6 +46,27 @@ def right_of_way_clock(rules: Record, time: float) -> tuple[int, int]:
     """Ticks from one check of the right of way to the next, and since the last. The ego's own clock tells both."""
     interval = check_interval(rules)
     return interval, round((WARM_UP + time) / rules.dt) % interval
+
+
+@part
+def _could_be_on(lane: Record, aimed: Record, car: Record) -> bool:
+    along, across = coordinates(lane, car.x, car.y)
+    forks = lane.start_node == aimed.start_node and lane.number == aimed.number
+    return forks and along < JUST_BEGUN and abs(across) < lane.width / 2
+
+
+@part
+def reopen_turn(lanes: Records, car: Record, turn: int) -> None:
+    """Aim a car that is just past a fork for any branch that it is still on: so early, a little noise hides which."""
+    aimed, count = lanes[car.target_lane], 0
+    for lane in lanes:
+        count += _could_be_on(lane, aimed, car)
+    chosen = turn % max(count, 1)
+    for index in range(len(lanes)):
+        if _could_be_on(lanes[index], aimed, car):
+            if chosen == 0:
+                car.target_lane = index
+            chosen -= 1
 
 
 @part

@@ -10,7 +10,7 @@ class Margins(NamedTuple):
     braking: float = 7.0  # m/s^2 with which the vehicle ahead may start to brake, for no reason that shows
     speed_drop: float = math.inf  # m/s that it may lose so
     strangeness: float = 0.6  # from 0 to 1: how unlike the typical one any driver is taken to be, at the least
-    standoff: float = 10.0  # m before a junction, within which the ego does not wait
+    standoff: float = 8.0  # m before a junction, within which the ego does not wait
 
 
 CAUTIOUS = Margins()

@@ -14,7 +14,6 @@ STEP = 0.25  # s
 SLOWING_SECONDS = 2.0  # for which a car that brakes is expected to go on
 FOLLOWER_REACTION, FOLLOWER_BRAKING = 1.0, 3.0  # s and m/s^2
 SPARE = 3.0  # m between bumpers
-JOINING_SECONDS = 0.5  # for which the ego has been in a lane that it has just joined
 ASKEW = 0.02  # the sine of a heading that a car which holds its lane does not have
 TRAPPED_SECONDS = 15.0  # a continuation must not end closer than this to something slower than the ego can go
 
@@ -43,13 +42,8 @@ def _least_gap(rules: Record, limits: Record, me: Record, car: Record, drop: flo
 
 
 @part
-def is_clear(
-    lanes: Records, rules: Record, limits: Record, world: Record, cars: Records, drop: float, joining: int
-) -> bool:
-    """Whether the ego can brake in its target lane even if those ahead lose `drop` m/s more than expected.
-
-    If it has only just moved left or right, `joining` is -1 or 1: the lane beyond may have taken the same gap.
-    """
+def is_clear(lanes: Records, rules: Record, limits: Record, world: Record, cars: Records, drop: float) -> bool:
+    """Whether the ego can brake in its target lane, even if those ahead lose `drop` m/s more than expected."""
     me, lane = cars[0], lanes[cars[0].target_lane]
     if me.lane != me.target_lane:
         return False
@@ -62,12 +56,10 @@ def is_clear(
         if car.kind == OBSTACLE:
             in_the_way |= abs(car.sin) > ASKEW
         else:
-            on_the_move = car.kind == DIRECT or (abs(car.sin) > ASKEW and car.sin * (lane.y - car.y) > 0)
-            in_the_way |= on_the_move or car.lane == me.lane + joining
+            in_the_way |= car.kind == DIRECT or (abs(car.sin) > ASKEW and car.sin * (lane.y - car.y) > 0)
             faster = me.speed - car.speed
             if faster > FLYING_PAST and abs(car.x - me.x) < faster * SLOWING_SECONDS:
                 return False
-        spare = SPARE + abs(joining * (me.speed - car.speed)) * JOINING_SECONDS
-        if in_the_way and _least_gap(rules, limits, me, car, drop) < spare:
+        if in_the_way and _least_gap(rules, limits, me, car, drop) < SPARE:
             return False
     return True

@@ -66,7 +66,7 @@ def _follow(dynamics: Dynamics, limits: Record, stack: Stack, sample: int, plan:
         world, cars, command = stack.worlds[level, sample], stack.cars[level, sample], plan[level]
         if cars[0].crashed or stack.dangers[level, sample] >= bound or has_left(lanes, rules, cars[0]):
             return level
-        if level >= braking_from and limits.bounded and is_clear(lanes, rules, limits, world, cars, 0.0, 0):
+        if level >= braking_from and limits.bounded and is_clear(lanes, rules, limits, world, cars, 0.0):
             return level
         aim = _aim(dynamics, stack, level, sample, command)
         for other in ORDERS[plan[level - 1]]:

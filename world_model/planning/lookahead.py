@@ -8,10 +8,11 @@ import numpy as np
 
 from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.lanes import clamp
 from hitl.envs.kernel.state import COMMANDS, LANE_LEFT, LANE_RIGHT
 from hitl.envs.road import Road
 from hitl.world_model.facts.measures import measure
-from hitl.world_model.physics.driver_sampling import Draw
+from hitl.world_model.physics.driver_sampling import EAGER, Draw
 from hitl.world_model.physics.driver_state import Evidence, moment_of
 from hitl.world_model.physics.worst_case import Threat, stage_worst_case
 from hitl.world_model.planning.clear_road import is_clear
@@ -23,7 +24,8 @@ from hitl.world_model.reconstruction import scene_key
 SAMPLED, SWERVING, IN_LANE = range(3)
 HALF_LIFE = 1.2  # s
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
-UNFORESEEN_DROP = 0.5  # m/s by which a car ahead may be slower in the other worlds
+UNFORESEEN = 0.5  # m/s by which a car ahead may be slower in the other worlds
+IN_LANE_SPEEDS = 15.0, 25.0  # m/s. The faster the car, the less a swerve can be undone if the leader swerves too
 FAMILIAR = 0.25  # the strangeness of a scene up to which its likeliest world may stand for the others
 # A worst case counts for less than a sampled crash that is near, yet for enough to block the action. Its danger hardly
 # fades, as a stop that is begun too late ends in a crash only many seconds on.
@@ -41,7 +43,7 @@ class Lookahead:
     margin_length: float = 1.0  # m
     margin_width: float = 0.35  # m
     seed: int = 0
-    in_lane_share: float = 0.3  # of the braking margin, that must be met without a change of lane,
+    in_lane_shares: tuple[float, float] = (0.3, 0.5)  # of the braking margin, to be met in lane at IN_LANE_SPEEDS,
     in_lane_under: float = 3.0  # down to so many m/s under the least speed that the ego can go
     shortcuts: bool = True  # whether a bound may stand in for the search, in traffic that has earned it
 
@@ -66,7 +68,7 @@ class Search(NamedTuple):
     """One thread's limits and memory."""
 
     seed: int
-    in_lane_share: float
+    in_lane_shares: tuple[float, float]
     in_lane_under: float
     limits: Records  # by SAMPLED, SWERVING and IN_LANE
     stack: Stack
@@ -76,7 +78,7 @@ class Search(NamedTuple):
 
 def make_search(effort: Lookahead, limits: np.ndarray, candidates: int) -> Search:
     stacks = make_stack(limits["depth"][SAMPLED], effort.samples), make_stack(limits["depth"][SWERVING], 1)
-    return Search(effort.seed, effort.in_lane_share, effort.in_lane_under, limits, *stacks, np.empty((candidates, 2)))
+    return Search(effort.seed, effort.in_lane_shares, effort.in_lane_under, limits, *stacks, np.empty((candidates, 2)))
 
 
 @part
@@ -102,7 +104,9 @@ def _worst_danger(dynamics: Dynamics, search: Search, moment: Evidence, command:
     )
     if rules.parallel and len(dynamics.lanes) > 1:
         lowest = max(rules.target_speeds[0] - search.in_lane_under, 0.0)
-        milder = Threat(search.in_lane_share * margins.braking, margins.speed_drop, lowest, aimed)
+        (slow, fast), (least, most) = IN_LANE_SPEEDS, search.in_lane_shares
+        share = least + (most - least) * clamp((moment.ego.speed - slow) / (fast - slow), 0.0, 1.0)
+        milder = Threat(share * margins.braking, margins.speed_drop, lowest, aimed)
         danger += _danger_under(dynamics, search, moment, command, milder, IN_LANE)
     return danger
 
@@ -120,20 +124,43 @@ def _twin(dynamics: Dynamics, search: Search, k: int, command: int) -> int:
 
 
 @part
-def _likeliest_decides(dynamics: Dynamics, limits: Record, moment: Evidence, stack: Stack) -> bool:
-    """Whether the action, played in the likeliest world, is so plainly safe or fatal that no other could differ."""
-    before, world, cars = stack.cars[0, 0, 0], stack.worlds[1, 0], stack.cars[1, 0]
-    if not limits.bounded or moment.drivers[0].strangeness > FAMILIAR:
+def _make_sample(dynamics: Dynamics, search: Search, moment: Evidence, sample: int) -> None:
+    """Fill level 0 of a sample, if no candidate has needed it yet. Facts come from sample 0, so it has every car."""
+    stack, limits = search.stack, search.limits[SAMPLED]
+    world, cars = stack.worlds[0, sample], stack.cars[0, sample]
+    draw = Draw(scene_key(moment.ego, search.seed), sample, len(stack.played))
+    if world.count == 0 and sample == 0:
+        make_world(dynamics, moment, math.inf, draw, world, cars)
+    elif world.count == 0:
+        make_near_world(dynamics, moment, limits.depth * limits.hold * dynamics.rules.dt, draw, world, cars)
+
+
+@part
+def _leaves_it_clear(dynamics: Dynamics, search: Search, sample: int) -> bool:
+    stack, limits = search.stack, search.limits[SAMPLED]
+    world, cars = stack.worlds[1, sample], stack.cars[1, sample]
+    return stack.dangers[1, sample] == 0 and is_clear(dynamics.lanes, dynamics.rules, limits, world, cars, UNFORESEEN)
+
+
+@part
+def _is_plain(dynamics: Dynamics, search: Search, moment: Evidence, command: int) -> bool:
+    """Whether an action, once played in the likeliest world, is so plainly safe or fatal that no other could differ."""
+    stack = search.stack
+    before, after = stack.cars[0, 0, 0], stack.cars[1, 0, 0]
+    if not search.limits[SAMPLED].bounded or moment.drivers[0].strangeness > FAMILIAR or len(stack.played) <= EAGER:
         return False
-    if cars[0].crashed:
+    if after.crashed:
         return True
     for slot in range(moment.ego.objects):
         if moment.drivers[slot].way_count > 1 and abs(moment.objects[slot].x - before.x) < FAR:
             return False
-    joining = max(min(cars[0].target_lane - before.lane, 1), -1)
-    return stack.dangers[1, 0] == 0 and is_clear(
-        dynamics.lanes, dynamics.rules, limits, world, cars, UNFORESEEN_DROP, joining
-    )
+    if not _leaves_it_clear(dynamics, search, 0):
+        return False
+    if before.lane == after.lane:
+        return True
+    _make_sample(dynamics, search, moment, EAGER)  # in which others take the same gap, if they could want to
+    play_move(dynamics, search.limits[SAMPLED], stack, 0, EAGER, command)
+    return _leaves_it_clear(dynamics, search, EAGER)
 
 
 @kernel
@@ -142,27 +169,26 @@ def judge_actions(
 ) -> None:
     """Fill the least danger and the FACTS after each of `actions`. All three are (batch, candidates)."""
     lanes, rules, limits, stack = dynamics.lanes, dynamics.rules, search.limits[SAMPLED], search.stack
-    samples, horizon = stack.dangers.shape[1], limits.depth * limits.hold * rules.dt
     for row in range(len(actions)):
-        moment, sampled = moment_of(batch, row), False
-        key = scene_key(moment.ego, search.seed)
-        # Facts come from sample 0, so it leaves no vehicle out.
-        make_world(dynamics, moment, math.inf, Draw(key, 0, samples), stack.worlds[0, 0], stack.cars[0, 0])
+        moment = moment_of(batch, row)
+        for world in stack.worlds[0]:
+            world.count = 0
+        _make_sample(dynamics, search, moment, 0)
         for k in range(actions.shape[1]):
             command = command_of(rules, actions[row, k])
             twin = _twin(dynamics, search, k, command)
             if twin < k:
                 facts[row, k], dangers[row, k] = facts[row, twin], dangers[row, twin]
                 continue
+            for sample in range(len(stack.played)):
+                stack.played[sample] = 0
             play_move(dynamics, limits, stack, 0, 0, command)
             measure(lanes, rules, moment.ego, stack.worlds[1, 0], stack.cars[1, 0], facts[row, k])
             danger = stack.dangers[1, 0]
-            if not _likeliest_decides(dynamics, limits, moment, stack):
-                for sample in range(1, samples):
-                    stack.played[sample], world, cars = 0, stack.worlds[0, sample], stack.cars[0, sample]
-                    if not sampled:
-                        make_near_world(dynamics, moment, horizon, Draw(key, sample, samples), world, cars)
-                danger, sampled = least_danger(dynamics, limits, stack, command), True
+            if not _is_plain(dynamics, search, moment, command):
+                for sample in range(len(stack.played)):
+                    _make_sample(dynamics, search, moment, sample)
+                danger = least_danger(dynamics, limits, stack, command)
             if dynamics.margins.braking > 0:
                 danger += WORST_CASE_WEIGHT * _worst_danger(dynamics, search, moment, command, int(search.aims[k, 0]))
             dangers[row, k] = min(danger, 1.0)
