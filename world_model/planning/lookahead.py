@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.drivers import command_of, obey
-from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.jit import Records, kernel, part
 from hitl.envs.kernel.lanes import clamp
 from hitl.envs.kernel.state import COMMANDS, LANE_LEFT, LANE_RIGHT
 from hitl.envs.road import Road
@@ -26,6 +26,7 @@ HALF_LIFE = 1.2  # s
 TOLERATED = 0.02  # of `Futures.collision`: a brush with the margin, or one sampled crash several seconds away
 UNFORESEEN = 0.5  # m/s by which a car ahead may be slower in the other worlds
 IN_LANE_SPEEDS = 15.0, 25.0  # m/s. The faster the car, the less a swerve can be undone if the leader swerves too
+DRIFT = 0.05  # m sideways
 FAMILIAR = 0.25  # the strangeness of a scene up to which its likeliest world may stand for the others
 # A worst case counts for less than a sampled crash that is near, yet for enough to block the action. Its danger hardly
 # fades, as a stop that is begun too late ends in a crash only many seconds on.
@@ -143,6 +144,17 @@ def _leaves_it_clear(dynamics: Dynamics, search: Search, sample: int) -> bool:
 
 
 @part
+def _is_anyone_changing_lanes(moment: Evidence, stack: Stack) -> bool:
+    """Just ahead, in the likeliest world or perhaps. When that begins, and whether it is given up, is never plain."""
+    for index in range(1, stack.worlds[0, 0].count):
+        before, after = stack.cars[0, 0, index], stack.cars[1, 0, index]
+        moving = abs(after.y - before.y) > DRIFT or after.target_lane != before.lane
+        if -FAR / 4 < before.x - moment.ego.x < FAR and (moving or moment.drivers[before.id].way_count > 1):
+            return True
+    return False
+
+
+@part
 def _is_plain(dynamics: Dynamics, search: Search, moment: Evidence, command: int) -> bool:
     """Whether an action, once played in the likeliest world, is so plainly safe or fatal that no other could differ."""
     stack = search.stack
@@ -151,10 +163,7 @@ def _is_plain(dynamics: Dynamics, search: Search, moment: Evidence, command: int
         return False
     if after.crashed:
         return True
-    for slot in range(moment.ego.objects):
-        if moment.drivers[slot].way_count > 1 and abs(moment.objects[slot].x - before.x) < FAR:
-            return False
-    if not _leaves_it_clear(dynamics, search, 0):
+    if _is_anyone_changing_lanes(moment, stack) or not _leaves_it_clear(dynamics, search, 0):
         return False
     if before.lane == after.lane:
         return True
