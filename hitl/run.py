@@ -82,7 +82,7 @@ class Run(StoredRun):
 
     def calibrate(self, miss_rate: float | None = None, episodes: int | None = None) -> dict[str, Any]:
         """As `hitl calibrate`."""
-        from hitl.training.calibration import calibrate_gate
+        from hitl.training.guarantee import calibrate_gate
 
         return calibrate_gate(self, miss_rate, episodes)
 

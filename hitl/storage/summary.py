@@ -79,8 +79,6 @@ def guarantee_in_words(summary: dict[str, Any]) -> str:
     latest = (summary["calibration"] or {}).get("latest")
     if not latest:
         return "The latest predictor is not calibrated, so there is no guarantee that the oracle is asked in time."
-    if latest["ask_above"] is not None and latest["asked_for"].get("imagined"):
-        return f"{latest['note']} Until then there is no guarantee for real driving."
     return str(latest["note"])
 
 

@@ -115,7 +115,10 @@ class Comparison:
         batches = (self.alone(episodes, self._tuning_episodes) for _ in range(CALIBRATION_BATCHES[self._pace]))
         miss_rate = self.settings.miss_rate
         wanted = max(2 * unsafe_episodes_needed(miss_rate), self._tuning_episodes)
-        return calibrate(batches, miss_rate, wanted, self.setup.assess, lambda *now: scores(search.rule, Moment(*now)))
+        found, _ = calibrate(
+            batches, miss_rate, wanted, self.setup.assess, lambda *now: scores(search.rule, Moment(*now))
+        )
+        return found
 
     def _plan(self) -> list[tuple[str, Trigger, bool]]:
         """Each point's policy and trigger, and whether its threshold is the calibrated one."""

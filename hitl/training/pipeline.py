@@ -9,7 +9,7 @@ from hitl.core.errors import HitlError, unknown
 from hitl.storage.folder import Round, read_json
 from hitl.storage.run import StoredRun
 from hitl.storage.summary import summarise, unlearned
-from hitl.training.calibration import recalibrate
+from hitl.training.guarantee import recalibrate
 from hitl.training.labellers import gather_extra_labels, gather_labels
 from hitl.training.stages import Stage
 from hitl.training.stages.demonstrate import demonstrate
