@@ -107,7 +107,7 @@ def predictor(seeds: int = 4, labels: int = 100) -> None:
     found, actions = [], 0
     for seed in range(seeds):
         samples = choose_samples(demonstrations(seed), MODEL, ENCODER, labels, prefix="x", seed=seed)
-        frames = camera.see(samples.road, samples.judged_poses())
+        frames = camera.see(samples.road, samples.judged_poses(), samples.intangible())
         for rules in RULES.values():
             fits = [(fit(samples, rule, frames, seed), rule) for rule in rules]
             found.append([np.mean([accuracy(replace(p, **use), rule, test) for p, rule in fits]) for use in uses])

@@ -92,6 +92,13 @@ class Samples:
         """(samples, 2, *POSE): at the judged decision and at the next."""
         return np.array([poses[at : at + 2] for poses, at in zip(self.poses, self.judged_at, strict=True)])
 
+    def intangible(self) -> np.ndarray:
+        """(samples, POSE[0]): which of the `judged_poses` are of things that cannot be hit."""
+        scene = self.steps.scene[self.steps.bounds[:, 1] - 1]
+        places = np.stack([scene.objects["x"], scene.objects["y"]], axis=-1)
+        same = (np.abs(self.judged_poses()[:, 0, :, None, :2] - places[:, None]) < SAME_PLACE).all(axis=3)
+        return np.asarray((same & (scene.objects["intangible"] & scene.visible)[:, None]).any(axis=2))
+
     def tasks(self) -> list[Task]:
         tracks = [track_of(self.steps, closing - 1) for closing in self.steps.bounds[:, 1].tolist()]
         return [

@@ -169,6 +169,7 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     if json:
         print_json(summary)
         return
+    from hitl.storage.learned_rules import rules_in_words
     from hitl.storage.summary import guarantee_in_words, unlearned_in_words
 
     shown, explored = summary["demonstration"], summary["exploration"]
@@ -181,6 +182,8 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     print(f"A person's time for that help, as modelled: {summary['person_minutes']['total']:,.1f} minutes")
     if (guarded := summary["guarded"])["steps"]:
         print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {guarded['crashes']} crashes")
+    for line in rules_in_words(summary["predictor"]):
+        print(plain(line))
     if spent := summary["calibration"]:
         print(f"Calibration: {spent['episodes']:,} real episodes, {spent['crashes']:,} crashes")
     if spent or summary["mode"] == "intervention":

@@ -1,7 +1,7 @@
 """What a run was taught: each rule, beside the words of those whose labels gave it, with a clip of it being broken."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hitl.annotation.labels.records import digest
 from hitl.annotation.labels.store import SIMULATED, LabelStore
 from hitl.envs.render.clips import Clip
 from hitl.storage.folder import read_json
+from hitl.storage.learned_rules import lacking_in_words, sources_in_words
 from hitl.storage.run import StoredRun
 from hitl.world_model.language.descriptions import CLAUSES, NAMES, describe
 from hitl.world_model.language.rules import Condition, Rule, in_words
@@ -36,11 +37,15 @@ class Lesson:
     quotes: list[Quote]  # the clip's first
     clip: Clip | None
     caption: str
+    sources: str = ""  # what it was learned from, in words
+    kinds: tuple[Condition, ...] = ()  # its conditions on descriptions
+    lacking: str = ""  # why it is not enforced
 
 
 @dataclass(frozen=True)
 class Lessons:
     rules: list[Lesson]
+    unsettled: list[Lesson]  # found, and not enforced
     by_people: bool
     unexplained: list[Quote]  # about bad scenes that break no rule
     approving: list[Quote]  # about good scenes
@@ -56,19 +61,33 @@ def lessons_of(run: StoredRun) -> Lessons | None:
     predictor = load_predictor(fit.with_name("predictor.json"), run.scenario.road, run.senses)
     rules: list[tuple[str | None, Rule]] = [(None, rule) for rule in predictor.rules]
     rules += predictor.avoided.items()
+    unsettled = [_with_grounds(_as_fitted(None, rule, predictor), rule, predictor) for rule in predictor.unsettled]
     if read_json(fit)["label_digest"] != digest(run.labels.deciding_labels()):
-        return Lessons([_as_fitted(*rule, predictor) for rule in rules], False, [], [], predictor.probe_share, True)
+        fitted = [_with_grounds(_as_fitted(asked, rule, predictor), rule, predictor) for asked, rule in rules]
+        return Lessons(fitted, unsettled, False, [], [], predictor.probe_share, True)
     labelled = _Labelled(run.samples(), run.labels, run.senses)
     breaches = [labelled.breaking(rule) for _, rule in rules]
     rules_broken = sum(breaches, np.zeros(len(labelled.ids), int))
     return Lessons(
-        [labelled.lesson(*rule, breaks, rules_broken) for rule, breaks in zip(rules, breaches, strict=True)],
+        [
+            _with_grounds(labelled.lesson(asked, rule, breaks, rules_broken), rule, predictor)
+            for (asked, rule), breaks in zip(rules, breaches, strict=True)
+        ],
+        unsettled,
         bool(run.labels.labelled_by_people()),
         labelled.quotes(np.flatnonzero(labelled.bad & (rules_broken == 0))),
         labelled.quotes(np.flatnonzero(labelled.good)),
         predictor.probe_share,
         False,
     )
+
+
+def _with_grounds(lesson: Lesson, rule: Rule, predictor: LabelledPredictor) -> Lesson:
+    """With what the fit recorded of the rule. Fits of format 1 recorded less."""
+    recorded = [] if lesson.asked else [*predictor.quality.get("rules", ()), *predictor.quality.get("unsettled", ())]
+    told = next((each for each in recorded if each["rule"] == in_words(rule)), {})
+    kinds = tuple(condition for condition in rule if condition.like)
+    return replace(lesson, sources=sources_in_words(told), kinds=kinds, lacking=lacking_in_words(told))
 
 
 def _as_fitted(asked: str | None, rule: Rule, predictor: LabelledPredictor) -> Lesson:

@@ -35,17 +35,18 @@ class Camera:
         """(batch, d): the embedding of the world model's likeliest outcome of one action in each scene."""
         motion = self.model.forecast(scene, actions[:, None])
         sizes = np.stack([np.c_[scene.ego[name], scene.objects[name]] for name in ("length", "width")], axis=-1)
-        return self.see(scene.road, np.concatenate([motion, np.repeat(sizes[:, None], 2, axis=1)], axis=-1))
+        poses = np.concatenate([motion, np.repeat(sizes[:, None], 2, axis=1)], axis=-1)
+        return self.see(scene.road, poses, np.pad(scene.objects["intangible"] & scene.visible, ((0, 0), (1, 0))))
 
-    def see(self, road: Road, poses: np.ndarray) -> np.ndarray:
-        """(n, d) for poses (n, 2, objects, 6), as in `Clip`, at a decision and at the next."""
-        chunks = (poses[start : start + _CHUNK] for start in range(0, len(poses), _CHUNK))
-        return np.concatenate([self.encode([draw(road, one) for one in chunk]) for chunk in chunks])
+    def see(self, road: Road, poses: np.ndarray, intangible: np.ndarray) -> np.ndarray:
+        """(n, d) for poses (n, 2, objects, 6) at a decision and at the next, and `intangible` (n, objects)."""
+        chunks = (range(len(poses))[start : start + _CHUNK] for start in range(0, len(poses), _CHUNK))
+        return np.concatenate([self.encode([draw(road, poses[k], intangible[k]) for k in chunk]) for chunk in chunks])
 
 
-def draw(road: Road, poses: np.ndarray) -> Image.Image:
+def draw(road: Road, poses: np.ndarray, intangible: np.ndarray) -> Image.Image:
     """The 80 m around the ego, with no lettering, stretched to the square that encoders take."""
-    clip = Clip(road.markings, poses.astype(float), road.period)
+    clip = Clip(road.markings, poses.astype(float), road.period, intangible=tuple(np.flatnonzero(intangible).tolist()))
     now, earlier = (frame(clip, time) for time in (road.period, max(road.period - TRAIL, 0)))
     middle = now.width // 6, shot.BANNER + 1, now.width * 5 // 6, now.height
     return Image.blend(now, earlier, 0.3).crop(middle).resize((SIDE, SIDE))

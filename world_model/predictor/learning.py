@@ -82,7 +82,7 @@ def fit_predictor(
         probe_share=share,
         avoided=avoided or {},
         examples=_examples(judged[judged.bad], Rulebook(rules, senses)),
-        quality=quality | _summary(book.rules, supports) | {"probe_share": share},
+        quality=quality | _summary(book.rules, supports, _sources(judged, given, breaches)) | {"probe_share": share},
         senses=senses,
         frame_probe=None if frames is None else fit_frame_probe(frames, labels.bad),
         frames_alone=frames_alone,
@@ -130,12 +130,23 @@ def _examples(bad: Judgements, book: Rulebook) -> list[Example]:
     ]
 
 
-def _summary(rules: Sequence[Rule], supports: Sequence[Support]) -> dict[str, Any]:
-    pairs = sorted(zip(rules, supports, strict=True), key=lambda pair: -pair[1].bad)
-    return {
-        "rules": [{"rule": in_words(rule), "samples": s.bad + s.good} for rule, s in pairs if not s.lacking],
-        "unsettled": [{"rule": in_words(rule), **s._asdict()} for rule, s in pairs if s.lacking],
-    }
+def _sources(judged: Judgements, labels: int, breaches: np.ndarray) -> list[dict[str, int]]:
+    """For each rule, the bad judgements that break it, by where they came from. The `labels` come first."""
+    labelled, crashed = np.arange(len(judged)) < labels, judged.moments.facts["crashed"] > 0
+    kinds = {"labels": labelled, "takeovers": ~labelled & ~crashed, "crashes": ~labelled & crashed}
+    return [{name: int((each & judged.bad & kind).sum()) for name, kind in kinds.items()} for each in breaches.T]
+
+
+def _summary(rules: Sequence[Rule], supports: Sequence[Support], sources: list[dict[str, int]]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"rules": [], "unsettled": []}
+    for rule, support, source in sorted(zip(rules, supports, sources, strict=True), key=lambda each: -each[1].bad):
+        kinds = [{"like": list(each.like), "unlike": list(each.unlike)} for each in rule if each.like]
+        told = {"rule": in_words(rule), "learned_from": source, "kinds": kinds}
+        if support.lacking:
+            summary["unsettled"].append(told | support._asdict())
+        else:
+            summary["rules"].append(told | {"samples": support.bad + support.good})
+    return summary
 
 
 def _not_understood(rules: Sequence[Rule], supports: Sequence[Support], unaccounted: Judgements, bad: int) -> list[str]:

@@ -118,7 +118,7 @@ def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredicto
     by, frames = run.config.embeddings.predictor, None
     if by != "text" and samples is not None and rows:
         log.info("Embedding %d labelled frames. The gate will embed predicted ones as it drives.", len(rows))
-        frames = run.camera().see(samples.road, samples[rows].judged_poses())
+        frames = run.camera().see(samples.road, samples[rows].judged_poses(), samples[rows].intangible())
     crashed = Moments.of_steps(driven, crashes)
     judgements = Judgements.of_labels(
         crashed[:0] if samples is None else samples.moments[rows],

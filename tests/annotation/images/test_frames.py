@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import hitl
+from hitl.annotation.flagging.candidates import samples_of_decision
+from hitl.annotation.flagging.samples import CLIP_OBJECTS
 from hitl.annotation.images.models import encoder as encoders
 from hitl.annotation.images.models.embedding import unit
 from hitl.world_model.futures import every_action
@@ -36,7 +38,7 @@ def run(quick_run):
 
 def fit(run, bad, **options):
     samples, camera = run.samples()[: len(bad)], Camera(Rows(), run.physics)
-    frames = camera.see(samples.road, samples.judged_poses())
+    frames = camera.see(samples.road, samples.judged_poses(), samples.intangible())
     fitted = fit_predictor(Judgements.of_labels(samples.moments, bad), run.senses, frames=frames, **options)
     return replace(fitted, camera=Camera(Rows(), run.physics))
 
@@ -53,10 +55,24 @@ def test_the_frame_that_is_scored_is_the_one_that_was_labelled(run):
     samples = samples[samples.predicted & first_round][:5]
     camera = Camera(lambda drawn: np.array([np.asarray(one, float) for one in drawn]), run.physics)
     frames = (
-        camera.see(samples.road, samples.judged_poses()),
+        camera.see(samples.road, samples.judged_poses(), samples.intangible()),
         camera.foresee(steps.scene[samples.rows], samples.actions),
     )
     assert np.abs(frames[0] - frames[1]).mean() < 0.1 < np.abs(frames[0][0] - frames[0][1]).mean()
+
+
+def test_a_marker_is_not_drawn_as_a_car_in_a_labelled_frame_or_a_scored_one(run):
+    steps, camera = run.demonstrations(), Camera(lambda drawn: np.array(drawn, float), run.physics)
+    ahead = steps.scene.objects["x"] - steps.scene.ego["x"][:, None]
+    row = next(row for row in steps.decisions if (steps.scene.visible[row] & (np.abs(ahead[row] - 15) < 5)).any())
+    action, frames = (int(steps.table["executed"][row]) + 1) % 5, []
+    for intangible in (False, True):
+        steps.scene.objects["intangible"] = intangible
+        samples = samples_of_decision(steps, row, [action], run.physics)
+        frames.append(camera.see(samples.road, samples.judged_poses(), samples.intangible()))
+        assert np.abs(frames[-1] - camera.foresee(steps.scene[[row]], np.array([action]))).mean() < 0.1
+        assert samples.intangible().sum() == intangible * min(steps.scene.visible[row].sum(), CLIP_OBJECTS)
+    assert np.abs(frames[0] - frames[1]).mean() > 0.1
 
 
 def test_frames_alone_learn_a_rule_and_say_so(run):

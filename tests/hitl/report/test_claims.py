@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -15,10 +16,16 @@ from hitl.cli.run import _print_summary, evaluate
 from hitl.core.page import span
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
+from hitl.envs.words import code_of
 from hitl.gating.driving import UNGATED, Drive
 from hitl.storage.phases import Phase, learning_curves
 from hitl.storage.summary import summarise
-from hitl.training.calibration import calibrate_gate
+from hitl.training.guarantee import calibrate_gate
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.rules import Condition
+from hitl.world_model.predictor.files import save_predictor
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.learning import fit_predictor
 
 
 def random_round(side_by_side, steps):
@@ -67,12 +74,35 @@ def test_new_labels_get_no_credit_until_the_agent_has_learned_them(own_run, show
     assert hitl.report_runs(own_run)["unlearned"] == ["labels"]
 
 
+def test_a_rule_says_what_taught_it_what_its_kind_is_like_and_why_it_is_not_enforced(own_run, show, capsys):
+    run = hitl.load(own_run)
+    steps = run.demonstrations()
+    moments = Moments.of_steps(steps, steps.decisions[~steps.table["crashed"][steps.decisions]][:300])
+    dog, bin_, fast = "a <b>dog</b> off its lead", "a litter bin", moments.facts["speed"] > 27
+    moments.scene.objects["description"][:, 0] = np.where(
+        with_dog := np.arange(300) % 2 == 0, code_of(dog), code_of(bin_)
+    )
+    takeovers = Judgements.unspoken(moments, np.where(fast & with_dog, 3.0, -1.5))
+    fitted = fit_predictor(takeovers[:0], run.senses, unspoken=takeovers)
+    doubt = {"rule": "speed under 5 m/s", "lacking": "too few moments that break it were judged", "bad": 1, "good": 0}
+    quality = fitted.quality | {"unsettled": [doubt]}
+    fitted = replace(fitted, unsettled=[(Condition("speed", high=5.0),)], quality=quality)
+    save_predictor(fitted, run.folder.latest("predictor.json"))
+
+    _print_summary(own_run, hitl.report_runs(own_run), json=False)
+    for text in (capsys.readouterr().out, show(own_run / "report.html").inner_text(".lessons")):
+        assert "Learned from takeovers (" in text and "crashes" not in text.partition("Learned from")[2][:80]
+        assert dog in text and bin_ in text
+        assert "speed under 5 m/s" in text and "Too few moments that break it were judged (1 bad, 0 good)" in text
+
+
 @pytest.mark.parametrize("imagined", [False, True])
 def test_calibrations_crashes_and_its_lack_of_a_guarantee_are_shown(own_run, capsys, imagined):
     spent = calibrate_gate(hitl.load(own_run), 0.5 if imagined else 0.001, 60, imagined)["spent"]
     _print_summary(own_run, hitl.report_runs(own_run), json=False)
     printed, page = capsys.readouterr().out, (own_run / "report.html").read_text(encoding="utf-8")
-    assert "no guarantee" in printed and "no guarantee" in page and (spent["episodes"] == 0) == imagined
+    limit = "does not cover real driving" if imagined else "no guarantee"
+    assert limit in printed and limit in page and (spent["episodes"] == 0) == imagined
     assert f"{spent['episodes']} real episodes, {spent['crashes']} crashes" in printed
     assert f"and {spent['crashes']} in calibration" in page
 
