@@ -45,16 +45,17 @@ class Family(NamedTuple):
     ego_limit: float = math.inf  # m/s^2, in either direction
 
 
-# The gate was tuned on the first four, and only measured on the others.
+# The gate was tuned on the first five, and only measured on the others.
 TUNING = {
     "krauss": Family(KRAUSS, dawdling=0.2),
     "dawdlers": Family(KRAUSS, dawdling=0.5, stop_rate=0.004, ego_limit=4.0),
     "gipps": Family(GIPPS, time_gap=0.9, stop_rate=0.002, stop_braking=4.5, change_seconds=2.0, accepted_gap=0.5),
     "stoppers": Family(WIEDEMANN, 0.9, 0.3, 0.005, 5.0, 3.0, 2.5, slowest=20.0, fastest=27.0, ego_limit=3.5),
+    "platoons": Family(GIPPS, 0.7, 0.6, 0.003, 5.5, 2.0, 3.5, 0.7, 0.01, 0.25, 22.0, 31.0, 22.0, ego_limit=3.5),
 }
 HELD_OUT = {
     "wiedemann": Family(WIEDEMANN, time_gap=1.2, change_seconds=4.0, accepted_gap=0.6, lorries=0.3, spacing=24.0),
-    "platoons": Family(GIPPS, 0.7, 0.6, 0.003, 5.5, 2.0, 3.5, 0.7, 0.01, 0.25, 22.0, 31.0, 22.0, ego_limit=3.5),
+    "weavers": Family(KRAUSS, 0.8, 0.4, 0.003, 6.5, 1.5, 2.5, 0.5, 0.02, 0.2, 21.0, 32.0, 24.0, ego_limit=4.0),
 }
 FAMILIES = TUNING | HELD_OUT
 DRIVER = np.dtype([(name, "f8") for name in ("x", "y", "speed", "heading", "length", "width", "wanted", "stopping")]

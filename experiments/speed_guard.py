@@ -29,7 +29,7 @@ PARTS = {  # by file and function
     "the world model's look-ahead": ("model.py", "predict"),
     "estimating drivers": ("driver_state.py", "estimated"),
     "the predictor": ("labelled.py", "score"),
-    "checking the margins": ("shields.py", "loses_trust"),
+    "checking the margins": ("driving.py", "loses_trust"),
     "simulating and sensing": ("vector.py", "step"),
 }
 

@@ -26,6 +26,7 @@ from hitl.envs.sensor import Noise
 from hitl.gating.driving import UNGATED
 from hitl.training.evaluation import measure
 from hitl.world_model.facts.measures import observed_facts
+from hitl.world_model.fitting import score_fits
 
 app = App(help=__doc__)
 DRIVERS = {"always FASTER": lambda: ConstantDriver("FASTER"), "random": lambda: RandomDriver(0)}
@@ -105,8 +106,8 @@ def sumo(run: Path, episodes: int = 200, lowest_speed: int = 20):
 
 
 @app.command
-def families(run: Path, episodes: int = 500):
-    for family in FAMILIES:
+def families(run: Path, episodes: int = 500, only: tuple[str, ...] = tuple(FAMILIES)):
+    for family in only:
         loaded = hitl.load(run, simulator=family_simulator(family))
         for name, driver in DRIVERS.items():
             title = f"{family}{' (held out)' if family in HELD_OUT else ''}, {name}"
@@ -145,8 +146,8 @@ def learn(folder: Path, road: str = "Platoons", seed: int = 10, episodes: int = 
     summary, simulator = run.advance("explore"), family_simulator(road.lower())(HIGHWAY, 500)
     print("Crashes:", {phase: summary[phase]["crashes"] for phase in ("demonstration", "exploration")})
     unseen = run.steps([run.folder.rounds()[-1].file("steps.parquet")])
+    print(*score_fits([run.fitted_model(each.number) for each in run.folder.rounds()], unseen), sep="\n")
     for each in run.folder.rounds():
-        print(run.fitted_model(each.number).described() | run.fitted_model(each.number).scored_on(unseen))
         agent = run.load_agent(each.file("agent.safetensors"))
         show_measured(f"Round {each.number}, gate off", simulator, UNGATED, agent, 3 * episodes)
     show_measured("Gate on", simulator, run.shield("self"), run.agent, episodes)

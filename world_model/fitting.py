@@ -1,6 +1,7 @@
 """Fitting the world model to a run's own driving, and keeping the result."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -45,11 +46,6 @@ class FittedModel:
         told |= {"corrected": self.is_corrected, "braking": margins.braking, "speed_drop": margins.speed_drop}
         return {name: None if value == np.inf else value for name, value in told.items()}
 
-    def scored_on(self, steps: Steps) -> dict[str, float | None]:
-        """The mean forecast error at SECONDS, and the share of nearby drivers' moves within the braking margin."""
-        errors = error_by_horizon(steps, {"model": self.model}, SECONDS, SCORED_MOMENTS)["mean"]["model"]
-        return {"error": errors[-1] if errors else None, "coverage": coverage(sightings_of(steps), self.model.margins)}
-
     def save(self, path: Path) -> None:
         """Write JSON, with Python's `Infinity` for an open limit."""
         model = self.model
@@ -73,6 +69,17 @@ class FittedModel:
         ):
             raise ValueError("a margin or a weight is not a valid number")
         return FittedModel(PhysicsModel(effort, margins, correction, response), stored["figures"])
+
+
+def score_fits(fits: Sequence[FittedModel], steps: Steps) -> list[dict[str, Any]]:
+    """Each one described, with its mean forecast error at SECONDS and the share of moves within its braking margin."""
+    seen, models = sightings_of(steps), {str(number): fit.model for number, fit in enumerate(fits)}
+    errors = error_by_horizon(steps, models, SECONDS, SCORED_MOMENTS)["mean"]
+    return [
+        fit.described()
+        | {"error": errors[name][-1] if errors[name] else None, "coverage": coverage(seen, fit.model.margins)}
+        for name, fit in zip(models, fits, strict=True)
+    ]
 
 
 def fit_world_model(

@@ -8,6 +8,7 @@ import numpy as np
 from hitl.envs.scene import Scene
 from hitl.envs.steps import Steps
 from hitl.world_model.futures import WorldModel
+from hitl.world_model.physics.driver_state import estimated
 
 BASELINE = "constant_velocity"
 NEAR = 100.0  # m; further out, vehicles react to others that the ego cannot see
@@ -61,7 +62,7 @@ def error_by_horizon(
     period = steps.scene.road.period
     seconds = period * np.arange(1, max(1, round(horizon / period)) + 1)
     rows, played = _starts(steps, len(seconds), moments)
-    scene, plans = steps.scene[rows], np.where(played >= 0, steps.table["executed"][played], 0)
+    scene, plans = estimated(steps.scene[rows]), np.where(played >= 0, steps.table["executed"][played], 0)
     guesses = {name: model.forecast(scene, plans)[:, 1:, 1:, :2] for name, model in models.items()}
     guesses[BASELINE] = _constant_velocity(scene, seconds)
     truth = _true_places(steps, scene, played)

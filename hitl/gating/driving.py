@@ -11,7 +11,8 @@ from hitl.envs.simulator import WAIT, Outcome, Simulator
 from hitl.envs.steps import Recorder, Steps
 from hitl.gating.gates import Assessment, Decision, Gate, Off
 from hitl.world_model.futures import WorldModel
-from hitl.world_model.planning.model import PhysicsModel
+from hitl.world_model.learned.calibration import exceeds_margins
+from hitl.world_model.planning.model import PhysicsModel, margins_of
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 
@@ -28,6 +29,12 @@ class Shield:
         decision = self.gate.decide(risks, scene.road.checked(proposed, len(scene)))
         scene.road.checked(decision.executed, len(scene))
         return decision, risks
+
+    def loses_trust(self, scene: Scene) -> np.ndarray:
+        """(batch,): whether the traffic has just done what earned margins do not allow for."""
+        if isinstance(self.model, PhysicsModel) and margins_of(self.model) == "earned":
+            return exceeds_margins(scene, self.model.margins)
+        return np.zeros(len(scene), bool)
 
 
 UNGATED = Shield(PhysicsModel(), CollisionsOnly(), Off())

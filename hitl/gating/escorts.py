@@ -79,7 +79,7 @@ class StockEscort:
     def rule(self, action: Any) -> Ruling:
         self.follow_resets()
         scene, proposed = estimated(replace(self._episodes.scene(), road=self.ego.road)), np.ravel(action)
-        self._trusted = self._trusted and not self._shields.loses_trust(scene)[0]
+        self._trusted = self._trusted and not self._shields.earned.loses_trust(scene)[0]
         if scene.road.controls is not None:
             proposed = scene.road.controls.from_vectors(proposed[None])
         return self._shields.rule(np.array([self._row]), scene, proposed, self._trusted)
@@ -117,7 +117,7 @@ class CompiledEscort:
         playing, scene = ~self._envs.ended, estimated(self._sensor.scene)
         proposed, begun = scene.road.checked(actions, len(scene)), scene.ego["time"] == 0
         if self._familiar:
-            self._trusted = (self._trusted | begun) & ~self._shields.loses_trust(scene)
+            self._trusted = (self._trusted | begun) & ~self._shields.earned.loses_trust(scene)
         if self._log is not None:
             for row in np.flatnonzero(begun).tolist():
                 self._log.begin(row, self._envs.episode_seeds[row])

@@ -98,13 +98,14 @@ class Assessment:
         return self.so_far(actions.ravel(), rows.repeat(actions.shape[1])).reshape(actions.shape)
 
     @cached_property
-    def _estimated(self) -> Scene:
+    def estimated_scene(self) -> Scene:
+        """The scene with what is estimated of its drivers, which is then worked out only once."""
         return estimated(self.scene)
 
     def _score(self, rows: np.ndarray, actions: np.ndarray) -> None:
         if len(rows) == 0:
             return
-        futures = replace(self._model.predict(self._estimated[rows], actions), model=self._model)
+        futures = replace(self._model.predict(self.estimated_scene[rows], actions), model=self._model)
         risk = self._predictor.score(futures)
         # A score that is no number, or that rests on one, is the highest risk: a failing gate passes nothing.
         valid = (risk.score >= 0) & np.isfinite(futures.collision)

@@ -7,7 +7,7 @@ import numpy as np
 from hitl.core.statistics import mean_interval, rate_interval
 from hitl.envs.simulator import WAIT
 from hitl.envs.steps import STEP, Steps
-from hitl.gating.driving import Transition
+from hitl.gating.driving import Shield, Transition
 
 MARGINS = {
     "earned": "earned: fitted to the run's own driving in this traffic",
@@ -65,6 +65,18 @@ class Tally:
         }
 
 
+class Surprises:
+    """Listens to a `Drive`, and counts the episodes in which a guard would have lost its trust in the traffic."""
+
+    def __init__(self, shield: Shield, rows: int) -> None:
+        self.episodes, self._shield, self._seen = 0, shield, np.zeros(rows, bool)
+
+    def __call__(self, turn: Transition) -> None:
+        seen = self._seen[turn.rows] | self._shield.loses_trust(turn.risks.estimated_scene)
+        self.episodes += int((seen & turn.outcome.ended).sum())
+        self._seen[turn.rows] = seen & ~turn.outcome.ended
+
+
 def counts(steps: Steps | None) -> dict[str, int]:
     """What one phase of a run cost. Every crash counts, in finished episodes or not."""
     return table_counts(np.zeros(0, STEP) if steps is None else steps.table)
@@ -100,4 +112,9 @@ def evaluation_notes(rows: list[dict[str, Any]]) -> list[str]:
             else "The"
         )
         notes.append(f"{where} gate's margins were {MARGINS[margins]}.")
+    if beyond := sum(row.get("episodes_beyond_margins", 0) for row in gated):
+        notes.append(
+            f"In {beyond:,} of the gated episodes a driver went beyond the earned margins. They were still kept, "
+            "where guard would have turned cautious for the rest of the episode."
+        )
     return notes

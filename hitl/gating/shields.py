@@ -13,8 +13,7 @@ from hitl.envs.simulator import Outcome
 from hitl.envs.steps import ACTORS
 from hitl.gating.driving import Shield, Transition
 from hitl.gating.gates import Assessment, Decision
-from hitl.world_model.learned.calibration import exceeds_margins
-from hitl.world_model.planning.model import PhysicsModel, margins_of
+from hitl.world_model.planning.model import margins_of
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +73,6 @@ class Shields:
         if not familiar:
             _say_cautious(type(stock).__name__)
         return familiar
-
-    def loses_trust(self, scene: Scene) -> np.ndarray:
-        """(batch,): whether the traffic has just done what the earned margins do not allow for."""
-        model = self.earned.model
-        if isinstance(model, PhysicsModel) and margins_of(model) == "earned":
-            return exceeds_margins(scene, model.margins)
-        return np.zeros(len(scene), bool)
 
     def rule(self, rows: np.ndarray, scene: Scene, proposed: np.ndarray, trusted: bool) -> Ruling:
         shield = self.earned if trusted else self.cautious

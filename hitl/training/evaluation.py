@@ -16,8 +16,8 @@ from hitl.envs.backends import BATCH, Backend, make_simulator, resolve_backend
 from hitl.envs.scenario import Scenario
 from hitl.envs.simulator import Simulator
 from hitl.gating.driving import Drive, Shield
-from hitl.gating.gates import Mode
-from hitl.gating.metrics import Tally
+from hitl.gating.gates import Mode, Off
+from hitl.gating.metrics import Surprises, Tally
 from hitl.storage.plugins import built
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import recording_of, scenario_beside
@@ -79,8 +79,11 @@ def measure(
         cast(Any, policy).observations = lambda: simulator.observations[drive.rows]
     tally = Tally(len(drive.episodes))
     drive.listeners += [tally, lambda turn: advance(turn.outcome.ended.sum())]
+    surprises = Surprises(shield, len(drive.episodes))
+    if not isinstance(shield.gate, Off):
+        drive.listeners.append(surprises)
     drive.follow(policy)
-    return tally.figures()
+    return tally.figures() | {"episodes_beyond_margins": surprises.episodes}
 
 
 def make_policy(run: StoredRun, name: str | Path, scenario: Scenario, seed: int) -> Policy:

@@ -17,7 +17,7 @@ from hitl.envs.scenario import Scenario
 from hitl.gating.driving import Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
 from hitl.training.evaluation import measure
-from hitl.world_model.fitting import FittedModel, fit_world_model
+from hitl.world_model.fitting import FittedModel, fit_world_model, score_fits
 from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.futures import every_action
 from hitl.world_model.learned.calibration import MISS_RATE, upper_bound
@@ -79,7 +79,7 @@ def test_the_fit_finds_the_emergency_stops_the_weak_ego_and_the_drivers(fitted, 
     assert model.response.max_braking == pytest.approx(3.5, abs=0.05)
     errors = error_by_horizon(driven[1], {"fitted": model, "physics": PhysicsModel()}, 3.0)["mean"]
     assert errors["fitted"][-1] < 0.9 * min(errors["physics"][-1], errors["constant_velocity"][-1])
-    assert fitted.scored_on(driven[1])["coverage"] > 0.997
+    assert score_fits([fitted], driven[1])[0]["coverage"] > 0.997
 
 
 def test_highway_envs_own_drivers_earn_trust_only_with_enough_driving():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from hitl.agents.drivers import RandomDriver
+from hitl.agents.drivers import ConstantDriver, RandomDriver
 from hitl.envs.backends import make_simulator
 from hitl.envs.compiled.simulator import make_task
+from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
 from hitl.gating.driving import UNGATED, Drive, Shield
@@ -20,16 +21,19 @@ TRUSTING = PhysicsModel(margins=NO_MARGINS)
 HIGHWAY = Scenario("highway-fast-v0")
 
 
+def gated(model):
+    return Shield(model, CollisionsOnly(), SafeSelfExploration(0.25))
+
+
 @pytest.fixture(scope="module")
 def steps():
     return Drive(make_simulator(HIGHWAY, 8), UNGATED, iter(range(40))).follow(RandomDriver(0)).finish()
 
 
 def test_a_random_driver_behind_the_gate_hardly_crashes():
-    shield = Shield(TRUSTING, CollisionsOnly(), SafeSelfExploration(0.25))
     on, off = (
         measure(make_simulator(HIGHWAY, 200), each, RandomDriver(0), 200, 0, lambda _: None)
-        for each in (shield, UNGATED)
+        for each in (gated(TRUSTING), UNGATED)
     )
     assert on["crash_rate"] <= 0.01 < 0.9 < off["crash_rate"]
     assert on["override_rate"] < 0.2
@@ -41,6 +45,14 @@ def test_an_answer_does_not_depend_on_the_batch(steps):
     together = model.predict(scene, every_action(scene)).collision
     for row in range(len(scene)):
         assert model.predict(scene[row], np.array([[row % 5]])).collision[0, 0] == together[row, row % 5]
+
+
+def test_traffic_that_goes_beyond_earned_margins_is_counted():
+    own, other = (
+        measure(make_simulator(where, 10), gated(TRUSTING), ConstantDriver("SLOWER"), 20, 0, lambda _: None)
+        for where in (HIGHWAY, Scenario("highway-fast-v0", driver=Driver(time_gap=3.0)))
+    )
+    assert own["episodes_beyond_margins"] <= 1 < 15 < other["episodes_beyond_margins"] <= 20
 
 
 def test_predicted_facts_are_close_to_what_followed(steps):

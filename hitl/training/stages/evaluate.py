@@ -8,6 +8,7 @@ from hitl.storage.folder import write_json
 from hitl.storage.run import StoredRun
 from hitl.training.evaluation import evaluate
 from hitl.training.forecasts import unseen_real_driving
+from hitl.world_model.fitting import score_fits
 from hitl.world_model.forecast_error import error_by_horizon
 from hitl.world_model.futures import WorldModel
 
@@ -48,5 +49,4 @@ def _world_model_figures(run: StoredRun) -> dict[str, Any]:
     fits = [run.fitted_model(each.number) for each in rounds]
     if fits[-1].is_corrected:
         models["learned"] = model
-    by_round = [fit.described() | fit.scored_on(unseen) for fit in fits]
-    return {"world_model_error": error_by_horizon(unseen, models), "world_model_rounds": by_round}
+    return {"world_model_error": error_by_horizon(unseen, models), "world_model_rounds": score_fits(fits, unseen)}
