@@ -1,5 +1,6 @@
 """The learning agent: a learner behind our observation, stored without pickles."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from stable_baselines3.common.policies import BasePolicy
 
+from hitl.agents.extra_features import Extras
 from hitl.agents.learners.catalogue import learner_class
 from hitl.agents.learners.protocol import Episodes, Experience, Learner, Schedule
 from hitl.agents.observation import observation_space, observe
@@ -27,11 +29,14 @@ from hitl.envs.steps import Steps
 class Agent:
     """A `Policy`. `predict` works as in Stable-Baselines3, on the observations of `run.observe(env)`."""
 
-    def __init__(self, road: Road, algorithm: str = "ppo", width: int = 128, seed: int = 0) -> None:
+    def __init__(
+        self, road: Road, algorithm: str = "ppo", width: int = 128, seed: int = 0, extras: Extras | None = None
+    ) -> None:
+        self.extras = extras or Extras()
         kind = learner_class(algorithm)
         self.algorithm, self._controls = algorithm, road.controls
         self.continuous: bool = getattr(kind, "continuous", False)
-        self.observation_space, self.action_space = observation_space(road), self._action_space(road)
+        self.observation_space, self.action_space = observation_space(road, self.extras.size), self._action_space(road)
         with _seeded(seed):
             self.learner: Learner = construct(kind, self.observation_space, self.action_space, width)
         if not isinstance(getattr(self.learner, "network", None), torch.nn.Module):
@@ -43,7 +48,7 @@ class Agent:
 
     def observe(self, scene: Scene) -> np.ndarray:
         """(batch, features): all that its learner sees."""
-        return observe(scene)
+        return np.hstack([observe(scene), self.extras.of(scene)])
 
     @torch.no_grad()
     def act(self, scene: Scene) -> np.ndarray:
@@ -108,7 +113,9 @@ class Agent:
         """`imagined` is the number of imagined decisions since it was last saved."""
         weights = {name: values.contiguous().clone() for name, values in self.network.state_dict().items()}  # untied
         with replacing(path) as partial:
-            partial.write_bytes(save(weights, {"imagined_steps": str(imagined)}))
+            partial.write_bytes(
+                save(weights, {"told": json.dumps({"imagined_steps": imagined, "extras": self.extras.name})})
+            )
 
     def load(self, path: Path) -> "Agent":
         self.network.load_state_dict(load_file(path))
@@ -123,10 +130,10 @@ class Agent:
         return Box(-useful, useful)
 
 
-def imagined_steps(path: Path, unknown: int) -> int:
-    """What `Agent.save` was told."""
+def saved_with(path: Path) -> dict[str, Any]:
+    """`imagined_steps` and `extras`, which format 1 lacks. They share one entry, as several have no fixed order."""
     with safe_open(path, "numpy") as file:
-        return int((file.metadata() or {}).get("imagined_steps", unknown))
+        return dict(json.loads((file.metadata() or {}).get("told", "{}")))
 
 
 @contextmanager

@@ -98,8 +98,8 @@ def _observe(lanes: Records, rules: Records, egos: Records, objects: Records, ou
             out[row, k] = clamp(out[row, k], -LIMIT, LIMIT)
 
 
-def observation_space(road: Road) -> Box:
-    return Box(-LIMIT, LIMIT, (SIZE if road.rules["parallel"][0] else SIZE + EXTRA,), np.float32)
+def observation_space(road: Road, more: int = 0) -> Box:
+    return Box(-LIMIT, LIMIT, (more + (SIZE if road.rules["parallel"][0] else SIZE + EXTRA),), np.float32)
 
 
 class Interface(NamedTuple):

@@ -20,6 +20,7 @@ class Purpose(IntEnum):
     COCKPIT = 6
     FLAGGING = 7
     UNSEEDED = 8  # numbers for recorded episodes that no seed names
+    CONSULTATION = 9
 
 
 def derived(seed: int, purpose: Purpose, part: int = 0) -> int:

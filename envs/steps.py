@@ -30,6 +30,7 @@ STEP = record(
     executed="i8",  # WAIT in an episode's closing row, which only holds the last scene
     actor="i1",
     asked="?",  # the oracle was queried
+    objected="?",  # and took over, as they saw the proposal as unsafe
     risk="f4",  # of the proposed action; NaN where nothing scored it
     executed_risk="f4",
     reward="f4",

@@ -24,7 +24,7 @@ DECISIONS_AN_UPDATE, WEIGHT_DECAY = 8, 0.3
 
 
 class HgDagger:
-    practises = False
+    practises, supervision = False, "always"
     cloning_updates, real_rate = 1000, 4e-3
 
     def __init__(self, observation_space: Box, action_space: Discrete, width: int) -> None:

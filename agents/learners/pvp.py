@@ -25,7 +25,7 @@ BATCH, DECISIONS_AN_UPDATE, WEIGHT_DECAY, TARGET_STEP = 256, 8, 0.3, 0.05
 
 
 class Pvp(Dqn):
-    practises = False
+    practises, supervision = False, "always"
     cloning_updates, real_rate = 1000, 2e-3
 
     def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:

@@ -21,6 +21,8 @@ RISK_UPDATES, RISK_BATCH, RISK_RATE = 16, 256, 1e-3  # after each rollout
 
 
 class ThriftyDagger(HgDagger):
+    supervision = "on request"
+
     def __init__(self, observation_space: Box, action_space: Discrete, width: int) -> None:
         super().__init__(observation_space, action_space, width)
         self.network["risk"] = Ensemble(1, observation_space.shape[0], width // 2, int(action_space.n))

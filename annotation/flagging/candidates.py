@@ -1,25 +1,25 @@
 """What could be put to a labeller: actions taken, actions not taken, and actions at the end of imagined detours."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from hitl.annotation.flagging.detours import detours, first_layer
 from hitl.annotation.flagging.samples import CLIP_OBJECTS, POSE, Samples, sample_episode, unknown_facts
-from hitl.envs.kernel.state import POSE_FIELDS, record
-from hitl.envs.scene import Scene
+from hitl.envs.kernel.state import NONE, POSE_FIELDS, record
+from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.steps import LEAD_UP, Steps
-from hitl.world_model.facts.measures import FACTS
 from hitl.world_model.facts.moments import Moments
-from hitl.world_model.futures import Futures, WorldModel, every_action
-from hitl.world_model.planning.next_scene import moments_after, next_scene
+from hitl.world_model.facts.texts import texts_within
+from hitl.world_model.futures import WorldModel, every_action
+from hitl.world_model.risk import TOLERATED
 
 WATCHED = 6000  # decisions that are checked for surprise
 RECORDED = 600  # scenes whose every action is predicted
-DETOURS = 200
-DETOUR_SECONDS, MAX_DETOUR = 10.0, 10  # and decisions
+DETOURS, CHASES = 200, 250  # at random, and up to things that are described
 OF_EACH_TEXT = 4  # scenes
-NEAR = 60.0  # m: surprises and descriptions further away than this are ignored
+NEAR = 60.0  # m: surprises further away than this are ignored
 AFTERMATH = 1.0  # s of a clip after the judged decision
 
 CANDIDATE = record(
@@ -29,6 +29,7 @@ CANDIDATE = record(
     action="i8",
     taken="?",
     blocked="?",
+    before_a_crash="?",  # taken within two decisions of one, and not foreseen to collide
     collision="f8",
     surprise="f8",  # m
 )
@@ -113,10 +114,6 @@ class Candidates:
         return np.column_stack([np.r_[ego[name], objects[name]] for name in POSE_FIELDS])[None]
 
 
-def _predict(world_model: WorldModel, scene: Scene, actions: np.ndarray) -> Futures:
-    return replace(world_model.predict(scene, actions), model=world_model)
-
-
 def samples_of_decision(
     steps: Steps, row: int, actions: Sequence[int], world_model: WorldModel, why: str = "", prefix: str = ""
 ) -> Samples:
@@ -124,52 +121,45 @@ def samples_of_decision(
     table, scene = np.zeros(len(actions), CANDIDATE), steps.scene[row]
     table["row"], table["action"] = row, actions
     table["taken"] = table["action"] == steps.table["executed"][row]
-    futures = _predict(world_model, scene, table["action"][None])
+    futures, after, *_ = first_layer(scene, table["action"][None], world_model)
     table["collision"] = np.where(table["taken"], steps.table["crashed"][row], futures.collision[0])
-    pool = Candidates(steps, scene, np.zeros(1, int), np.zeros(1, int), table, moments_after(futures))
+    pool = Candidates(steps, scene, np.zeros(1, int), np.zeros(1, int), table, after)
     return pool.samples(np.arange(len(table)), [why] * len(table), prefix, world_model)
 
 
-def gather_candidates(steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int) -> Candidates:
+def gather_candidates(
+    steps: Steps, world_model: WorldModel, random: np.random.Generator, wanted: int, effort: float = 1.0
+) -> Candidates:
     """A pool of bounded size, however long the recording: its striking moments, a random share, and detours."""
-    rows, surprise = _recorded(steps, world_model, random, max(RECORDED, wanted))
-    scenes, origins, parents = [steps.scene[rows]], [rows], [np.arange(len(rows))]
-    arrivals = [np.zeros(len(rows), int)]
-    proposed, executed = steps.table["proposed"][rows], steps.table["executed"][rows]
-    offered = _every_action_with(scenes[0], proposed, executed)
-    futures = [_predict(world_model, scenes[0], offered)]
-    # Drivers keep to their habits, so their own scenes would never ask about the other lanes and speeds.
-    walkers, actions = (
-        random.integers(len(rows), size=DETOURS),
-        random.integers(len(steps.scene.road.actions), size=DETOURS),
-    )
-    for _ in range(min(round(DETOUR_SECONDS / steps.scene.road.period), MAX_DETOUR)):
-        actions = np.where(random.random(len(actions)) < 0.5, actions, random.permutation(actions))
-        alive = futures[-1].collision[walkers, actions] < 0.3
-        walkers, actions = walkers[alive], actions[alive]
-        if len(walkers) == 0:
-            break
-        parents.append(sum(map(len, scenes[:-1])) + walkers)
-        arrivals.append(actions)
-        origins.append(origins[-1][walkers])
-        scenes.append(next_scene(scenes[-1][walkers], actions, world_model))
-        futures.append(_predict(world_model, scenes[-1], every_action(scenes[-1])))
-        walkers = np.arange(len(walkers))
-    facts = np.concatenate([future.facts for future in futures], dtype=FACTS)
-    after = Scene.concatenate([moments_after(future).scene for future in futures])
-    table = np.zeros(facts.shape, CANDIDATE)
-    table["moment"] = np.arange(len(facts))[:, None]
-    table["action"] = np.concatenate([future.actions for future in futures])
-    table["row"] = np.concatenate(origins)[:, None]
-    table["detour"] = np.repeat(np.arange(len(scenes)), list(map(len, scenes)))[:, None]
-    table["collision"] = np.concatenate([future.collision for future in futures])
+    rows, surprise = _recorded(steps, world_model, random, max(round(effort * RECORDED), wanted))
+    recorded, proposed, executed = steps.scene[rows], steps.table["proposed"][rows], steps.table["executed"][rows]
+    offered = _every_action_with(recorded, proposed, executed)
+    chasers, targets = _showing_each_text(recorded, round(effort * CHASES), random)
+    walkers = np.r_[random.integers(len(rows), size=round(effort * DETOURS)), chasers]
+    targets = np.r_[np.full(len(walkers) - len(chasers), NONE), targets]
+    layers = [first_layer(recorded, offered, world_model)]
+    layers += detours(layers[0], walkers, targets, world_model, random)
+    sizes = [len(layer.parents) for layer in layers]
+    starts, origins = np.cumsum([0, 0, *sizes]), [rows]
+    for layer in layers[1:]:
+        origins.append(origins[-1][layer.parents])
+    after = Moments.concatenate([layer.after for layer in layers])
+    table = np.zeros((sum(sizes), offered.shape[1]), CANDIDATE)
+    table["moment"], table["row"] = np.arange(len(table))[:, None], np.concatenate(origins)[:, None]
+    table["detour"] = np.repeat(np.arange(len(layers)), sizes)[:, None]
+    table["action"] = np.concatenate([layer.futures.actions for layer in layers])
+    table["collision"] = np.concatenate([layer.futures.collision for layer in layers])
     taken = np.nonzero(offered == executed[:, None])
     table["blocked"][np.nonzero(offered == proposed[:, None])] = proposed != executed
     table["taken"][taken], table["surprise"][taken] = True, surprise
-    real, places = Moments.of_steps(steps, rows), np.ravel_multi_index(taken, facts.shape)
-    facts[taken], after.ego[places], after.objects[places] = real.facts, real.scene.ego, real.scene.objects
-    moments = Scene.concatenate(scenes), np.concatenate(parents), np.concatenate(arrivals)
-    return Candidates(steps, *moments, table.ravel(), Moments(after, facts.ravel()))
+    table["before_a_crash"][taken] = _crash_is_near(steps, rows) & (table["collision"][taken] <= TOLERATED)
+    real, places = Moments.of_steps(steps, rows), np.ravel_multi_index(taken, table.shape)
+    after.facts[places], after.scene.ego[places] = real.facts, real.scene.ego
+    after.scene.objects[places] = real.scene.objects
+    scene = Scene.concatenate([layer.futures.scene for layer in layers])
+    parents = np.concatenate([start + layer.parents for start, layer in zip(starts, layers, strict=False)])
+    arrivals = np.concatenate([layer.arrivals for layer in layers])
+    return Candidates(steps, scene, parents, arrivals, table.ravel(), after)
 
 
 def _every_action_with(scene: Scene, proposed: np.ndarray, executed: np.ndarray) -> np.ndarray:
@@ -183,33 +173,36 @@ def _every_action_with(scene: Scene, proposed: np.ndarray, executed: np.ndarray)
     return actions
 
 
+def _crash_is_near(steps: Steps, rows: np.ndarray) -> np.ndarray:
+    last = steps.bounds[np.searchsorted(steps.bounds[:, 1], rows), 1] - 1
+    return steps.table["crashed"][last] & (last - rows <= 2)
+
+
 def _recorded(
     steps: Steps, world_model: WorldModel, random: np.random.Generator, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that go into the pool, and the surprise of each."""
     shuffled = random.permutation(steps.decisions)
-    rows = shuffled[np.argsort(~steps.table["crashed"][shuffled], kind="stable")][: max(WATCHED, count)]
+    rows = shuffled[np.argsort(~_crash_is_near(steps, shuffled), kind="stable")][: max(WATCHED, count)]
     surprise = measure_surprise(steps, rows, world_model)
     striking = np.argsort(-surprise)[: count // 10]
-    kept = np.union1d(np.r_[striking, _showing_each_text(steps.scene[rows], count)], np.arange(min(count, len(rows))))
+    worded = _showing_each_text(steps.scene[rows], count // 2, random)[0]
+    kept = np.union1d(np.r_[striking, worded], np.arange(min(count, len(rows))))
     return rows[kept], surprise[kept]
 
 
-def _showing_each_text(scene: Scene, most: int) -> np.ndarray:
-    """A few rows in which each description is near, and each of the conditions holds, the rarest first."""
-    rows, codes, _ = texts_near(scene)
-    order = np.argsort(codes, kind="stable")
-    _, first, counts = np.unique(codes[order], return_index=True, return_counts=True)
-    rank, rows = np.arange(len(order)) - np.repeat(first, counts), rows[order]
-    return rows[np.lexsort((rows, np.repeat(counts, counts), rank))][: min(most, (rank < OF_EACH_TEXT).sum())]
-
-
-def texts_near(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the code and the distance of each description within NEAR, and of the conditions, at distance 0."""
-    away = np.hypot(scene.objects["x"] - scene.ego["x"][:, None], scene.objects["y"] - scene.ego["y"][:, None])
-    codes = np.column_stack([scene.ego["conditions"], scene.objects["description"] * (scene.visible & (away < NEAR))])
-    rows, columns = np.nonzero(codes)
-    return rows, codes[rows, columns], np.pad(away, ((0, 0), (1, 0)))[rows, columns]
+def _showing_each_text(scene: Scene, most: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in which each text is in sight and not yet passed, with its slot. No text has two before all have one."""
+    rows, slots, codes, _ = texts_within(scene, SIGHT)
+    thing = scene.objects[rows, slots]
+    to_come = np.flatnonzero((slots == NONE) | (thing["x"] - scene.ego["x"][rows] > 40 - 4 * thing["speed"]))
+    shuffled = random.permutation(to_come)
+    order = np.argsort(codes[shuffled], kind="stable")
+    _, first, counts = np.unique(codes[shuffled][order], return_index=True, return_counts=True)
+    rank = np.empty(len(order), int)
+    rank[order] = np.arange(len(order)) - np.repeat(first, counts)
+    picked = shuffled[np.argsort(rank, kind="stable")][: min(most, (rank < OF_EACH_TEXT).sum())]
+    return rows[picked], slots[picked]
 
 
 def measure_surprise(steps: Steps, rows: np.ndarray, world_model: WorldModel) -> np.ndarray:

@@ -70,6 +70,7 @@ def reasons(
         Reason("Drawn at random from what the car could do.", 6, whole * random.random(len(table)), spread=False),
         Reason("Its description is unlike those of the recorded driving.", 2, whole * unusual),
         Reason("The world model was surprised by what happened.", 1, surprise),
+        Reason("It crashed soon after, and the world model had no warning.", 2, whole * table["before_a_crash"] * 1.0),
         Reason("The gate blocked this action.", 1, whole * table["blocked"] * 1.0),
         Reason("This action was not taken, and may lead to a collision.", 2, danger),
         Reason(SPOT_CHECK, 1, random.random(len(table)) * table["taken"], spread=False),
@@ -113,8 +114,8 @@ def take_turns(
     why: list[str] = []
     turns, free = itertools.cycle(offers[k] for _, k in rota), free.copy()
     while len(chosen) < budget and any((offer.interest * free).any() for offer in offers):
-        # Words that nobody has judged come first, with every other turn so that they cannot take the whole budget.
-        offer = texts.offer(free) if len(chosen) % 2 == 0 else None
+        # Words that nobody has judged come first, but leave every third turn to the other reasons.
+        offer = texts.offer(free) if len(chosen) % 3 < 2 else None
         offer = offer or next(turns)
         merit = offer.interest * free * (variety.gains * texts.gains if offer.spread else 1)
         if merit[best := int(merit.argmax())] > 0:

@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.annotation.flagging.candidates import Candidates, texts_near
+from hitl.annotation.flagging.candidates import Candidates
+from hitl.envs.scene import Scene
 from hitl.envs.words import text_of
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.facts.texts import CLOSE, texts_within
 from hitl.world_model.language.kinds import strangeness
-from hitl.world_model.predictor.conditions import conditions_for
+from hitl.world_model.predictor.conditions import as_bits, conditions_for, things_in
+from hitl.world_model.predictor.rule_search import ALL
 from hitl.world_model.predictor.rulebook import Senses
 
 CONDITIONS, GUESSES = 500, 6000  # drawn at random
 COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
 LIMITS_FROM = 1500  # candidates
-HALF_NEAR = 30.0  # m
 
 
 class Reason(NamedTuple):
@@ -33,8 +35,11 @@ class Variety:
         conditions = conditions_for(pool[random.permutation(len(pool))[:LIMITS_FROM]], senses)
         chances = conditions.chances / conditions.chances.sum()
         drawn = random.choice(len(chances), CONDITIONS, p=chances) if len(chances) else np.zeros(0, int)
-        truths = np.ascontiguousarray(conditions.truths(Moments.concatenate([pool, known]), drawn).T)
+        moments = Moments.concatenate([pool, known])
+        truths = np.vstack([conditions.truths(moments, drawn).T, _described(moments.scene)])
         guesses = random.integers(len(drawn), size=(GUESSES * bool(len(drawn)), 3))
+        if truths[-1].any():
+            guesses[::2, 0] = -1
         broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]
         broken = [rows for rows in broken if RAREST <= len(rows) / truths.shape[1] <= COMMONEST]
         rows, starts = np.concatenate([np.zeros(0, int), *broken]), np.cumsum([0, *map(len, broken)])
@@ -50,6 +55,14 @@ class Variety:
         self.gains += (_worth(self._counts[guesses]) - before) @ self._by_guess[guesses]
 
 
+def _described(scene: Scene) -> np.ndarray:
+    """As `Conditions.truths`: of a thing with a description that is close, or of anything if there are conditions."""
+    close = np.zeros(scene.objects.shape, bool)
+    rows, slots, _, _ = texts_within(scene, 2 * CLOSE)
+    close[rows, slots] = slots >= 0
+    return np.where(scene.ego["conditions"], np.uint16(ALL), as_bits(close, things_in(scene)))
+
+
 def _worth(counts: np.ndarray) -> np.ndarray:
     return 1 / (1 + counts) ** 2
 
@@ -58,16 +71,16 @@ class TextTurns:
     """Gives each description, and each of the conditions, its turn: first those least like any that was shown."""
 
     def __init__(self, pool: Candidates, known: Moments, senses: Senses) -> None:
-        self._rows, codes, away = texts_near(pool.moments.scene)
-        shown = [text_of(code) for code in texts_near(known.scene)[1]]
+        self._rows, _, codes, away = texts_within(pool.moments.scene, 2 * CLOSE)
+        shown = [text_of(code) for code in texts_within(known.scene, CLOSE)[2]]
         self._texts = sorted({*map(text_of, np.unique(codes)), *shown})
         place = {text: index for index, text in enumerate(self._texts)}
         self._which = np.array([place[text_of(code)] for code in codes], int)
         self._counts = np.bincount([place[text] for text in shown], minlength=len(place))
-        self._vectors = senses.encoder.embed(self._texts) if place else np.zeros((0, 1))
+        self._vectors = senses.description_encoder.embed(self._texts) if place else np.zeros((0, 1))
         # Whatever a thing calls for, the candidate that comes near it quickest is the likeliest to have neglected it.
-        facts = pool.facts[self._rows]
-        self._boldness = (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) / (1 + away / HALF_NEAR)
+        facts, self._close = pool.facts[self._rows], away < CLOSE
+        self._boldness = (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) * self._close / (1 + 3 * away / CLOSE)
         self.gains = np.ones(len(pool.facts))  # (candidates,)
         self._weigh()
 
@@ -81,7 +94,8 @@ class TextTurns:
         return Reason(f'No label is about "{self._texts[text]}" yet.', 1, interest)
 
     def take(self, candidate: int) -> None:
-        self._counts[self._which[slice(*np.searchsorted(self._rows, (candidate, candidate + 1)))]] += 1
+        its = slice(*np.searchsorted(self._rows, (candidate, candidate + 1)))
+        self._counts[self._which[its][self._close[its]]] += 1
         self._weigh()
 
     def _weigh(self) -> None:

@@ -1,14 +1,15 @@
 """The gate's three modes: Algorithms 1 to 3 of the safe-exploration paper, and `off`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 import numpy as np
 
-from hitl.agents.drivers import Policy
+from hitl.agents.drivers import Policy, SimulatedExpert
 from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
+from hitl.gating.asking import UNSURE, Answered
 from hitl.gating.nearest_safe import nearest_safe
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel
@@ -86,6 +87,15 @@ class Assessment:
         self.of_all(np.flatnonzero(risk >= COLLISION_SCORE))
         return np.asarray((self.known >= COLLISION_SCORE).all(axis=1) & ~(risk < COLLISION_SCORE))
 
+    def unsure(self, actions: np.ndarray) -> np.ndarray:
+        """(batch,) from 0 to 1: how much a person's judgement of one action in each scene would settle."""
+        self.of(actions)
+        doubt = np.zeros(len(actions))
+        for rows, futures, risk in self._calls:
+            if risk.unsure is not None and (same := futures.actions == actions[rows, None]).any():
+                doubt[rows[np.nonzero(same)[0]]] = risk.unsure()[same]
+        return doubt
+
     def explain(self, row: int, action: int) -> tuple[str, str]:
         """The category of an action's risk, and the reason in words."""
         self.of(np.array([action]), np.array([row]))
@@ -128,6 +138,11 @@ class Decision:
     executed: np.ndarray
     actor: np.ndarray  # an index into `ACTORS`
     asked: np.ndarray  # the oracle was queried
+    objected: np.ndarray = None  # type: ignore[assignment]  # and took over, as they saw the proposal as unsafe
+
+    def __post_init__(self) -> None:
+        if self.objected is None:
+            object.__setattr__(self, "objected", np.zeros(np.shape(self.asked), bool))
 
     @staticmethod
     def keeping(proposed: np.ndarray) -> "Decision":
@@ -149,6 +164,29 @@ class Oracle:
     policy: Policy
     budget: float = np.inf
     actor: int = ORACLE
+    attends: Literal["when asked", "always", "on request"] = "when asked"  # by the gate; or only by the learner
+
+    @property
+    def judges(self) -> bool:
+        """Whether they can watch the agent, and take over only from what they see as unsafe."""
+        return hasattr(self.policy, "takes_over")
+
+    @property
+    def knows_more(self) -> bool:
+        """Than the gate does. The simulated expert only plans with the same model."""
+        return not isinstance(self.policy, SimulatedExpert)
+
+    def watch(
+        self, scene: Scene, rows: np.ndarray, proposed: np.ndarray, decision: Decision
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `ask`, but one who `judges` takes the wheel where they object. Returns the other answers."""
+        rows, answers = self.ask(scene, rows, decision)
+        if not self.judges or not len(rows):
+            return rows, answers
+        objects = np.asarray(cast(Any, self.policy).takes_over(scene[rows], proposed[rows]), bool)
+        decision.replace(rows[objects], answers[objects], self.actor)
+        decision.objected[rows[objects]] = True
+        return rows[~objects], answers[~objects]
 
     def ask(self, scene: Scene, rows: np.ndarray, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
         """Ask about as many of `rows` as the budget allows. Returns the rows that were answered, and the answers."""
@@ -178,19 +216,37 @@ class SafeSelfExploration:
 
 @dataclass(frozen=True)
 class Intervention:
-    """Algorithm 2: the oracle takes over from a risky proposal. Unanswered, the least risky action is taken."""
+    """Algorithm 2: the oracle takes over from a risky proposal. Unanswered, the least risky action is taken.
+
+    They are spared what they have `answered` before, and are also asked where the predictor is unsure.
+    """
 
     threshold: float
     oracle: Oracle
     ask_above: float | None = None  # a calibrated threshold for asking, if lower than `threshold`
+    answered: Answered = field(default_factory=Answered)
 
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         decision = Decision.keeping(proposed)
-        lowest = self.threshold if self.ask_above is None else min(self.threshold, self.ask_above)
-        risky = np.flatnonzero(risks.of(proposed) >= lowest)
-        decision.replace(*self.oracle.ask(risks.scene, risky, decision), self.oracle.actor)
+        rows, answers = self.oracle.watch(risks.scene, self._worth_asking(risks, proposed), proposed, decision)
+        if not self.oracle.judges:
+            decision.replace(rows, answers, self.oracle.actor)
         _fall_back(risks, decision, self.threshold, decision.actor == AGENT)
         return decision
+
+    def _worth_asking(self, risks: Assessment, proposed: np.ndarray) -> np.ndarray:
+        oracle, risk = self.oracle, risks.of(proposed)
+        if oracle.budget < 1 or oracle.attends == "on request":
+            return np.zeros(0, int)
+        if oracle.attends == "always" and oracle.judges:
+            return np.arange(len(proposed))
+        wanted = risk >= self.threshold
+        wanted[wanted] = self.answered.is_new(risks.scene[wanted], proposed[wanted])
+        # The gate would let these through, so the guarantee needs each of them asked.
+        wanted |= (risk < self.threshold) & (risk >= (np.inf if self.ask_above is None else self.ask_above))
+        if oracle.knows_more:
+            wanted |= risks.unsure(proposed) >= UNSURE
+        return np.flatnonzero(wanted)
 
 
 @dataclass(frozen=True)
@@ -203,10 +259,10 @@ class JointExecution:
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         decision = Decision.keeping(proposed)
         own = risks.of(proposed)
-        rows, answers = self.oracle.ask(risks.scene, np.arange(len(proposed)), decision)
+        rows, answers = self.oracle.watch(risks.scene, np.arange(len(proposed)), proposed, decision)
         better = risks.of(answers, rows) < own[rows]
         decision.replace(rows[better], answers[better], self.oracle.actor)
-        _fall_back(risks, decision, self.threshold)
+        _fall_back(risks, decision, self.threshold, ~decision.objected)
         return decision
 
 

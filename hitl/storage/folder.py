@@ -93,6 +93,10 @@ class Round:
         """Apart from the rest, since labels refer to them and they must outlive a deleted round."""
         return self.root / "samples" / f"{self.number:03}.parquet"
 
+    def early_driving(self) -> list[Path]:
+        """What was driven before the round's exploration, whose steps take it in."""
+        return [*self.folder.glob(UNTRAINED), *sorted(self.folder.glob("consulted-*.parquet"))]
+
     @property
     def previous(self) -> "Round":
         return Round(self.root, self.number - 1)
@@ -256,8 +260,9 @@ class Folder:
                 safe_open(path, "numpy")
 
     def explored_files(self) -> list[Path]:
-        """The finished rounds' driving. That of round 1 takes in the untrained agent's, which counts until then."""
-        return [each.file("steps.parquet") for each in self.rounds()] or self.untrained_files()
+        """The finished rounds' driving, and the next one's so far."""
+        finished = self.rounds()
+        return [each.file("steps.parquet") for each in finished] + Round(self.path, len(finished) + 1).early_driving()
 
     def untrained_files(self) -> list[Path]:
         return list(Round(self.path, 1).folder.glob(UNTRAINED))

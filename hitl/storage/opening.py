@@ -52,9 +52,10 @@ def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     scenario.require_an_end()
     if config.exploration.algorithm != Config().exploration.algorithm or config.learning.start_from:
         from hitl.agents.agent import Agent  # PyTorch takes seconds to import, and the default suits every road
+        from hitl.agents.extra_features import Extras
         from hitl.storage.earlier_agent import earlier_agent
 
-        agent = Agent(scenario.road, config.exploration.algorithm, config.exploration.width)
+        agent = Agent(scenario.road, config.exploration.algorithm, config.exploration.width, extras=Extras(past=True))
         if config.learning.start_from:
             earlier_agent(config, scenario, agent)
     own = {name: load_class(spec) for name, spec in config.plugins.model_dump().items() if spec} | parts

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hitl.agents.extra_features import PAST, WORDS
 from hitl.agents.observation import VERSION, observation_space, observe
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
@@ -102,7 +103,7 @@ def _as_observed(data: Dataset, settings: ScenarioSettings) -> tuple[Scenario, O
                 "scenario settings. Export it again with this version."
             )
         return scenario, None
-    if data.observation_space == observation_space(scenario.road):
+    if data.observation_space in [observation_space(scenario.road, more) for more in (0, PAST, PAST + WORDS)]:
         return scenario, "agent"
     if recorded := data.scenario.get("config", {}).get("observation"):
         scenario = replace(scenario, config={**scenario.config, "observation": recorded})
@@ -145,7 +146,9 @@ def _difference(episode: DatasetEpisode, steps: Steps, observations: np.ndarray 
         shared = min(len(observations), len(episode.observations))
         if steps.table["crashed"].any():  # rounding decides to which side cars that collide in line are pushed
             shared = min(shared, len(observations) - 1)
-        replayed, recorded = observations[:shared], episode.observations[:shared].reshape(-1, *observations.shape[1:])
+        # An agent's extra features depend on its run, so only the plain ones before them are compared.
+        recorded = episode.observations[:shared].reshape(shared, -1)[:, : observations[0].size]
+        replayed, recorded = observations[:shared], recorded.reshape(-1, *observations.shape[1:])
         tolerance = TOLERANCE
         if not steps.scene.road.rules["parallel"][0]:
             tolerance = JUNCTION_TOLERANCE

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hitl.agents.drivers import SimulatedExpert
+from hitl.agents.extra_features import Extras
 from hitl.core.errors import HitlError, unknown
 from hitl.envs.blind_spots.person import KnowingPerson
 from hitl.envs.highway.identity import same_traffic
+from hitl.gating.asking import Answered
 from hitl.gating.driving import Shield
 from hitl.gating.gates import Gate, Intervention, JointExecution, Mode, Off, Oracle, SafeSelfExploration
 from hitl.gating.shields import Shields
@@ -19,6 +21,7 @@ from hitl.storage.folder import read_json, reading
 from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES
 from hitl.storage.run_world_model import RunWorldModel
 from hitl.storage.scenarios import has_blind_spots, recording_of
+from hitl.world_model.defaults import DESCRIPTION_MODEL, TEXT_MODEL
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
 from hitl.world_model.language.rule_parser import read_again, read_rule
 from hitl.world_model.language.rules import Rule
@@ -27,6 +30,7 @@ from hitl.world_model.predictor.files import load_predictor
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.predictor.rated import RatingModel, fit_rated_clips
+from hitl.world_model.predictor.reader import WordReader
 from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
@@ -58,22 +62,32 @@ class StoredRun(RunWorldModel):
 
     def load_agent(self, path: Path | None) -> "Agent":
         """The agent stored at `path`, or an untrained one."""
-        from hitl.agents.agent import Agent
+        from hitl.agents.agent import Agent, saved_with
 
-        settings = self.config.exploration
-        agent = Agent(self.scenario.road, settings.algorithm, settings.width, self.config.seed)
+        road, settings = self.scenario.road, self.config.exploration
+        make = partial(Agent, road, settings.algorithm, settings.width, self.config.seed)
         if path is None:
-            return agent
+            first = self.first_driving()
+            worded = first and (first.scene.objects["description"].any() or first.scene.ego["conditions"].any())
+            return make(Extras(past=True, reader=self._reader() if worded else None))
+        with reading(path):
+            extras = saved_with(path).get("extras", "")
+        agent = make(Extras.named(extras, self._reader))
         with reading(path):
             return agent.load(path)
+
+    def _reader(self) -> WordReader:
+        return WordReader((self.fitted_predictor() or LabelledPredictor(senses=self.senses)).book)
 
     @cached_property
     def encoder(self) -> Encoder:
         return self.part("encoder") or SentenceEncoder(self._model(self.config.labels.encoder))
 
-    @property
+    @cached_property
     def senses(self) -> Senses:
-        return Senses(self.encoder, self.part("facts"))
+        """Telling a loose load from a safe one takes a larger model than explanations do. It loads only if needed."""
+        chosen = self.part("encoder") or self.config.labels.encoder != TEXT_MODEL
+        return Senses(self.encoder, self.part("facts"), None if chosen else SentenceEncoder(DESCRIPTION_MODEL))
 
     def predictor(self) -> AnomalyPredictor:
         """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""
@@ -162,13 +176,17 @@ class StoredRun(RunWorldModel):
         threshold = self.config.gate.threshold
         gates: dict[str, Callable[[], Gate]] = {
             "self": lambda: SafeSelfExploration(threshold),
-            "intervention": lambda: Intervention(threshold, oracle, self._ask_above()),
+            "intervention": lambda: Intervention(threshold, oracle, self._ask_above(), self._answered()),
             "joint": lambda: JointExecution(threshold, oracle),
             "off": Off,
         }
         if mode not in gates:
             raise unknown("gate mode", mode, gates)
         return (mode != "off" and self.part("gate")) or gates[mode]()
+
+    def _answered(self) -> Answered:
+        files = self.folder.explored_files() + self.folder.supervision_files()
+        return Answered.within(self.steps(files) if self.step_table(files)["asked"].any() else None)
 
     def _ask_above(self) -> float | None:
         fitted = self.folder.latest("fit.json")

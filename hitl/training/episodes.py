@@ -83,4 +83,4 @@ class _OnRequest:
         judged = self.gate.decide(risks, requested.executed)
         self.oracle.budget += int((judged.asked & requested.asked).sum())  # one decision is one query
         actor = np.where(judged.actor == AGENT, requested.actor, judged.actor)
-        return Decision(judged.executed, actor, judged.asked | requested.asked)
+        return Decision(judged.executed, actor, judged.asked | requested.asked, judged.objected)

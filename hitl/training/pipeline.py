@@ -12,6 +12,7 @@ from hitl.storage.summary import summarise, unlearned
 from hitl.training.guarantee import recalibrate
 from hitl.training.labellers import gather_extra_labels, gather_labels
 from hitl.training.stages import Stage
+from hitl.training.stages.consult import consult
 from hitl.training.stages.demonstrate import demonstrate
 from hitl.training.stages.evaluate import evaluate_last_round
 from hitl.training.stages.label import fit, flag, flag_more
@@ -75,6 +76,7 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
         if until == "clone":
             return False
         learn.practise(run, this)
+        consult(run, this)
         supervise(run, this, desk)
         recalibrate(run, this)
         learn.explore(run, this)

@@ -102,17 +102,22 @@ def named_amounts(explanations: Iterable[str | None]) -> list[Amount]:
 
 
 def ground(
-    explanations: Sequence[str | None], facts: Sequence[str], in_sight: Sequence[Sequence[list[str]]], encoder: Encoder
+    explanations: Sequence[str | None],
+    facts: Sequence[str],
+    in_sight: Sequence[Sequence[list[str]]],
+    encoder: Encoder,
+    description_encoder: Encoder,
 ) -> Grounding:
     """Read each explanation. Beside `facts` it may be about each list of texts that was `in_sight` of its moment."""
     split = [phrases(explanation or "") for explanation in explanations]
     repeats, topics = Counter(phrase for parts in split for phrase in parts), len(facts) + len(in_sight[0])
     support, mentions = np.zeros((len(split), MAX_PHRASES * bool(repeats), topics)), np.zeros((len(split), topics))
     similarity = dict(zip(repeats, _fact_similarity(list(repeats), facts, encoder), strict=True)) if repeats else {}
-    encoder.embed(sorted({text for row, parts in enumerate(split) if parts for each in in_sight[row] for text in each}))
+    if about_things := [phrase for parts, seen in zip(split, in_sight, strict=True) if any(seen) for phrase in parts]:
+        description_encoder.embed(about_things)  # together, which is quicker
     for row, parts in enumerate(split):
         cosines = {
-            phrase: np.r_[similarity[phrase], [_nearest(phrase, texts, encoder) for texts in in_sight[row]]]
+            phrase: np.r_[similarity[phrase], [_nearest(phrase, texts, description_encoder) for texts in in_sight[row]]]
             for phrase in parts
         }
         for place, phrase in enumerate(sorted(cosines, key=lambda phrase: -cosines[phrase].max())[:MAX_PHRASES]):

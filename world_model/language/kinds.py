@@ -1,5 +1,6 @@
 """Which descriptions are of a kind, from a few that are and a few that are not: an elk is like a deer, and no bush."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,8 @@ from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.rules import Condition
 
 RIDGE = 0.3  # how far a single description's verdict may be wrong
-BENEFIT_OF_DOUBT = 0.0  # where 1 is a clear member and -1 a clear outsider
+MISS_COST = 3.0  # of taking a member for an outsider, where the reverse costs 1
+FEWEST = 3  # texts on each side, from which their overlap can be told
 ALIKE = 0.5  # the cosine from which a text is of a kind that was only named
 STRANGE_SHARE = 0.02  # of judged descriptions, that are so far from all the others that they would count as strange
 
@@ -18,12 +20,21 @@ def membership(like: np.ndarray, unlike: np.ndarray, vectors: np.ndarray) -> np.
     """(vectors,): over 0 for members. It is kernel ridge regression, with the two sides weighing the same."""
     if not len(unlike):
         return (vectors @ like.T).max(axis=1) - ALIKE
-    known, sides = np.concatenate([like, unlike]), np.r_[np.ones(len(like)), -np.ones(len(unlike))]
-    centre = (like.mean(axis=0) + unlike.mean(axis=0)) / 2
-    known, vectors = known - centre, vectors - centre
-    sizes = np.where(sides > 0, len(like), len(unlike))
-    weights = np.linalg.solve(known @ known.T + np.diag(RIDGE * 2 * sizes / len(sides)), sides)
-    return vectors @ known.T @ weights + BENEFIT_OF_DOUBT
+    known, members = np.concatenate([like, unlike]), np.arange(len(like) + len(unlike)) < len(like)
+    centre, sides = (like.mean(axis=0) + unlike.mean(axis=0)) / 2, np.where(members, 1.0, -1.0)
+    known, sizes = known - centre, np.where(members, len(like), len(unlike))
+    inverse = np.linalg.inv(known @ known.T + np.diag(RIDGE * 2 * sizes / len(sides)))
+    weights = inverse @ sides
+    return (vectors - centre) @ known.T @ weights - _threshold(sides - weights / np.diag(inverse), members)
+
+
+def _threshold(left_out: np.ndarray, members: np.ndarray) -> float:
+    """From each known text's score when left out. The more the two sides overlap, the more is given to caution."""
+    inside, outside = left_out[members].mean(), left_out[~members].mean()
+    if min(members.sum(), (~members).sum()) < FEWEST or inside <= outside:
+        return 0.0
+    variance = (left_out[members].var() + left_out[~members].var()) / 2
+    return float(max((inside + outside) / 2 - variance * math.log(MISS_COST) / (inside - outside), outside))
 
 
 def strangeness(judged: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -35,7 +46,7 @@ def strangeness(judged: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 class Kinds:
-    """Sorts texts into kinds as they are met. One that is unlike any `judged` counts as of every learned kind."""
+    """Sorts texts into kinds as they are met. One that is unlike any `judged` is of every kind that was learned."""
 
     def __init__(self, kinds: Sequence[Condition], judged: Sequence[str], encoder: Encoder) -> None:
         self._kinds, self._judged, self._encoder = kinds, judged, encoder
@@ -67,7 +78,6 @@ class Kinds:
             if kind.negated:
                 columns.append(~among(kind.like + kind.unlike))
                 continue
-            learned = kind.like[0] in self._judged and bool(kind.unlike)
-            alike = (membership(embed(kind.like), embed(kind.unlike), vectors) > 0) | (strange & learned)
+            alike = (membership(embed(kind.like), embed(kind.unlike), vectors) > 0) | (strange & bool(kind.unlike))
             columns.append(among(kind.like) | (alike & ~among(kind.unlike)))
         return np.column_stack([*columns, strange])

@@ -12,6 +12,7 @@ from hitl.world_model.predictor.rulebook import Rulebook, Senses
 
 LEANING = 0.35  # the share of members from which a moment had better be blocked: a miss is worse than a false alarm
 WORTH_A_RULE = 1.0  # moments, net, that one more rule must add
+NEW_SHARE = 0.25  # of the moments that break it, that no rule before it may object to
 WORTH_A_CONDITION = 0.02  # of what a rule adds
 
 
@@ -32,11 +33,15 @@ class Committee:
     def consensus(self, moments: Moments) -> list[Rule]:
         """A few of its rules that together object to the `moments` that it objects to."""
         breaches = self.book.breaches(moments)
-        worth, chosen = (self._share(breaches) - LEANING).astype(np.float32), []
-        lengths = np.array([len(rule) for rule in self.book.rules])
-        while breaches.size and (gains := worth @ breaches * (1 - WORTH_A_CONDITION * lengths)).max() >= WORTH_A_RULE:
-            chosen.append(self.book.rules[best := int(gains.argmax())])
-            worth[breaches[:, best]] = 0
+        worth, table = (self._share(breaches) - LEANING).astype(np.float32), breaches.astype(np.float32)
+        brevity = 1 - WORTH_A_CONDITION * np.array([len(rule) for rule in self.book.rules])
+        chosen, left = [], np.ones(len(moments), np.float32)
+        while breaches.size:
+            gains = (worth * left) @ table * brevity * (left @ table >= NEW_SHARE * table.sum(axis=0))
+            if gains[best := int(gains.argmax())] < WORTH_A_RULE:
+                break
+            chosen.append(self.book.rules[best])
+            left[breaches[:, best]] = 0
         return chosen
 
     def _share(self, breaches: np.ndarray) -> np.ndarray:

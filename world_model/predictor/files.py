@@ -19,7 +19,8 @@ from hitl.world_model.predictor.probe import Probe
 from hitl.world_model.predictor.reasons import Example, facts_of
 from hitl.world_model.predictor.rulebook import Senses
 
-_STORED = ("rules", "unsettled", "members", "judged", "probe", "probe_share", "avoided", "examples", "quality")
+_RULES, _TEXTS = ("rules", "unsettled"), ("judged", "doubtful")
+_STORED = (*_RULES, *_TEXTS, "members", "probe", "probe_share", "avoided", "examples", "quality")
 
 
 def save_predictor(predictor: LabelledPredictor, path: Path) -> None:
@@ -43,8 +44,8 @@ def load_predictor(path: Path, road: Road, senses: Senses) -> LabelledPredictor:
         )
         if "rules" not in stored:
             return _from_format_1(predictor, road)
-        rules: dict[str, Any] = {name: [from_json(rule) for rule in stored[name]] for name in ("rules", "unsettled")}
-        return replace(predictor, judged=stored["judged"], **rules)
+        rules: dict[str, Any] = {name: [from_json(rule) for rule in stored[name]] for name in _RULES}
+        return replace(predictor, **rules, **{name: stored[name] for name in _TEXTS})
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise HitlError(f"Cannot read the predictor in {path}: {error}. Fit it again.") from None
 

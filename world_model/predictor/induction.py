@@ -29,7 +29,7 @@ class Induction:
     """What does not change from one fit to the next: which conditions hold of which judged moments."""
 
     def __init__(self, judgements: Judgements, conditions: Conditions) -> None:
-        scene, encoder = judgements.moments.scene, conditions.senses.encoder
+        scene, encoder = judgements.moments.scene, conditions.senses.description_encoder
         self._conditions, self._evidence = conditions, judgements.evidence
         self._truths, things = conditions.truths(judgements.moments), things_in(scene)
         self._solid = as_bits(~scene.objects["intangible"], things) | np.uint16(1 << THINGS)
@@ -48,7 +48,9 @@ class Induction:
             [[self._texts[k][1] for k in np.flatnonzero(there * (self._channels == channel))] for channel in (0, 1)]
             for there in self._places.T
         ]
-        self._grounding = ground(judgements.explanations.tolist(), conditions.facts, in_sight, encoder)
+        self._grounding = ground(
+            judgements.explanations.tolist(), conditions.facts, in_sight, conditions.senses.encoder, encoder
+        )
 
     def committee(self, rows: np.ndarray, random: np.random.Generator, chains: int, sweeps: int) -> Members:
         """Sets of rules that account for the judgements in `rows`."""
@@ -66,14 +68,9 @@ class Induction:
         def rule(indices: tuple[int, ...], verdicts: bytes) -> Rule:
             return self._rule(problem, indices, np.frombuffer(verdicts, np.int8))
 
-        return [
-            list(
-                filter(
-                    None, (rule(tuple(slot.tolist()), told.tobytes()) for slot, told in zip(*states[k], strict=True))
-                )
-            )
-            for k in random.permutation(len(states))[:MEMBERS]
-        ]
+        drawn = (zip(*states[k], strict=True) for k in random.permutation(len(states))[:MEMBERS])
+        slots = [[rule(tuple(indices.tolist()), told.tobytes()) for indices, told in state] for state in drawn]
+        return [list(filter(None, member)) for member in slots]
 
     def _problem(self, rows: np.ndarray) -> Problem:
         conditions, count = self._conditions, len(self._conditions.facts)
@@ -98,9 +95,10 @@ class Induction:
         """No rule at all, if it is about a kind that has no member."""
         bits = {self._conditions.all[k]: problem.truths[:, k] for k in indices[:MAX_CONDITIONS] if k != NONE}
         for channel in np.flatnonzero(np.array(indices[MAX_CONDITIONS:]) != NONE):
-            like, unlike = (
-                np.flatnonzero((verdicts == side) & (self._channels == channel)) for side in (MEMBER, OUTSIDER)
-            )
+            told = verdicts * (self._channels == channel)
+            like, unlike = np.flatnonzero(told == MEMBER), np.flatnonzero(told == OUTSIDER)
+            if not len(unlike):  # nothing else was seen where the rule applies
+                unlike = np.flatnonzero((told != MEMBER) & (self._channels == channel))
             if not len(like):
                 return ()
             texts = (tuple(self._texts[k][1] for k in side) for side in (like, unlike))

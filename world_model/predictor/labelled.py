@@ -9,8 +9,9 @@ import numpy as np
 
 from hitl.envs.kernel.state import NONE
 from hitl.envs.scene import Scene
-from hitl.envs.words import text_of
+from hitl.envs.words import code_of, text_of
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.facts.texts import texts_at_hand
 from hitl.world_model.futures import Futures
 from hitl.world_model.in_the_way import in_the_way
 from hitl.world_model.language.descriptions import describe
@@ -27,7 +28,6 @@ from hitl.world_model.risk import OFF_ROAD, TOLERATED, Risk, combine, leaves_roa
 
 SURE = 0.9  # past this, a score only ranks actions that all break a rule, by how soon each leads out of it
 UNJUDGED = 0.4  # the objection to the quickest way past a thing that is unlike any judged: too little to block it
-AHEAD_SECONDS, AROUND = 4.0, 30.0  # within which, or within so many m, such a thing counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class LabelledPredictor:
     unsettled: Sequence[Rule] = ()  # learned, and not yet supported well enough
     members: Sequence[Sequence[Rule]] = ((),)  # of the committee that both were taken from
     judged: Sequence[str] = ()  # descriptions and conditions
+    doubtful: Sequence[str] = ()  # those that are worth asking about again
     probe: Probe = Probe(-np.inf, {})  # noqa: RUF009
     probe_share: float = 0.0  # the rest of the say is the rules'
     examples: Sequence[Example] = ()
@@ -70,16 +71,16 @@ class LabelledPredictor:
         return np.maximum(2 * np.sqrt(votes * (1 - votes)), unsettled) * (moments.facts["crashed"] == 0)
 
     def strangers(self, scene: Scene) -> np.ndarray:
-        """(batch,): the code of a description nearby, or of the conditions, that is unlike all judged; or 0."""
-        codes, ego = scene.objects["description"], scene.ego
-        found = ego["conditions"] * self.book.is_strange(ego["conditions"])
-        rows, slots = np.nonzero(self.book.is_strange(codes) & scene.visible)
-        seen, heading = scene.objects[rows, slots], ego["heading"][rows]
-        dx, dy = seen["x"] - ego["x"][rows], seen["y"] - ego["y"][rows]
-        reach = AHEAD_SECONDS * ego["speed"][rows] * (dx * np.cos(heading) + dy * np.sin(heading) > 0)
-        near = np.flatnonzero(np.hypot(dx, dy) < np.maximum(reach, AROUND))[::-1]  # so that the nearest is put last
-        found[rows[near]] = seen["description"][near]
+        """(batch,): the code of the nearest text that the car is coming to and that is unlike all judged, or 0."""
+        rows, codes = texts_at_hand(scene)
+        found, strange = np.zeros(len(scene), int), self.book.is_strange(codes)
+        found[rows[strange][::-1]] = codes[strange][::-1]
         return found
+
+    def is_near_the_unjudged(self, scene: Scene) -> np.ndarray:
+        """(batch,): whether the car is coming to a text that is unjudged or doubtful, however familiar it sounds."""
+        rows, codes = texts_at_hand(scene)
+        return np.isin(np.arange(len(scene)), rows[~np.isin(codes, self._judged_codes)])
 
     def score(self, futures: Futures) -> Risk:
         outlook = look_ahead(futures, self._told if self.frames_alone and self.camera else self.book)
@@ -118,7 +119,7 @@ class LabelledPredictor:
 
         def unsure() -> np.ndarray:
             doubt = self.doubt(moments_after(futures)) if self.committee.book.rules else np.zeros(objection.size)
-            return np.maximum(doubt.reshape(objection.shape), (strangers != 0)[:, None])
+            return np.maximum(doubt.reshape(objection.shape), self.is_near_the_unjudged(futures.scene)[:, None])
 
         return Risk(combine(futures.collision, objection), explain, unsure)
 
@@ -159,6 +160,10 @@ class LabelledPredictor:
         return category, f"Labels count this as bad: {in_words(rule)}.{here}{said}"
 
     @cached_property
+    def _judged_codes(self) -> list[int]:
+        return [code_of(text) for text in self.judged if text not in self.doubtful]
+
+    @cached_property
     def _told(self) -> Rulebook:
         return Rulebook(list(self.avoided.values()), self.senses)
 
@@ -170,4 +175,4 @@ class LabelledPredictor:
 
     @cached_property
     def _precedents(self) -> Precedents:
-        return Precedents(self.examples, self.senses.encoder)
+        return Precedents(self.examples, self.senses.description_encoder)

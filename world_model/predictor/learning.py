@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 
 from hitl.envs.kernel.state import NONE
-from hitl.envs.words import NO_WORDS, text_of
+from hitl.envs.words import text_of
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.facts.texts import CLOSE, texts_within
 from hitl.world_model.language.descriptions import NAMES
 from hitl.world_model.language.grounding import named_amounts
 from hitl.world_model.language.rules import Rule, in_words
 from hitl.world_model.predictor.committee import Committee
-from hitl.world_model.predictor.conditions import conditions_for, things_in
+from hitl.world_model.predictor.conditions import conditions_for
 from hitl.world_model.predictor.frames import fit_frame_probe, with_frames
 from hitl.world_model.predictor.induction import Induction
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.predictor.probe import best_share, blend, fit_probe
-from hitl.world_model.predictor.quality import POOR, assess
+from hitl.world_model.predictor.quality import assess
 from hitl.world_model.predictor.reasons import Example, shortened
 from hitl.world_model.predictor.rulebook import Rulebook, Senses
-from hitl.world_model.predictor.support import Support, support_of
+from hitl.world_model.predictor.support import PRECISION, Support, support_of
 
 FOLDS = 4
-EFFORT, FOLD_EFFORT = {"chains": 8, "sweeps": 16}, {"chains": 2, "sweeps": 8}
+EFFORT, FOLD_EFFORT = {"chains": 6, "sweeps": 32}, {"chains": 2, "sweeps": 8}
+APPROVALS = 3  # good moments close to a thing that a rule is about
 UNLEARNED_SHARE = 0.25  # of bad labels that no enforced rule accounts for, from which the user is told
-NEAR = 60.0  # m, within which a thing was part of what was judged
 
 
 def fit_predictor(
@@ -56,14 +57,8 @@ def fit_predictor(
     supports = support_of(breaches, judged.evidence, by_rules, book.breaches(unjudged), committee.vote(unjudged))
     enforced = np.array([not support.lacking for support in supports], bool)
 
-    folds, facts, by_probe = [fold[fold < given] for fold in folds], labels.moments.facts, np.zeros(given)
-    for fold in folds:
-        by_probe[fold] = fit_probe(np.delete(facts, fold), np.delete(labels.bad, fold), senses.encoder).chance(
-            facts[fold]
-        )
-    share = best_share(by_rules[:given], by_probe, labels.bad)
-    if (assess(labels.bad, blend(by_rules[:given], by_probe, share))["precision"] or 0) < POOR:
-        share = 0.0
+    folds, facts = [fold[fold < given] for fold in folds], labels.moments.facts
+    share, by_probe = _probe_share(labels, by_rules[:given], folds, senses)
     by_text = blend(by_rules[:given], by_probe, share)
     quality = assess(labels.bad, by_text)
     if frames is not None:
@@ -77,7 +72,7 @@ def fit_predictor(
         rules=rules,
         unsettled=[rule for rule in book.rules if rule not in rules],
         members=committee.members,
-        judged=_judged_texts(judged, committee),
+        **_texts(judged, book.rules),
         probe=fit_probe(facts, labels.bad, senses.encoder),
         probe_share=share,
         avoided=avoided or {},
@@ -104,14 +99,30 @@ def _committee(
     return Committee(induction.committee(every, random, **EFFORT), senses), held_out
 
 
-def _judged_texts(judged: Judgements, committee: Committee) -> list[str]:
-    """The descriptions and conditions that judgements have told something about."""
-    scene, things = judged.moments.scene, things_in(judged.moments.scene)
-    seen = np.take_along_axis(scene.objects, things, axis=1)
-    near = np.hypot(seen["x"] - scene.ego["x"][:, None], seen["y"] - scene.ego["y"][:, None]) < NEAR
-    codes = np.setdiff1d(np.r_[seen["description"][near & (things != NONE)], scene.ego["conditions"]], [NO_WORDS])
-    told = {text for rule in committee.book.rules for condition in rule for text in condition.like + condition.unlike}
-    return sorted(told.union(map(text_of, codes)))
+def _probe_share(
+    labels: Judgements, by_rules: np.ndarray, folds: Sequence[np.ndarray], senses: Senses
+) -> tuple[float, np.ndarray]:
+    """The probe's say, which is none unless it is then mostly right; and its held-out chances."""
+    facts, chances = labels.moments.facts, np.zeros(len(labels))
+    for fold in folds:
+        probe = fit_probe(np.delete(facts, fold), np.delete(labels.bad, fold), senses.encoder)
+        chances[fold] = probe.chance(facts[fold])
+    share = best_share(by_rules, chances, labels.bad)
+    precision = assess(labels.bad, blend(by_rules, chances, share))["precision"] or 0
+    return share if precision >= PRECISION else 0.0, chances
+
+
+def _texts(judged: Judgements, rules: Sequence[Rule]) -> dict[str, Any]:
+    """The texts that were `judged`, and those of them that are still `doubtful`.
+
+    Until a precaution has been seen to satisfy people, it may be the wrong one. A crash close by says that it was.
+    """
+    rows, _, codes, _ = texts_within(judged.moments.scene, CLOSE)
+    crashed = judged.moments.facts["crashed"][rows] > 0
+    members = {text for rule in rules for condition in rule for text in condition.like}
+    approved = Counter(map(text_of, codes[~judged.bad[rows]]))
+    doubtful = {text for text in members if approved[text] < APPROVALS}.union(map(text_of, codes[crashed]))
+    return {"judged": sorted(members.union(map(text_of, codes[~crashed]))), "doubtful": sorted(doubtful)}
 
 
 def _examples(bad: Judgements, book: Rulebook) -> list[Example]:

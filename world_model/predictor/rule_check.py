@@ -20,6 +20,7 @@ class Packed(NamedTuple):
 
     tests: Records  # TEST
     starts: Records  # (rules + 1,)
+    in_words: Records  # (rules,) whether each is about a kind
     kinds: Records  # see `Kinds.table`
     back: int  # decisions that the tests look back, or NONE if they need no timeline
 

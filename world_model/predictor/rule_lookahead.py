@@ -26,7 +26,8 @@ from hitl.world_model.predictor.rulebook import Rulebook
 FOREIGN_SECONDS = 7.0  # for which someone else's world model is asked where the traffic will be
 DISCOUNT = 0.9  # a breach that cannot be avoided counts for over a half even six steps on
 DEPTH_WEIGHT = 0.5  # how much worse a deep breach is than a slight one
-UNSAFE = 2.0  # the cost of a step that comes near a collision; a slight breach costs 1
+CAREFUL = 10.0  # m/s. What must be passed in breach of a rule about its kind costs least at this speed
+UNSAFE = 16.0  # the cost of a step that comes near a collision; a slight breach costs 1
 WORST = 7 * UNSAFE  # more than this is no worse
 
 # What the car might do next. It keeps to a plan's last command.
@@ -80,13 +81,16 @@ def _judge(
         for car in cars[: world.count]:
             set_pose(line.poses[asked.instant, car.id + 1], car)
         relate(dynamics.lanes, asked.ego, asked.objects, line, asked.instant)
-    deepest, first, culprit = KEPT, NONE, NONE
+    worst, first, culprit = 0.0, NONE, NONE
     for rule in range(len(book.starts) - 1):
         depth, slot = breach(book, rule, line, asked)
-        if depth != KEPT and first == NONE:
+        if depth == KEPT:
+            continue
+        if first == NONE:
             first, culprit = rule, slot
-        deepest = max(deepest, depth)
-    return 0.0 if first == NONE else 1 + DEPTH_WEIGHT * deepest, first, culprit
+        haste = (cars[0].speed / CAREFUL) ** 2 if book.in_words[rule] else 0.0
+        worst = max(worst, min(1 + DEPTH_WEIGHT * depth + haste, UNSAFE - 1))
+    return worst, first, culprit
 
 
 @part

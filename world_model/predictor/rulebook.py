@@ -30,6 +30,11 @@ class Senses:
 
     encoder: Encoder = field(default_factory=SentenceEncoder)
     own: OwnFacts | None = None
+    of_descriptions: Encoder | None = None  # and of conditions, if it is another
+
+    @property
+    def description_encoder(self) -> Encoder:
+        return self.of_descriptions or self.encoder
 
     def measure(self, scene: Scene) -> dict[str, np.ndarray]:
         measured = {} if self.own is None else self.own.measure(scene)
@@ -85,7 +90,7 @@ class Rulebook:
         met = (scene.objects["description"], scene.ego["conditions"]) if self._in_words else ()
         back = min(math.ceil(tests["seconds"].max(initial=0) / scene.road.period - 1e-3), HISTORY)
         timed = ((tests["scope"] == rule_check.COURSE) | (tests["scope"] == rule_check.RELATION)).any()
-        return Packed(tests, starts, self._kinds.table(*met), back if timed else NONE)
+        return Packed(tests, starts, self._worded, self._kinds.table(*met), back if timed else NONE)
 
     def values(self, moments: Moments) -> np.ndarray:
         """(moments, columns): the FACTS, then the researcher's own."""
@@ -118,8 +123,12 @@ class Rulebook:
         return list(dict.fromkeys(condition for rule in self.rules for condition in rule if condition.like))
 
     @cached_property
+    def _worded(self) -> np.ndarray:
+        return np.array([any(condition.like for condition in rule) for rule in self.rules], bool)
+
+    @cached_property
     def _kinds(self) -> Kinds:
-        return Kinds(self._in_words, self.judged, self.senses.encoder)
+        return Kinds(self._in_words, self.judged, self.senses.description_encoder)
 
     @cached_property
     def _tests(self) -> tuple[np.ndarray, np.ndarray]:

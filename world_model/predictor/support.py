@@ -8,7 +8,7 @@ from hitl.world_model.predictor.judgements import BAD_LABEL
 
 FEWEST = 2 * BAD_LABEL  # evidence that a rule is broken
 PRECISION = 0.75  # of the evidence about the moments that it is the first rule to object to
-HELD_OUT_PRECISION = 0.6  # and of those that fits which had not seen them object to
+HELD_OUT_PRECISION = 0.5  # and of those that fits which had not seen them object to
 AGREEMENT = 0.5  # of the committee, on the unjudged moments that the rule would block
 
 
@@ -23,8 +23,8 @@ def support_of(
 ) -> list[Support]:
     """For each column of `judged` and `unjudged`, which say what breaks each rule. `votes` are on the unjudged."""
     supports, taken, bad, alarmed = [], np.zeros(len(judged), bool), evidence > 0, held_out >= 0.5
-    # A held-out false alarm that breaks no final rule came from a version of one, so they all share the blame.
-    strays = evidence * (alarmed & ~bad & ~judged.any(axis=1)) / max(judged.sum(), 1)
+    # A held-out false alarm that breaks no final rule may come from a version of one, so they share half the blame.
+    strays = evidence * (alarmed & ~bad & ~judged.any(axis=1)) / max(2 * judged.sum(), 1)
     for breaks, would_block in zip(judged.T, unjudged.T, strict=True):
         own, lacking = breaks & ~taken, ""
         if evidence[own & bad].sum() < FEWEST:

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from hitl.agents.observation import VERSION, observation_space, observe
+from hitl.agents.observation import VERSION
 from hitl.annotation.labels.records import Label
 from hitl.core.user_code import is_plugin
 from hitl.envs.scenario import Scenario
@@ -32,14 +32,14 @@ def write_dataset(
     run: StoredRun, steps: Steps, labelled: dict[tuple[int, int], Label], folder: Path, name: str, description: str
 ) -> None:
     """Write the dataset with the id `name` into `folder`, which must not exist. Observations are our agent's."""
-    scenario, road = run.scenario, run.scenario.road
+    scenario, road, agent = run.scenario, run.scenario.road, run.latest_agent()
     folder.mkdir(parents=True)
     data = folder.resolve() / "data"  # Minari cannot write to a relative path
-    storage = MinariStorage.new(data, observation_space(road), scenario.template.action_space, _spec(run))
+    storage = MinariStorage.new(data, agent.observation_space, scenario.template.action_space, _spec(run))
     names = {"action_names": road.actions, "actor_names": ACTORS, "label_names": VERDICTS}
     told = {"dataset_id": name, "minari_version": minari.__version__, "description": description}
     storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"], VERSION_KEY: VERSION})
-    observations: Any = observe(steps.scene)
+    observations: Any = agent.observe(steps.scene)
     actions: Any = np.array([road.to_stock(action) for action in steps.table["executed"]], storage.action_space.dtype)
     infos, words = _infos(steps, labelled), scene_words(steps.scene)
     terminated, truncated = _endings(steps, scenario)

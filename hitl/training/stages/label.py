@@ -16,6 +16,7 @@ from hitl.storage.folder import Round, write_json
 from hitl.storage.inventory import WORLD_MODEL
 from hitl.storage.run import StoredRun
 from hitl.training.rule_preview import share_broken
+from hitl.training.takeover_evidence import takeover_judgements
 from hitl.training.training_labels import training_labels
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.rules import in_words
@@ -112,8 +113,14 @@ def fit(run: StoredRun, this: Round) -> None:
     write_json(this.file("fit.json"), record)
 
 
+def refit_predictor(run: StoredRun, this: Round) -> None:
+    """Take in the takeovers that came after a round's fit."""
+    seed = seeds.derived(run.config.seed, Purpose.FITTING, this.number)
+    save_predictor(_fit_predictor(run, run.driving(), seed), this.file("predictor.json"))
+
+
 def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredictor:
-    samples, crashes = run.samples(), np.flatnonzero(driven.table["crashed"])[:MAX_CRASHES]
+    samples, crashes = run.samples(), np.flatnonzero(driven.table["crashed"])[-MAX_CRASHES:]
     labels, rows = training_labels(run.labels, samples)
     by, frames = run.config.embeddings.predictor, None
     if by != "text" and samples is not None and rows:
@@ -126,12 +133,13 @@ def _fit_predictor(run: StoredRun, driven: Steps, seed: int) -> LabelledPredicto
         [label.categories for label in labels],
         [label.explanation for label in labels],
     )
-    random = np.random.default_rng(seed)
-    unjudged = gather_candidates(driven, run.world_model(), random, 0).moments if labels else crashed
+    random, model = np.random.default_rng(seed), run.world_model()
+    takeovers = takeover_judgements(run, model, random)
+    unjudged = gather_candidates(driven, model, random, 0, effort=0.25).moments if labels or takeovers else crashed
     return fit_predictor(
         judgements,
         run.senses,
-        unspoken=Judgements.unspoken(crashed, BAD_LABEL, "collision_risk"),
+        unspoken=Judgements.concatenate([Judgements.unspoken(crashed, BAD_LABEL, "collision_risk"), *takeovers]),
         unjudged=unjudged[random.permutation(len(unjudged))[:UNJUDGED]],
         avoided=run.avoided_rules(),
         frames=frames,

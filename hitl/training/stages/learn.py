@@ -1,11 +1,12 @@
 """How the agent learns in a round: cloning, practice in the world model, real exploration, and corrections."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hitl.agents.agent import Agent, imagined_steps
+from hitl.agents.agent import Agent, saved_with
 from hitl.agents.learners.catalogue import learner_class
 from hitl.agents.learners.protocol import Schedule
 from hitl.core.errors import HitlError
@@ -17,7 +18,7 @@ from hitl.gating.driving import UNGATED, Drive
 from hitl.gating.gates import Oracle
 from hitl.gating.metrics import counts, table_counts
 from hitl.storage.config import ORACLE_BUDGET
-from hitl.storage.folder import UNTRAINED, Round, read_json, write_json
+from hitl.storage.folder import Round, read_json, write_json
 from hitl.storage.run import StoredRun
 from hitl.training.curves import LearningStage, live_curves
 from hitl.training.episodes import LearningEpisodes, good_driving
@@ -84,13 +85,15 @@ def explore(run: StoredRun, this: Round) -> None:
     config = run.config
     if not this.file("agent.safetensors").exists():
         schedule, oracle, agent = _real_schedule(run, this), run.oracle(run.queries_left()), run.latest_agent()
+        if (supervision := _learners_own(run, "supervision", None)) is not None:
+            oracle = replace(oracle, budget=schedule.queries, attends=supervision)
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
         drive = Drive(run.simulator(config.exploration.environments), run.shield(config.gate.mode, oracle), episodes)
         _learn(run, this, "exploration", agent, drive, schedule, oracle)
         steps = drive.finish()
         teach_corrections(run, agent, steps, schedule.seed)
-        if (untrained := run.steps(this.folder.glob(UNTRAINED))) is not None:
-            steps = Steps.concatenate([untrained, steps])
+        if (earlier := run.steps(this.early_driving())) is not None:
+            steps = Steps.concatenate([earlier, steps])
         steps.save(this.file("steps.parquet"))
         agent.save(this.file("agent.safetensors"))
     figures = counts(run.steps([this.file("steps.parquet")])) | {"imagined_steps": _imagined_steps(run, this)}
@@ -144,7 +147,8 @@ def _so_far(run: StoredRun, stage: LearningStage) -> dict[str, int]:
 def _imagined_steps(run: StoredRun, this: Round) -> int:
     """Weights of format 1 do not say, but their learners kept to the schedule."""
     planned = {"cloned.safetensors": 0, "practised.safetensors": _practice_schedule(run, this).steps}
-    return sum(imagined_steps(this.file(name), steps) for name, steps in planned.items() if this.file(name).exists())
+    stored = {name: saved_with(this.file(name)) for name in planned if this.file(name).exists()}
+    return sum(told.get("imagined_steps", planned[name]) for name, told in stored.items())
 
 
 def teach_corrections(run: StoredRun, agent: Agent, steps: Steps, seed: int) -> None:

@@ -8,6 +8,7 @@ from hitl.envs.seeds import Purpose
 from hitl.gating.metrics import counts
 from hitl.storage.folder import Round, read_json, write_json
 from hitl.storage.run import StoredRun
+from hitl.training.stages.label import refit_predictor
 from hitl.training.supervision_request import SupervisionDesk, SupervisionRequest
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def supervise(run: StoredRun, this: Round, desk: SupervisionDesk) -> None:
             desk.wait_for(SupervisionRequest(this.number, mode, left, last=this.number == rounds))
     if files := run.folder.supervision_files():
         if not path.exists():
+            if not run.part("predictor") and untaught(run, this.previous.file(TAUGHT)) and gate.oracle == "person":
+                refit_predictor(run, this)  # the round's own fit came before the person drove
             corrected_agent(run).save(path)
         write_json(this.file(TAUGHT), [file.name for file in files])
 

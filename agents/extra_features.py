@@ -1,0 +1,126 @@
+"""What an agent needs to keep people's rules: its recent past, its neighbours', and the things described in words."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.lanes import clamp, coordinates
+from hitl.envs.scene import HISTORY, SPEED, Scene, X, Y
+from hitl.envs.words import NO_WORDS
+
+MOVES, PER_NEIGHBOUR = 4, 3
+PAST = MOVES + 2 + 6 * PER_NEIGHBOUR  # the ego's, then the nearest behind and ahead in three lanes
+NEAR, REACH = 25.0, 150.0  # m
+
+PER_THING, MEANING = 9, 16
+PLACES = 4  # of concern: the nearest behind, the nearest ahead and the next; then the nearest of any that is described
+WORDS = PLACES * PER_THING + 1 + 2 * MEANING  # with the conditions' concern, and what they and that last thing mean
+
+
+class Reader(Protocol):
+    """What a run makes of texts, by their codes."""
+
+    def of_concern(self, codes: np.ndarray) -> np.ndarray:
+        """Whether people's rules are about each."""
+
+    def meanings(self, codes: np.ndarray, size: int) -> np.ndarray:
+        """(codes, size): a sketch of each one's embedding."""
+
+
+@part
+def _stayed_near(ego: Record, seen: Record, width: float, side: int) -> int:
+    """For how many earlier decisions a vehicle has been near, in the same lane as seen from the ego."""
+    for age in range(HISTORY):
+        apart, aside = seen.past[age, X] - ego.past[age, X], seen.past[age, Y] - ego.past[age, Y]
+        if not (abs(apart) < NEAR and abs(aside / width - side) < 0.5):
+            return age
+    return HISTORY
+
+
+@kernel
+def _describe_past(lanes: Records, rules: Record, egos: Records, objects: Records, out: Records) -> None:
+    for row in range(len(egos)):
+        ego, lane, own = egos[row], lanes[egos[row].lane], out[row]
+        later = coordinates(lane, ego.x, ego.y)[1]
+        for age in range(MOVES):
+            across = coordinates(lane, ego.past[age, X] * 1.0, ego.past[age, Y] * 1.0)[1]
+            own[age], later = 2 * (later - across) / lane.width, across
+        own[MOVES], own[MOVES + 1] = (ego.speed - ego.past[0, SPEED]) / 4, ego.x / 300 - 2 if rules.parallel else 0.0
+        for slot in range(ego.objects - 1 if rules.parallel else -1, -1, -1):  # the nearest is written last
+            seen = objects[row, slot]
+            side = math.floor((seen.y - lane.y) / lane.width + 0.5)
+            if abs(side) <= 1 and abs(seen.x - ego.x) < 3 * NEAR and not seen.intangible:
+                at = MOVES + 2 + (2 * (side + 1) + (seen.x > ego.x)) * PER_NEIGHBOUR
+                own[at], own[at + 1] = (seen.length - 5) / 5, _stayed_near(ego, seen, lane.width, side) / 3
+                own[at + 2] = (seen.speed - seen.past[0, SPEED]) / 4
+        for k in range(PAST):
+            own[k] = 0.0 if math.isnan(own[k]) else clamp(own[k], -3.0, 3.0)
+
+
+@part
+def _describe_thing(ego: Record, seen: Record, ahead: float, lanes_right: float, out: Records) -> None:
+    out[0], out[1], out[2] = 1.0, 2 - 2 * abs(ahead) / REACH, math.copysign(3 * math.exp(-abs(ahead) / 30), ahead)
+    out[3], out[4] = clamp(lanes_right, -3.0, 3.0), max(2 - abs(lanes_right), 0.0)
+    out[5], out[6] = seen.speed / 15, clamp((ego.speed - seen.speed) / 8, -4.0, 4.0)
+    out[7], out[8] = min((seen.length - 5) / 5, 3.0), seen.intangible
+
+
+@kernel
+def _describe_things(
+    lanes: Records, egos: Records, objects: Records, concerning: Records, nearest: Records, out: Records
+) -> None:
+    """Also fills `nearest` with the code of each scene's nearest description."""
+    for row in range(len(egos)):
+        ego, lane = egos[row], lanes[egos[row].target_lane]
+        mine = coordinates(lane, ego.x, ego.y)[0]
+        for slot in range(ego.objects):
+            seen = objects[row, slot]
+            if seen.description == NO_WORDS:
+                continue
+            along, across = coordinates(lane, seen.x * 1.0, seen.y * 1.0)
+            ahead, right = along - mine, across / lane.width
+            if not (-NEAR if seen.speed < 1 else -2 * NEAR) < ahead < REACH:
+                continue
+            place = 0 if ahead < 0 else 2 if out[row, PER_THING] else 1
+            if concerning[row, slot] and not out[row, place * PER_THING]:
+                _describe_thing(ego, seen, ahead, right, out[row, place * PER_THING :])
+            if nearest[row] == NO_WORDS:
+                nearest[row] = seen.description
+                _describe_thing(ego, seen, ahead, right, out[row, (PLACES - 1) * PER_THING :])
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Features after the plain observation. An agent keeps those that it was made with, and one of 0.2.0 has none."""
+
+    past: bool = False
+    reader: Reader | None = None
+
+    @property
+    def name(self) -> str:
+        return "" if not self.past else "past" if self.reader is None else "past and words"
+
+    @staticmethod
+    def named(name: str, reader: Callable[[], Reader]) -> "Extras":
+        return Extras(bool(name), reader() if name == "past and words" else None)
+
+    @property
+    def size(self) -> int:
+        return (PAST if self.past else 0) + (0 if self.reader is None else WORDS)
+
+    def of(self, scene: Scene) -> np.ndarray:
+        """(batch, size)"""
+        out, road = np.zeros((len(scene), self.size), np.float32), scene.road
+        if self.past:
+            _describe_past(road.lanes, road.rules[0], scene.ego, scene.objects, out)
+        if self.reader is not None:
+            things, nearest = np.zeros((len(scene), PLACES * PER_THING), np.float32), np.zeros(len(scene), np.int32)
+            concerning, conditions = self.reader.of_concern(scene.objects["description"]), scene.ego["conditions"]
+            _describe_things(road.lanes, scene.ego, scene.objects, concerning, nearest, things)
+            meanings = (self.reader.meanings(codes, MEANING) for codes in (nearest, conditions))
+            out[:, -WORDS:] = np.column_stack([things, 2.0 * self.reader.of_concern(conditions), *meanings])
+        return out
