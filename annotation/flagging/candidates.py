@@ -64,7 +64,7 @@ class Candidates:
             predicted=~table["taken"],
             why=np.array(why, object),
             judged_at=judged_at,
-            imagined_from=judged_at - table["detour"],
+            imagined_from=np.maximum(judged_at - table["detour"], 0),
             poses=np.fromiter((poses for poses, _ in clips), object),
             stored_facts=unknown_facts(len(table)),
         )
@@ -107,7 +107,7 @@ class Candidates:
             parts[-1][..., :4] = future[1:, np.r_[0, slots + 1]]
         poses = np.full((sum(map(len, parts)), *POSE), np.nan, np.float32)
         poses[:, : 1 + len(slots)] = np.concatenate(parts)
-        return poses, judged_at
+        return poses[max(judged_at - frames, 0) :], min(judged_at, frames)
 
     def _frame(self, moment: int, slots: np.ndarray) -> np.ndarray:
         ego, objects = self.scene.ego[moment], self.scene.objects[moment, slots]

@@ -180,4 +180,4 @@ def sample_episode(steps: Steps, row: int, imagined: Sequence[tuple[int, Scene]]
     recorded = len(table) - 1 - len(imagined)
     table[:recorded] = steps.table[real][:recorded]
     table["proposed"][recorded:] = table["executed"][recorded:] = [*(action for action, _ in imagined), WAIT]
-    return Steps(scene, table)
+    return Steps(scene[-TRACK_DECISIONS - 2 :], table[-TRACK_DECISIONS - 2 :])

@@ -7,15 +7,16 @@ import numpy as np
 from hitl.envs.steps import ORACLE, Steps
 from hitl.storage.run import StoredRun
 from hitl.world_model.facts.moments import Moments
-from hitl.world_model.futures import WorldModel
+from hitl.world_model.futures import WorldModel, every_action
 from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
 from hitl.world_model.risk import TOLERATED
 
 # Log odds that the proposal broke a rule. People react late, so the decision before a takeover counts against it too.
-TAKEOVER, JUST_BEFORE, DID_OTHERWISE = BAD_LABEL - 0.5, 0.5, 0.8
+TAKEOVER, DID_OTHERWISE, JUST_BEFORE, PASSED_OVER = BAD_LABEL - 0.5, 0.8, 0.5, 0.5
 OWN_ACTION, PASSED_WHEN_ASKED, LEFT_ALONE = -1.5, -1.5, -0.5
-MOST_GOOD, MOST_BAD = 1500, 1500  # more would only slow the fit
+ALTERNATIVES = 3  # to a takeover, that count as passed over
+MOST_GOOD, MOST_BAD = 1000, 600  # more would only slow the fit
 
 
 def evidence_in(steps: Steps, watched: np.ndarray, by_own_judgement: bool) -> np.ndarray:
@@ -50,10 +51,15 @@ def takeover_judgements(run: StoredRun, model: WorldModel, random: np.random.Gen
 
 def _judged(steps: Steps, evidence: np.ndarray, model: WorldModel, random: np.random.Generator) -> Judgements:
     bad, good = (random.permutation(np.flatnonzero(side)) for side in (evidence > 0, evidence < 0))
-    rows = np.sort(np.r_[bad[:MOST_BAD], good[:MOST_GOOD]])
-    futures = replace(model.predict(steps.scene[rows], steps.table["proposed"][rows, None]), model=model)
-    # What they did instead shows where the line is: all else about the two moments is the same.
-    instead = rows[(evidence[rows] == TAKEOVER) & ~steps.table["crashed"][rows]]
+    rows, table = np.sort(np.r_[bad[:MOST_BAD], good[:MOST_GOOD]]), steps.table
+    takeovers = rows[(evidence[rows] == TAKEOVER) & ~table["crashed"][rows]]
+    # What they did instead shows where the line is. What they passed over would otherwise be left as a way round it.
+    others = random.permuted(every_action(steps.scene[takeovers]), axis=1)
+    spurned = (others != table["proposed"][takeovers, None]) & (others != table["executed"][takeovers, None])
+    which, column = np.nonzero(spurned & (spurned.cumsum(axis=1) <= ALTERNATIVES))
+    scene, actions = steps.scene[np.r_[rows, takeovers[which]]], np.r_[table["proposed"][rows], others[which, column]]
+    futures = replace(model.predict(scene, actions[:, None]), model=model)
+    imagined = Judgements.unspoken(moments_after(futures), np.r_[evidence[rows], np.full(len(which), PASSED_OVER)])
+    done = Judgements.unspoken(Moments.of_steps(steps, takeovers), OWN_ACTION)
     # Why someone steps in before a collision is plain, and the world model already knows it.
-    proposals = Judgements.unspoken(moments_after(futures), evidence[rows])[futures.collision[:, 0] <= TOLERATED]
-    return Judgements.concatenate([proposals, Judgements.unspoken(Moments.of_steps(steps, instead), OWN_ACTION)])
+    return Judgements.concatenate([imagined[futures.collision[:, 0] <= TOLERATED], done])

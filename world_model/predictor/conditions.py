@@ -113,7 +113,7 @@ def _limits(values: np.ndarray, finest: float, named: list[float]) -> dict[float
     # A value that cars hold exactly, such as a target speed, may belong to either side.
     held = limits[np.isin(limits, values)]
     odds = [_ROUND[round(float(limit), 4)] for limit in np.r_[limits, held]]
-    limits = np.r_[limits, np.nextafter(held + np.abs(held) * np.float32(1e-4), np.float32(np.inf))]
+    limits = np.r_[limits, held + np.maximum(np.abs(held) / 1e4, 0.001)]
     below = np.searchsorted(values, limits) / len(values)
     # The rare ends are where the bad moments are, so they are divided more finely than the middle.
     bands = np.floor(np.arcsin(2 * below - 1) / (np.pi * finest))

@@ -12,6 +12,7 @@ from hitl.world_model.facts.moments import Moments
 MISSED = 0.05  # the assumed chance that a broken rule is labelled good
 SPURIOUS = 0.03  # and that a moment which breaks none is labelled bad
 BAD_LABEL, GOOD_LABEL = math.log((1 - MISSED) / SPURIOUS), math.log(MISSED / (1 - SPURIOUS))
+EXPLAINED = BAD_LABEL + math.log(10)  # someone who gives a reason has seldom pressed the wrong key
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Judgements:
         bad = np.asarray(bad, bool)
         first = np.array([[*each, "other"][0] for each in categories or [()] * len(bad)], object)
         said = np.where(bad, np.array(explanations or [None] * len(bad), object), None)  # type: ignore[call-overload]
-        return Judgements(moments, np.where(bad, BAD_LABEL, GOOD_LABEL), first, said)
+        return Judgements(moments, np.select([said.astype(bool), bad], [EXPLAINED, BAD_LABEL], GOOD_LABEL), first, said)
 
     @staticmethod
     def unspoken(moments: Moments, evidence: np.ndarray | float, category: str = "other") -> "Judgements":

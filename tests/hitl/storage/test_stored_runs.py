@@ -48,8 +48,10 @@ def assert_as_it_was(path):
     labels = [[each.sample_id, each.verdict, list(each.categories), each.explanation] for each in run.labels.labels()]
     assert labels == THEN["labels"]
     assert run.agent.act(run.exploration().scene).tolist() == THEN["actions"]
-    assert run.predictor().committee.vote(run.samples().moments) == pytest.approx(THEN["disapproval"])
-    assert (run.predictor().disapproval(run.samples().moments) == (np.array(THEN["disapproval"]) >= 0.5)).all()
+    predictor, moments = run.predictor(), run.samples().moments
+    enforced = predictor.disapproval(moments)
+    assert (enforced == (np.array(THEN["disapproval"]) >= 0.5)).all()
+    assert np.maximum(enforced, predictor.committee.vote(moments)) == pytest.approx(THEN["disapproval"])
     assert len(run.demonstrations().decisions) == 99
     assert len(run.steps(run.folder.supervision_files()).decisions) == 9
     assert [answer["score"] for answer in Journal(path).read("SELECT score FROM answers")][:2] == [5, 5]
@@ -183,7 +185,7 @@ def test_runs_survive_a_version_with_more_facts_and_fields(people, tmp_path):
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     for each, line in zip((run, fresh), result.stdout.splitlines(), strict=True):
-        facts, predictor = each.samples().facts, each.predictor()
-        chances = predictor.disapproval(facts)
-        reasons = [list(predictor._objection(row)) for row in facts[chances >= 0.5]]
+        moments, predictor = each.samples().moments, each.predictor()
+        chances = predictor.disapproval(moments)
+        reasons = [list(predictor._precedents.cite(0, row, "")) for row in moments.facts[chances >= 0.5]]
         assert json.loads(line) == [[task.summary for task in each.tasks()], chances.tolist(), reasons]
