@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def lessons_of(run: StoredRun) -> Lessons | None:
 def _with_grounds(lesson: Lesson, rule: Rule, predictor: LabelledPredictor) -> Lesson:
     """With what the fit recorded of the rule. Fits of format 1 recorded less."""
     recorded = [] if lesson.asked else [*predictor.quality.get("rules", ()), *predictor.quality.get("unsettled", ())]
-    told = next((each for each in recorded if each["rule"] == in_words(rule)), {})
+    told: dict[str, Any] = next((each for each in recorded if each["rule"] == in_words(rule)), {})
     kinds = tuple(condition for condition in rule if condition.like)
     return replace(lesson, sources=sources_in_words(told), kinds=kinds, lacking=lacking_in_words(told))
 
