@@ -74,6 +74,12 @@ CASES = [
         ("export",),
     ),
     Case("sweep, hitl.run_sweep", "1 very small run", "hitl sweep sweep{s}.toml"),
+    Case(
+        "sweep-help, hitl.sweep_help",
+        "1 very small run",
+        "hitl sweep-help --out help{s} --config help.toml --arms demonstrations --seeds 0 --demonstrations {n}",
+        count=200,
+    ),
     Case("drive", "a quick run", "call drive {s}", RUN),
     Case("label studio", "300 tasks", "hitl label studio run{s} --once", RUN),
     Case("label check", "3,000 rows", "hitl label check labels{s}.csv --json"),
@@ -118,6 +124,7 @@ def write_inputs(folder, scale):
         f"labels{scale}.csv": "sample_id,verdict,category,explanation\n" + rows,
         f"run{scale}.toml": settings(1000 * scale, 2048 * scale, 100_000 * scale, 2) + "world_model.updates = 40",
         f"staged{scale}.toml": settings(3000 * scale, 1024 * scale, 50_000 * scale, 1),
+        "help.toml": f"{small}world_model.updates = 0",
         f"sweep{scale}.toml": f"{small}world_model.updates = 0\n[grid]\nseed = {list(range(scale))}",
     }
     noise, table = np.random.default_rng(), ["path,speed"]  # unseeded, so that no embedding is cached already

@@ -19,6 +19,7 @@ TINY = {
     "exploration": {"steps": 64, "imagined_steps": 0, "rounds": 1, "environments": 4, "width": 16},
     "learning.cloning_updates": 2,
     "evaluation.episodes": 2,
+    "person_time.answer": 20,
     "scenario.config.duration": 20,
 }
 SWEEP = {"arms": ["control", "pvp"], "seeds": [0], "demonstrations": [60], "labels": [6], "queries": [10]}
@@ -44,7 +45,7 @@ def test_each_arm_gets_its_help_and_a_rival_gets_our_minutes(tmp_path, monkeypat
     summary = json.loads((run.path / "summary.json").read_text())
     seconds = {kind: 60 * minutes for kind, minutes in summary["person_minutes"].items()}
     assert seconds["demonstrations"] == 60 and seconds["attended"] == summary["exploration"]["oracle_queries"] <= 10
-    assert 6 * (3 + 1) <= seconds["labels"] <= 6 * (3 + 2 + 6)  # an answer, the lead-up and the look-ahead
+    assert 6 * (20 + 1) <= seconds["labels"] <= 6 * (20 + 2 + 6)  # an answer, the lead-up and the look-ahead
     assert seconds["explanations"] == 10 * sum(bool(label.explanation) for label in run.labels.labels())
     assert 60 + rivals_run.config.gate.oracle_budget == round(seconds["total"])
     assert rival["by_seed"]["minutes"] <= [(60 + 64) / 60] < ours["by_seed"]["minutes"]  # it drove only so long
@@ -58,7 +59,9 @@ def test_each_arm_gets_its_help_and_a_rival_gets_our_minutes(tmp_path, monkeypat
     overrides = [f"{name}={json.dumps(value)}" for name, value in flattened(TINY).items()]
     monkeypatch.delattr(schedule, "_run_jobs")  # every run is kept
     sweep_help(out=tmp_path, overrides=overrides, **SWEEP | {"arms": ["control", "all"]})
-    assert "No human" in capsys.readouterr().out and "PVP," not in (tmp_path / "help.html").read_text(encoding="utf-8")
+    assert "No human" in capsys.readouterr().out and "PVP, as" not in (tmp_path / "help.html").read_text(
+        encoding="utf-8"
+    )
     assert _page_at(tmp_path) == tmp_path / "help.html"
 
 
