@@ -35,7 +35,11 @@ NEVER_ASK, ALWAYS_DRIVE = Trigger(), Trigger(starts_with=PERSON)
 
 def fallback_actions(risks: Assessment, rows: np.ndarray) -> np.ndarray:
     """The least risky action. A blind car finds no risk in what it cannot see, so of equal actions it brakes."""
-    risk, slower = risks.of_all(rows), risks.scene.road.actions.index("SLOWER")
+    road = risks.scene.road
+    if road.controls is not None:  # of equal settings, the one nearest to rolling straight on, or to braking
+        wanted = np.outer(is_blind(risks.scene)[rows], [-1.0, 0.0])
+        return risks.least_risky(rows, near=road.controls.actions_for(wanted))
+    risk, slower = risks.of_all(rows), road.actions.index("SLOWER")
     braking = is_blind(risks.scene)[rows] & (risk[:, slower] <= risk.min(axis=1))
     return np.where(braking, slower, risks.least_risky(rows))
 
@@ -134,6 +138,7 @@ class DelayedJointExecution:
     def __init__(self, setup: Setup, simulator: ForkingSimulator) -> None:
         self._setup, self._simulator = setup, simulator
         self._offer, self._due = np.zeros(len(simulator.running), np.int64), np.full(len(simulator.running), NEVER)
+        self._held = np.full(len(self._due), setup.scenario.road.actions.index("IDLE"))  # what carries on
 
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         simulator, person = self._simulator, self._setup.person
@@ -148,13 +153,15 @@ class DelayedJointExecution:
         simulator.interrupt(np.where(wait < now.ticks_per_decision, wait, 0), self._arrive)
         chosen = _less_risky(risks, proposed, np.where(wait == 0, self._offer[rows], NO_ANSWER))
         decision = Decision.keeping(self._setup.shield.gate.decide(risks, chosen).executed)
+        if now.road.controls is not None:
+            self._held[rows] = decision.executed
         # Proposing takes all of a person's attention, so all the time counts as theirs.
         decision.actor[:] = PERSON if person.no_answer_rate < 1 else GATE
         return decision
 
     def _arrive(self, now: Snapshot, worlds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Within a decision, what the car would do is to carry on."""
-        scene, carry_on = now.glance(worlds, by_person=False), np.full(len(rows), now.road.actions.index("IDLE"))
+        scene, carry_on = now.glance(worlds, by_person=False), self._held[rows]
         chosen = _less_risky(self._setup.assess(scene), carry_on, self._offer[rows])
         if len(won := np.flatnonzero(chosen != carry_on)):
             chosen[won] = self._setup.shield.decide(scene[won], chosen[won])[0].executed

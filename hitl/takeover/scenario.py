@@ -1,5 +1,7 @@
 """Where a run's agent is put to the test: its own road and, on the highway, hazards and an ego that can stop."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hitl.core.errors import HitlError
@@ -13,10 +15,13 @@ from hitl.storage.run import StoredRun
 from hitl.takeover.settings import TakeoverSettings
 
 STOCK_EPISODES = 50  # by default; stock highway-env plays about a thousand times slower
+STEERED_SECONDS = 30  # a simulated person at a wheel looks ahead from every listed setting, at every decision
 
 
 def stages_hazards(run: StoredRun) -> bool:
-    """Hazards are staged on the compiled straight highway. Anywhere else, the traffic is the hazard."""
+    """Hazards are staged on the compiled straight highway, with meta-actions. Elsewhere, the traffic is the hazard."""
+    if run.scenario.road.controls is not None:
+        return False
     return _is_compiled(run) and type(make_task(run.scenario)) in (Highway, FastHighway, HazardHighway)
 
 
@@ -27,21 +32,25 @@ def _is_compiled(run: StoredRun) -> bool:
 def settings_for(run: StoredRun, settings: TakeoverSettings) -> TakeoverSettings:
     """`settings` with the defaults of this road and back end, or an error if they cannot be played on it."""
     scenario = run.scenario
-    if scenario.road.controls is not None:
-        raise HitlError(
-            f"Takeovers are compared with meta-actions, and {scenario.env_id} has continuous ones. "
-            "Make a run with the action type DiscreteMetaAction."
-        )
     if stages_hazards(run):
         return settings
     if "hazards" in settings.model_fields_set and any(settings.hazards.values()):
         where = "a simulator of your own" if run.part("simulator") else scenario.env_id
+        if scenario.road.controls is not None:
+            where += " with continuous ones"
         raise HitlError(
-            f"Hazards are staged on the compiled straight highway, and this run drives {where}. "
+            f"Hazards are staged on the compiled straight highway with meta-actions, and this run drives {where}. "
             "Leave [hazards] out to compare takeovers in its own traffic."
         )
-    slow = not _is_compiled(run) and "episodes" not in settings.model_fields_set
+    slow = (not _is_compiled(run) or scenario.road.controls is not None) and "episodes" not in settings.model_fields_set
     return settings.model_copy(update={"hazards": {}, "episodes": STOCK_EPISODES if slow else settings.episodes})
+
+
+def shortened(scenario: Scenario) -> Scenario:
+    """With continuous actions, episodes of at most STEERED_SECONDS."""
+    if scenario.road.controls is None or scenario.template.config.get("duration", 0) <= STEERED_SECONDS:
+        return scenario
+    return replace(scenario, config={**scenario.config, "duration": STEERED_SECONDS})
 
 
 def with_hazards(trained_on: Scenario, rates: dict[str, float]) -> Scenario:

@@ -13,7 +13,7 @@ from hitl.storage.run import StoredRun
 from hitl.takeover.person import CarefulDriver, SimulatedPerson
 from hitl.takeover.reaction_times import reaction_times
 from hitl.takeover.rules.moment import Moment
-from hitl.takeover.scenario import stages_hazards, with_hazards
+from hitl.takeover.scenario import shortened, stages_hazards, with_hazards
 from hitl.takeover.settings import TakeoverSettings
 from hitl.takeover.simulation.compiled import CompiledSnapshot
 from hitl.takeover.simulation.plugin import PluginSnapshot, Replayer
@@ -45,7 +45,7 @@ class Setup:
 
 
 def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
-    times, scenario = reaction_times(settings.person.reaction, run.path), run.scenario
+    times, scenario = reaction_times(settings.person.reaction, run.path), shortened(run.scenario)
     driver: Policy = SimulatedExpert(run.physics)  # it knows each road's task
     agent: Policy = run.agent
     if stages_hazards(run):
@@ -58,7 +58,7 @@ def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
     return Setup(
         scenario,
         agent,
-        run.shield("self", familiar=scenario is run.scenario),
+        run.shield("self", familiar=not stages_hazards(run)),
         person,
         run.part("gate") is not None,
         replayer,

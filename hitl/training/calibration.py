@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitl.agents.drivers import Policy
+from hitl.agents.learners.reward_shaping import left_road
 from hitl.envs.scene import Scene
 from hitl.envs.simulator import Simulator
 from hitl.envs.steps import Steps
@@ -49,11 +50,12 @@ def drive_alone(simulator: Simulator, agent: Policy, episodes: Iterator[int]) ->
 
 
 def warning_scores(steps: Steps, assess: Assess, signal: Signal) -> np.ndarray:
-    """For each episode that ends in a crash, the highest score that came in time.
+    """For each episode that ends in a crash or off the road, the highest score that came in time.
 
     That is within WINDOW of the crash, and while the world model still knew an action that avoids a collision.
     """
-    first, closing = steps.bounds[steps.table["crashed"][steps.bounds[:, 1] - 1]].T
+    last = steps.bounds[:, 1]
+    first, closing = steps.bounds[steps.table["crashed"][last - 1] | left_road(steps.scene[last])].T
     if len(first) == 0:
         return np.zeros(0)
     length = max(round(WINDOW / steps.scene.road.period), 1)

@@ -52,7 +52,7 @@ def spacings(moment: Moment, wide: bool) -> tuple[Pairs, Meetings]:
     objects, speed = scene.objects[:, : own.shape[1]], ego["speed"]
     views = [(own, (own["ahead"] >= 0) & (np.abs(own["aside"]) < IN_LANE))]
     if wide:
-        command = np.array(road.actions)[moment.proposed]
+        command = np.array(road.meanings)[road.nearest_listed(moment.proposed)]
         shift = (command == "LANE_RIGHT").astype(int) - (command == "LANE_LEFT")
         aim = target["first"] + (target["number"] + shift).clip(0, target["count"] - 1)
         aimed = places_along(scene, aim)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from hitl.agents.learners.reward_shaping import left_road
 from hitl.agents.observation import observe
 from hitl.core.threads import one_thread
 from hitl.envs.steps import Steps
@@ -51,7 +52,7 @@ class PolicyEnsemble:
 
     def __init__(self, recorded: Steps, seed: int) -> None:
         seen = observe(recorded.scene[recorded.decisions])
-        taken = torch.from_numpy(recorded.table["executed"][recorded.decisions].astype(np.int64))
+        taken = torch.from_numpy(recorded.scene.road.nearest_listed(recorded.table["executed"][recorded.decisions]))
         actions, random = len(recorded.scene.road.actions), np.random.default_rng(seed)
 
         def loss(logits: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
@@ -72,8 +73,9 @@ class Critic:
     def __init__(self, alone: Steps, seed: int) -> None:
         rows, table, road = alone.decisions, alone.table, alone.scene.road
         last = alone.bounds[np.searchsorted(alone.bounds[:, 1], rows), 1] - 1
-        doom = torch.from_numpy(table["crashed"][last] * DISCOUNT ** ((last - rows) * road.period)).float()
-        taken = table["executed"][rows].astype(np.int64)
+        failed = table["crashed"][last] | left_road(alone.scene[last + 1])
+        doom = torch.from_numpy(failed * DISCOUNT ** ((last - rows) * road.period)).float()
+        taken = road.nearest_listed(table["executed"][rows])
 
         def loss(logits: torch.Tensor, batch: np.ndarray) -> torch.Tensor:
             return functional.binary_cross_entropy_with_logits(logits[np.arange(BATCH), taken[batch]], doom[batch])
@@ -84,7 +86,7 @@ class Critic:
     def __call__(self, moment: Moment) -> np.ndarray:
         with one_thread():
             chances = self._network(torch.from_numpy(observe(moment.scene))).sigmoid().numpy()
-        return chances[np.arange(len(chances)), moment.proposed]
+        return chances[np.arange(len(chances)), moment.scene.road.nearest_listed(moment.proposed)]
 
 
 def _fit(seen: np.ndarray, rows: np.ndarray, outputs: int, loss: Any, updates: int, random: Any) -> nn.Module:

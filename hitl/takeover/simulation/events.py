@@ -4,7 +4,7 @@ import numpy as np
 
 from hitl.envs.kernel.collisions import clearance
 from hitl.envs.kernel.jit import Record, Records, kernel, part
-from hitl.envs.kernel.lanes import coordinates
+from hitl.envs.kernel.lanes import coordinates, room_to_edge
 from hitl.envs.kernel.neighbours import SAME_WAY
 from hitl.envs.kernel.state import NONE, record
 
@@ -48,7 +48,7 @@ def note_events(lanes: Records, rules: Record, world: Record, cars: Records, not
                 me.speed * me.cos - other.speed * other.cos, me.speed * me.sin - other.speed * other.sin
             )
         noted.gap = min(noted.gap, gap)
-    if hit:
+    if hit or (rules.continuous and room_to_edge(lanes, me) < 0):  # leaving the road counts as a crash
         noted.crashed, noted.crash_time, noted.gap = True, world.time, 0.0
 
 

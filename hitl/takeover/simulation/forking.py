@@ -41,7 +41,8 @@ class ForkingSimulator:
     def step(self, actions: np.ndarray) -> Outcome:
         rows = np.flatnonzero(actions != WAIT)
         ticks, choose = self._interruption or (np.zeros(len(rows), np.int64), None)
-        branch = (self.world[rows] * len(self.now.road.actions) + actions[rows]) * self.now.ticks_per_decision + ticks
+        kinds, kind = np.unique(actions[rows], return_inverse=True)
+        branch = (self.world[rows] * len(kinds) + kind) * self.now.ticks_per_decision + ticks
         _, first, forks = np.unique(branch, return_index=True, return_inverse=True)
         parents = rows[first]
         late = choose and Interruption(ticks[first], lambda now, worlds, at: choose(now, worlds, parents[at]))

@@ -90,7 +90,7 @@ class PluginSnapshot(Snapshot):
         for name in POSE_FIELDS:
             cars[name] = np.column_stack([ego[name], objects[name]])
         cars["cos"], cars["sin"], cars["impact_from"] = np.cos(cars["heading"]), np.sin(cars["heading"]), NONE
-        cars["crashed"][:, 0], cars["target_lane"][:, 0] = crashed, ego["target_lane"]
+        cars["crashed"][:, 0], cars["lane"][:, 0], cars["target_lane"][:, 0] = crashed, ego["lane"], ego["target_lane"]
         cars["intangible"][:, 1:] = objects["intangible"]
         self.worlds["count"] = 1 + ego["objects"]
         note_all_events(self.road.lanes, self.road.rules, self.worlds, cars, self.events)

@@ -102,5 +102,4 @@ def test_settings_that_do_not_fit_a_road_are_refused():
     assert settings_for(run_on("merge-v1"), TakeoverSettings()).hazards == {}
     with pytest.raises(hitl.HitlError, match=r"Leave \[hazards\] out"):
         settings_for(run_on("merge-v1"), TakeoverSettings(hazards={"debris": 1}))
-    with pytest.raises(hitl.HitlError, match="meta-actions"):
-        settings_for(run_on("racetrack-v1"), TakeoverSettings())
+    assert settings_for(run_on("racetrack-v1"), TakeoverSettings()).episodes == 50

@@ -85,10 +85,6 @@ def test_the_export_plays_back(run, tmp_path):
 
 
 def test_takeovers_are_compared_in_the_roads_own_traffic(run, tmp_path):
-    if run.scenario.road.controls is not None:
-        with pytest.raises(hitl.HitlError, match="meta-actions"):
-            run.takeover(tmp_path)
-        return
     result = run.takeover(tmp_path, episodes=2, miss_rate=0.5, policies=[])
     assert {"crash_rate", "success_rate", "completion_time"} <= set(rows_of(tmp_path / "points.csv")[0])
     assert result["backend"] == ("stock" if "Short" in result["scenario"] else "compiled")
