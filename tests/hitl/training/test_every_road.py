@@ -24,7 +24,6 @@ class Short(MergeEnv):
         return self.time >= 2
 """
 ROADS = ["merge", "roundabout", "intersection", "two-way", "u-turn", "exit", "racetrack-v1", "mine.py:Short"]
-ROADS += ["continuous-highway"]  # with sac
 CHEAP = {"racetrack-v1": {"duration": 3}, "exit": {"duration": 4}, "mine.py:Short": {"simulation_frequency": 3}}
 MARKUP = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
 
@@ -41,8 +40,8 @@ def run(request, tmp_path_factory):
         "exploration": {"steps": 32, "environments": 2, "imagined_steps": 0, "rounds": 1, "width": 16},
         "evaluation": {"episodes": 1, "stock_episodes": 0},
     }
-    if name == "continuous-highway":
-        config["exploration"]["algorithm"], config["scenario"]["config"] = "sac", {"duration": 4, "vehicles_count": 5}
+    if name == "racetrack-v1":
+        config["exploration"]["algorithm"] = "sac"
     return hitl.train(folder / "run", config=config)
 
 
