@@ -51,7 +51,7 @@ class Sac(Sb3Learner):
     def model(self, env: VecEnv, schedule: Schedule, common: dict[str, Any]) -> Any:
         common["policy_kwargs"]["optimizer_kwargs"] = {"fused": True}
         wanted = math.ceil(min(UPDATES / schedule.steps, REPLAYS / BATCH) * env.num_envs)
-        options = {
+        options: dict[str, Any] = {
             "buffer_size": max(min(schedule.steps, REMEMBERED), schedule.rollout * env.num_envs),
             "learning_starts": 0,
             "batch_size": BATCH,
