@@ -14,7 +14,7 @@ from hitl.storage.run import StoredRun
 from hitl.storage.run_records import code_named_by, models_named_by
 from hitl.storage.scenarios import keep_tracks, make_scenario
 from hitl.world_model.language.encoders import SentenceEncoder
-from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.language.rule_reader import read_rule
 
 AnyRun = TypeVar("AnyRun", bound=StoredRun)
 
@@ -68,4 +68,4 @@ def _check_beforehand(config: Config, parts: dict[str, Any]) -> None:
     if {config.embeddings.flagging, config.embeddings.predictor} != {"text"}:
         OpenClip(config.embeddings.image_encoder).check()
     for words in config.labels.avoid:
-        read_rule(words, encoder)
+        read_rule(words, encoder, scenario.road.period)

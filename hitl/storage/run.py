@@ -23,7 +23,7 @@ from hitl.storage.run_world_model import RunWorldModel
 from hitl.storage.scenarios import has_blind_spots, recording_of
 from hitl.world_model.defaults import DESCRIPTION_MODEL, TEXT_MODEL
 from hitl.world_model.language.encoders import Encoder, SentenceEncoder
-from hitl.world_model.language.rule_parser import read_again, read_rule
+from hitl.world_model.language.rule_reader import read_again, read_rule
 from hitl.world_model.language.rules import Rule
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.files import load_predictor
@@ -129,10 +129,13 @@ class StoredRun(RunWorldModel):
 
     def avoided_rules(self) -> dict[str, Rule]:
         """Each keeps the reading that the run was fitted with, unless that was backwards."""
-        fitted = self.fitted_predictor()
+        fitted = self.fitted_predictor() if self.config.labels.avoid else None
         known = fitted.avoided if fitted else {}
+        period = self.scenario.road.period
         return {
-            words: read_again(words, known[words], self.encoder) if words in known else read_rule(words, self.encoder)
+            words: read_again(words, known[words], self.encoder)
+            if words in known
+            else read_rule(words, self.encoder, period)
             for words in self.config.labels.avoid
         }
 

@@ -1,5 +1,6 @@
 """The whole loop. Each stage reads the run folder and adds to it, so a run that was stopped just carries on."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any, get_args
@@ -19,6 +20,9 @@ from hitl.training.stages.label import fit, flag, flag_more
 from hitl.training.stages.scout import scout
 from hitl.training.stages.supervise import TAUGHT, supervise, untaught
 from hitl.training.supervision_request import StartCockpit, SupervisionDesk
+from hitl.world_model.language.rules import in_words
+
+log = logging.getLogger(__name__)
 
 
 def advance(
@@ -36,6 +40,8 @@ def advance(
         _require_labels(run)
         run.upgrade()
         run.inventory.rewind()
+        for words, rule in run.avoided_rules().items():
+            log.info(f'Reading "{words}" as: {in_words(rule)}. `hitl rule` shows scenes.')
         demonstrate(run)
         if until != "demonstrate" and _play_rounds(run, until, desk) and until == "report":
             evaluate_last_round(run)

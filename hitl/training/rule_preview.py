@@ -17,7 +17,7 @@ from hitl.storage.config import parse
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import make_scenario
 from hitl.world_model.facts.moments import Moments
-from hitl.world_model.language.rule_parser import read_rule
+from hitl.world_model.language.rule_reader import read_rule
 from hitl.world_model.language.rules import Rule, in_words
 from hitl.world_model.predictor.rulebook import Senses, broken
 
@@ -38,7 +38,7 @@ def preview_rule(words: str, run: StoredRun | Path | str | None = None) -> RuleP
     """Try a rule on a run's demonstrations, or on a short simulated drive on the default road."""
     run = StoredRun.at(run) if isinstance(run, Path | str) else run
     senses = run.senses if run else Senses()
-    rule = read_rule(words, senses.encoder)
+    rule = read_rule(words, senses.encoder, run.scenario.road.period if run else 1.0)
     steps = run.first_driving() if run else _short_drive()
     if steps is None:
         raise HitlError("The run has no demonstrations to try the rule on yet. Leave the run out, or record some.")

@@ -1,34 +1,63 @@
-"""A rule in words is read whole, or refused."""
+"""A rule in words is read whole, or refused, and is never turned round."""
 
+import zlib
 from contextlib import suppress
+from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl.core.errors import HitlError
 from hitl.world_model.language.encoders import SentenceEncoder
-from hitl.world_model.language.rule_parser import read_again, read_rule
-from hitl.world_model.language.rule_terms import PLAIN_WORDS
+from hitl.world_model.language.paraphrases import bank, filled
+from hitl.world_model.language.rule_reader import read_again, read_rule
+from hitl.world_model.language.rule_words import KNOWN, UNKNOWN, conditions
 from hitl.world_model.language.rules import Condition, in_words
+from hitl.world_model.language.topics import TOPICS
 
 ENCODER = SentenceEncoder()
+CHANGE = "action LANE_LEFT or LANE_RIGHT"
+
+
+class RandomVectors:
+    def embed(self, texts):
+        vectors = np.sin(np.outer([zlib.crc32(text.encode()) for text in texts], np.arange(1.0, 9)))
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class OneVector:
+    def embed(self, texts):
+        return np.full((len(texts), 4), 0.5)
 
 
 @pytest.mark.parametrize(
     ("words", "reading"),
     [
+        ("tailgating", "time gap under 1 s"),
         ("driving too close to the car ahead", "time gap under 1 s"),
         ("less than 10 m to the car behind", "gap behind under 10 m"),
         ("less than 10 m behind another car", "gap ahead under 10 m"),
+        ("a gap of 20-40 m", "gap ahead 20 to 40 m"),
         ("faster than 20 and slower than 25", "speed over 20 m/s and speed under 25 m/s"),
         ("cruising in the slow lane", "lanes to the right at most 0"),
+        ("driving outside the right lane", "lanes to the right at least 1"),
         ("Slow driving in the left-hand lane.", "speed under 22.5 m/s and lane 0"),
-        ("not staying in the left lane", "lane at least 1"),
         ("lane 2", "lane 2"),
-        ("fast lane changes", "speed over 27.5 m/s and action LANE_LEFT or LANE_RIGHT"),
+        ("fast lane changes", f"speed over 27.5 m/s and {CHANGE}"),
+        ("overtaking above 28 m/s", f"{CHANGE} and speed over 28 m/s"),
+        ("overtaking when the roads are busy", f"{CHANGE} and vehicles nearby at least 5"),
         ("heavy braking", "acceleration under -3 m/s²"),
-        ("overtaking when the roads are busy", "action LANE_LEFT or LANE_RIGHT and vehicles nearby at least 5"),
+        ("changing lanes while braking", f"{CHANGE} and acceleration under -0.5 m/s²"),
+        ("braking when a car is following closely", "action SLOWER and gap behind under 10 m"),
+        ("two lane changes within 4 seconds", "a lane change and a lane change in the 4 s before"),
+        ("the left lane for more than 5 s", "lane 0 for 5 s"),
+        ("passing a car that is on your left", "something passed by the car, to the left"),
+        ("driving faster than 20 m/s in fog", 'speed over 20 m/s and conditions like "fog"'),
+        ("speeding in drizzle", 'speed over 27.5 m/s and conditions like "drizzle"'),
+        ("changing lanes hastily", f"{CHANGE} and speed over 27.5 m/s"),
+        ("passing a badger above 36 km/h", 'speed over 10 m/s and something like "badger", passed by the car'),
     ],
 )
 def test_every_word_counts(words, reading):
@@ -36,48 +65,44 @@ def test_every_word_counts(words, reading):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"),
+    ("words", "form"),
     [
-        ("speeding near schools", '"schools"'),
-        ("overtaking slow cars", "Cannot read"),
-        ("changing from the left lane", "Cannot read"),
-        ("leaving the right lane", '"leaving"'),
-        ("stay in the right lane", "what to do or what to avoid"),
-        ("driving at 30 m/s", "under or over"),
-        ("the left lane for more than 5 s", "what a number measures"),
-        ("10 m to 3 s", "one unit"),
+        ("following a lorry closer than 40 m", "lanes_apart < 1, its_gap_ahead < 40, its_length > 8"),
+        ("keep at least 40 m behind trucks", "lanes_apart < 1, its_gap_ahead < 40, its_length > 8"),
+        ("only overtake on the left", "passing > 1, its_side < 0"),
+        ("keep right unless overtaking", "lane_change < 1, room_ahead_right > 50, room_behind_right > 20"),
+        ("no faster than 25 m/s in the left lane", "speed > 25, lane < 1"),
+        ("In the left lane, keep above 25 m/s", "speed < 25, lane < 1"),
+        ("don't drive slower than 72 km/h", "speed < 20"),
+        ("stop tailgating", "time_gap < 1"),
+        ("at least 2 s gap", "time_gap < 2"),
+        ("not keeping at least 2 s gap", "time_gap < 2"),
+        ("a gap of no less than 20 m", "gap_ahead < 20"),
+        ("time to collision of at least 3 s", "time_to_collision < 3"),
+        ("overtaking without at least 20 m gap", "command in 0 2, gap_ahead < 20"),
+        ("only change lanes when the gap behind is over 20 m", "command in 0 2, gap_behind < 20"),
+        ("speeding while not in the left lane", "speed > 27.5, lane > 1"),
     ],
 )
-def test_what_cannot_be_placed_is_refused(words, message):
-    with pytest.raises(HitlError, match=message):
-        read_rule(words, ENCODER)
+def test_what_to_keep_to_becomes_what_to_avoid(words, form):
+    assert set(read_rule(words, ENCODER)) == set(conditions(form))
 
 
-@pytest.mark.parametrize(
-    ("words", "reading"),
-    [
-        ("not faster than 100 km/h", "speed over 27.8 m/s"),
-        ("Not over 100 km/h.", "speed over 27.8 m/s"),
-        ("no more than 25 m/s", "speed over 25 m/s"),
-        ("a speed not exceeding 25 m/s", "speed over 25 m/s"),
-        ("driving no faster than 25", "speed over 25 m/s"),
-        ("not slower than 20 m/s", "speed under 20 m/s"),
-        ("no faster than 25 m/s in the left lane", "speed over 25 m/s and lane 0"),
-        ("nothing over 25 m/s", "speed over 25 m/s"),
-        ("stop tailgating", "time gap under 1 s"),
-        (">= 30 m/s", "speed over 30 m/s"),
-        ("30 m/s or more", "speed over 30 m/s"),
-        ("at least 2 s gap", "time gap under 2 s"),
-        ("a gap of no less than 20 m", "gap ahead under 20 m"),
-        ("not keeping at least 2 s gap", "time gap under 2 s"),
-        ("time to collision of at least 3 s", "time to collision under 3 s"),
-        ("overtaking with no more than 10 m gap", "action LANE_LEFT or LANE_RIGHT and gap ahead under 10 m"),
-        ("overtaking without at least 20 m gap", "action LANE_LEFT or LANE_RIGHT and gap ahead under 20 m"),
-        ("speeding while not in the left lane", "speed over 27.5 m/s and lane at least 1"),
-    ],
-)
-def test_a_requirement_is_never_turned_round(words, reading):
-    assert in_words(read_rule(words, ENCODER)) == reading
+def test_no_limit_on_speed_is_turned_round():
+    avoiding = ["{}", "driving {}", "never drive {}", "don't go {}", "avoid speeds {}", "driving {} is not allowed"]
+    avoiding += ["no driving {}", "your speed must never be {}", "the car should not travel {}", "not {}"]
+    keeping = ["stay {}", "keep your speed {}", "always drive {}", "speed must be {}", "failing to stay {}", "drive {}"]
+    keeping += ["you should go {}", "only drive {}", "not staying {}", "make sure you are {}", "maintain a speed {}"]
+    over = ["over 25 m/s", "faster than 25 m/s", "at more than 25 m/s", "at 25 m/s or more", "> 25 m/s"]
+    under = ["under 25 m/s", "slower than 25 m/s", "at less than 25 m/s", "at 25 m/s or less", "below 25 m/s"]
+    read = 0
+    for frame, side in product(avoiding + keeping, over + under):
+        with suppress(HitlError):
+            rule = read_rule(frame.format(side), ENCODER)
+            read += 1
+            meant = "speed > 25" if (frame in avoiding) == (side in over) else "speed < 25"
+            assert rule == conditions(meant), frame.format(side)
+    assert read > 0.75 * len(avoiding + keeping) * len(over + under)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +125,8 @@ def test_a_requirement_is_never_turned_round(words, reading):
         "in the left lane do not brake",
         "please stay in the right lane",
         "drive under 100 km/h",
+        "overtake on the right",
+        "don't keep right",
         "never avoid the right lane",
     ],
 )
@@ -108,20 +135,72 @@ def test_what_could_be_meant_either_way_is_refused(words):
         read_rule(words, ENCODER)
 
 
-def test_a_stored_reading_that_was_turned_round_is_put_right():
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "Say what to avoid"),
+        ("speeding " * 99, "Say what to avoid"),
+        ("speeding near schools", '"schools".* nearest .*"speeding'),
+        ("changing lanes without signalling", '"signalling"'),
+        ("leaving the right lane", '"leaving the"'),
+        ("speeding is allowed", '"allowed"'),
+        ("changing lanes three times in 5 seconds", '"three"'),
+        ("speeding or tailgating", "a rule of its own"),
+        ("tailgating a lorry while passing a deer", "a rule of its own"),
+        ("braking when the car behind is accelerating", "another vehicle"),
+        ("driving in the rain", "only a circumstance"),
+        ("driving at 30 m/s", "under or over"),
+        ("faster than 100", "needs a unit"),
+        ("10 m to 3 s", "one unit"),
+    ],
+)
+def test_what_cannot_be_placed_is_refused(words, message):
+    with pytest.raises(HitlError, match=message):
+        read_rule(words, ENCODER)
+
+
+def test_a_rule_looks_no_further_back_than_scenes_remember():
+    assert read_rule("two lane changes within 12 s", ENCODER, period=2)[1].seconds == 12
+    for words, period in [("two lane changes within 7 s", 1), ("weaving", 0.2)]:
+        with pytest.raises(HitlError, match=f"can look back {6 * period:g} s"):
+            read_rule(words, ENCODER, period)
+
+
+@pytest.mark.parametrize("encoder", [RandomVectors(), OneVector()])
+def test_an_encoder_that_knows_nothing_is_not_believed(encoder):
+    assert read_rule("undertaking a slower car", encoder) == read_rule("undertaking a slower car", ENCODER)
+    for words in ("changing lanes hastily", "speeding in fog", "tailgating barefoot", "bananas"):
+        with pytest.raises(HitlError):
+            read_rule(words, encoder)
+
+
+def test_every_paraphrase_is_in_known_words_and_about_known_facts():
+    for paraphrase in bank():
+        assert paraphrase.senses, paraphrase.text
+        assert not paraphrase.senses & {UNKNOWN, "unsensed"}, paraphrase.text
+        for condition in (each for form in paraphrase.meaning.forms for each in filled(form, 2)):
+            assert condition.when == "now" or TOPICS[condition.fact].remembered
+            assert condition.fact in TOPICS
+
+
+def test_a_stored_reading_stays_unless_it_was_turned_round():
     for words, stored in [
         ("not over 25 m/s", Condition("speed", 25, negated=True)),
         ("at least 2 s gap", Condition("time_gap", 2)),
     ]:
         assert read_again(words, (stored,), ENCODER) == read_rule(words, ENCODER) != (stored,)
+    for words in ("cutting in", "bananas"):
+        assert read_again(words, conditions("gap_behind < 10"), ENCODER) == conditions("gap_behind < 10")
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(
     st.lists(
-        st.sampled_from([*PLAIN_WORDS, "under 3 s", "at least 2 m", "5 to 9", "<", ",", "'", "é", "0", "-"]), max_size=5
+        st.sampled_from(list(KNOWN))
+        | st.sampled_from(["under 3 s", "at least 2 m", "5 to 9", "<", ",", "'", "0", "-2 m/s²", "for", "not", "lane"]),
+        max_size=5,
     )
 )
 def test_any_words_give_a_rule_or_a_message(words):
     with suppress(HitlError):
-        assert in_words(read_rule(" ".join(words), ENCODER))
+        assert in_words(read_rule(" ".join(words), RandomVectors()))

@@ -19,8 +19,7 @@ from hitl.world_model.language import descriptions
 from hitl.world_model.language.descriptions import NAMES, describe, embed_descriptions
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
-from hitl.world_model.language.rule_parser import read_rule
-from hitl.world_model.language.rules import in_words
+from hitl.world_model.language.rule_reader import read_rule
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.predictor.files import load_predictor, save_predictor
@@ -167,28 +166,6 @@ def test_the_scene_one_step_on_has_the_predicted_facts(futures):
     seen = observed_facts(futures.scene, next_scene(futures.scene, actions, MODEL), actions)
     for name in ("command", "lane", "lane_shift", "speed", "gap_ahead"):
         assert np.isclose(seen[name], expected[name], atol=0.5).mean() > 0.9, name
-
-
-@pytest.mark.parametrize(
-    ("words", "reading"),
-    [
-        ("tailgating", "time gap under 1 s"),
-        ("Driving in the leftmost lane", "lane 0"),
-        ("the right lane", "lanes to the right at most 0"),
-        ("driving outside the right lane", "lanes to the right at least 1"),
-        ("don't drive slower than 72 km/h", "speed under 20 m/s"),
-        ("overtaking above 28 m/s", "action LANE_LEFT or LANE_RIGHT and speed over 28 m/s"),
-        ("a gap of 20-40 m", "gap ahead 20 to 40 m"),
-    ],
-)
-def test_rules_in_words(words, reading):
-    assert in_words(read_rule(words, ENCODER)) == reading
-
-
-@pytest.mark.parametrize("words", ["", "bananas", "driving in the rain", "speeding or tailgating", "speeding " * 99])
-def test_words_that_name_no_one_situation_are_refused(words):
-    with pytest.raises(HitlError):
-        read_rule(words, ENCODER)
 
 
 def test_a_rule_in_words_needs_no_labels(futures):

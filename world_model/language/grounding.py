@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitl.world_model.language.descriptions import CLAUSES, SUBJECTS
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.topics import topic_of
 
@@ -26,10 +25,11 @@ _WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 _SPELT = {word: float(value) for value, word in enumerate(_WORDS)}
 _SPELT |= {"fifteen": 15.0, "twenty": 20.0, "thirty": 30.0, "forty": 40.0, "fifty": 50.0, "half a": 0.5, "a": 1.0}
 _UNITS = {  # as written: ours, and how many of ours it is
-    r"m/s(?:²|\^?2)": ("m/s²", 1.0),
+    r"m/s(?:²|\^?2|/s)|met(?:re|er)s? per second squared": ("m/s²", 1.0),
+    r"g": ("m/s²", 9.81),
     r"m/s|mps|met(?:re|er)s? (?:per|a) second": ("m/s", 1.0),
-    r"km/?h|kph": ("m/s", 1 / 3.6),
-    r"mph": ("m/s", 0.44704),
+    r"km/?hr?|kph|kilomet(?:re|er)s? (?:per|an) hour": ("m/s", 1 / 3.6),
+    r"mph|miles? (?:per|an) hour": ("m/s", 0.44704),
     r"car.lengths?": ("m", 5.0),
     r"feet|ft": ("m", 0.3048),
     r"met(?:re|er)s?|m": ("m", 1.0),
@@ -88,12 +88,6 @@ def _similarity(
         if written := [amount.unit for amount in amounts(text) if amount.unit]:
             row += np.where(np.isin(units, written), 0.2, -0.1)
     return similarity
-
-
-def clause_similarity(texts: Sequence[str], encoder: Encoder) -> np.ndarray:
-    """(texts, CLAUSES)"""
-    sayings = [(clause.text, *clause.also) for clause in CLAUSES]
-    return _similarity(texts, sayings, [SUBJECTS[clause.fact].unit for clause in CLAUSES], encoder)
 
 
 def named_amounts(explanations: Iterable[str | None]) -> list[Amount]:

@@ -19,7 +19,6 @@ from hitl.training.rule_preview import share_broken
 from hitl.training.takeover_evidence import takeover_judgements
 from hitl.training.training_labels import training_labels
 from hitl.world_model.facts.moments import Moments
-from hitl.world_model.language.rules import in_words
 from hitl.world_model.predictor.files import save_predictor
 from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
@@ -99,9 +98,7 @@ def fit(run: StoredRun, this: Round) -> None:
             log.warning(warning)
         for words, rule in predictor.avoided.items():
             share = share_broken(rule, driven, run.senses)
-            log.info(
-                f'Avoiding "{words}": {in_words(rule)}, {share:.0%} of the driving so far. `hitl rule` shows scenes.'
-            )
+            log.info(f'Avoiding "{words}", which is {share:.0%} of the driving so far.')
         save_predictor(predictor, this.file("predictor.json"))
     if not run.part("world_model"):
         run.fit_world_model(seed).save(this.file(WORLD_MODEL))
