@@ -30,6 +30,8 @@ def compose(parts: Sequence[Part], mood: str) -> Rule:
     demanded = _demanded(parts, mood)
     if mood == UNSURE or (demanded is None and mood in ("requires", "unclear")):
         raise UnreadableError(EITHER_WAY)
+    if any(p.amount and p.meaning.name != "numbered_lane" and not p.amount.amounts[-1].value for p in parts):
+        raise UnreadableError("needs an amount over 0.")
     only = parts[0]
     if len(parts) == 1 and not only.meaning.alone:
         raise UnreadableError(
@@ -85,9 +87,11 @@ def _continues(first: Part, second: Part) -> bool:
 
 
 def _loses_its_subject(part: Part) -> bool:
-    """Nor is "when the other car is speeding"."""
+    """Nor is "when the other car is speeding", or "a lorry following closely"."""
     ours = all(form.split()[0] in _OURS for form in part.meaning.forms if form) and any(part.meaning.forms)
-    return part.joined and part.words[0].sense in ("car", "traffic") and ours
+    first = part.words[0]
+    acts = bool(first.named) and any(word.sense in ("follow", "tailgate", "pass", "cut") for word in part.words[1:2])
+    return first.sense in ("car", "traffic") and (acts or (part.joined and ours))
 
 
 def _choices(part: Part, mood: str, demanded: bool, whole: bool) -> list[Rule]:

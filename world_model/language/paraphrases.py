@@ -3,6 +3,7 @@
 A sentence embedding passes over a word that it cannot place, so a match is first priced word by word.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.world_model.language.encoders import Encoder
+from hitl.world_model.language.grounding import QUANTITY
 from hitl.world_model.language.polarity import stance
 from hitl.world_model.language.rule_words import (
     AMOUNT,
@@ -27,11 +29,12 @@ from hitl.world_model.language.topics import topic_of
 
 # Costs, where leaving one telling word unmatched costs 1.
 SLIGHT_WORD = 0.3
+LACKING_WORD = 0.5  # a slight word of the paraphrase that the part lacks
 POLAR_WORD = 3.0
 USUAL_WORD = 0.3  # the share that is paid for a word which another paraphrase of the same meaning has
-CUT = 0.35  # for each part after the first
+CUT = 0.45  # for each part after the first
 CUT_AT_A_JOINT = 0.1
-SPECIFIC = 0.05  # taken off for a meaning that only suits a named thing
+NUDGE = 0.05  # breaks ties: towards a meaning that needs a named thing, and away from denying one
 MATCHES = 4  # kept for each part
 BEAM = 24
 
@@ -147,10 +150,10 @@ def cuttings(words: Sequence[Word]) -> list[Cutting]:
 
 
 def nearest_in_meaning(text: str, encoder: Encoder) -> tuple[Paraphrase, float]:
-    """By the embedding of the whole of `text`, with the cosine."""
-    plain = [paraphrase for paraphrase in bank() if AMOUNT not in paraphrase.senses]
-    cosines = encoder.embed([paraphrase.text for paraphrase in plain]) @ encoder.embed([text])[0]
-    return plain[int(cosines.argmax())], float(cosines.max())
+    """By the embedding of the whole of `text`, with the cosine. Amounts are masked."""
+    texts = [paraphrase.text.replace(AMOUNT, "some") for paraphrase in bank()]
+    cosines = encoder.embed(texts) @ encoder.embed([re.sub(QUANTITY, "some", text)])[0]
+    return bank()[int(cosines.argmax())], float(cosines.max())
 
 
 def _parts(words: Sequence[Word]) -> Iterator[Part]:
@@ -169,7 +172,7 @@ def _matches(words: tuple[Word, ...], joined: bool, denied: bool) -> list[Part]:
         return []
     among, weights = np.isin(senses, list(said)), np.array([_weight(sense) for sense in senses])
     is_amount = senses == AMOUNT
-    missing = weights * ~among * ~((senses == "when") & joined)
+    missing = np.maximum(weights, LACKING_WORD) * ~among * ~((senses == "when") & joined)
     extra = np.where(is_amount, SLIGHT_WORD, weights) * among
     costs = has @ missing + (~has * np.where(usual, USUAL_WORD, 1)) @ extra + sum(map(_weight, said - set(senses)))
     found: dict[tuple[str, bool], Part] = {}
@@ -179,7 +182,7 @@ def _matches(words: tuple[Word, ...], joined: bool, denied: bool) -> list[Part]:
             break
         key, meaning = (paraphrase.meaning.name, paraphrase.kept), paraphrase.meaning
         if key not in found and (said - SLIGHT or costs[row] == 0) and meaning.suited(words):
-            found[key] = Part(words, paraphrase, float(costs[row]) - SPECIFIC * meaning.named, joined, denied)
+            found[key] = Part(words, paraphrase, float(costs[row]) + NUDGE * (denied - meaning.named), joined, denied)
     return list(found.values())
 
 

@@ -20,6 +20,7 @@ UNSURE = "unsure"
 _DENIALS = {"not", "no", "never"}
 _FRAMING = _DENIALS | {"bad", "must", "fail", "only", "keep", "stay", "keeping"}
 _JUDGING = _DENIALS | {"bad", "must", "keep", "stay"}
+_ACTS = {"brake", "accelerate", "change", "cut", "merge", "pass"}
 _COMPARING = {"under", "over", "least", "most", "limit", "minimum"}
 _BOUNDING = _COMPARING | _FRAMING - {"bad", "only"}
 _COMPARED = {"", "fast", "slow", "close", "hard", "large", "small", "speed", "gap"}
@@ -74,12 +75,17 @@ def stance(words: Sequence[Word]) -> tuple[str, list[Word]]:
 def _telling(words: Sequence[Word]) -> list[Word]:
     """Without those that say nothing of which rule is meant."""
     kept = [word for word in words if word.sense not in ("", "only", "keep", "stay", "keeping")]
-    found = []
+    found: list[Word] = []
+    braking = any(word.sense in ("brake", "crash") for word in kept)
     for word, after in pairwise([*kept, Word("", "")]):
-        if word.sense == "behind" and after.sense in ("car", "traffic"):  # which is not "a car behind"
+        if found and found[-1].sense == "after" and word.sense in _ACTS:  # what came first is not what is done now
+            found[-1] = Word(f"after {word.sense}", f"{found[-1].text} {word.text}")
+        elif word.sense == "behind" and after.sense in ("car", "traffic"):  # which is not "a car behind"
             found.append(replace(word, sense="follow"))
         elif word.sense in _DENIALS or word.sense == "fail":
             found.append(replace(word, sense="not"))
+        elif word.sense in ("must", "force"):  # of another driver, unless it is as in "making a turn"
+            found += [replace(word, sense="force")] if braking or not word.text.startswith("mak") else []
         elif word.sense != "for" or after.sense == "car" or _is_time(after):
             found.append(word)
     return found

@@ -11,12 +11,12 @@ from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import MAX_CHARACTERS
 from hitl.world_model.language.paraphrases import Cutting, Part, cuttings, nearest_in_meaning
 from hitl.world_model.language.polarity import stance
-from hitl.world_model.language.rule_words import AMOUNT, UNKNOWN, Word, is_sound, split_words, with_guesses
+from hitl.world_model.language.rule_words import AMOUNT, GRADED, UNKNOWN, Word, is_sound, split_words, with_guesses
 from hitl.world_model.language.rules import Rule, in_words
 
 MAX_WORDS = 20  # that tell
 CLOSE_MATCH = 0.95  # the cost of a part up to which its words alone settle it
-LOOSE_MATCH = 1.7  # and up to which the text encoder may vouch for it
+LOOSE_MATCH = 2.0  # and up to which the text encoder may vouch for it
 SAME_MEANING = 0.7  # the cosine at which it does
 NEARLY_AS_GOOD = 0.33  # a reading that costs this much more stands in for one that makes no sense
 AS_GOOD = 0.01
@@ -63,17 +63,22 @@ def read_again(words: str, earlier: Rule, encoder: Encoder) -> Rule:
 def _is_match(part: Part, encoder: Encoder) -> bool:
     if part.cost <= CLOSE_MATCH:
         return True
-    if part.cost > LOOSE_MATCH or any(word.sense != UNKNOWN for word in part.unmatched) or not is_sound(encoder):
+    # An unknown word may be what the rule is about, unless it is the verb that opens it or an adverb.
+    unknown = [word for word in part.words[0 if part.joined else 1 :] if word.sense == UNKNOWN]
+    if part.cost > LOOSE_MATCH or not part.is_whole or not all(word.text.endswith("ly") for word in unknown):
+        return False
+    if any(word.sense in GRADED for word in part.unmatched):
         return False
     nearest, cosine = nearest_in_meaning(part.text, encoder)
-    return cosine >= SAME_MEANING and (nearest.meaning, nearest.kept) == (part.meaning, part.paraphrase.kept)
+    agrees = (nearest.meaning, nearest.kept) == (part.meaning, part.paraphrase.kept)
+    return agrees and cosine >= SAME_MEANING and is_sound(encoder)
 
 
 def _settle(words: str, ways: Sequence[Cutting], mood: str) -> Rule:
     readings: list[tuple[float, Rule]] = []
     faults: list[str] = []
     for way in ways:
-        # Doubt about which way a sentence is meant is not settled by a worse match, but for the good driving it asks for.
+        # A worse match settles no doubt about which way a sentence is meant, unless it is the good driving asked for.
         demands = mood in ("requires", "unclear") and any(part.paraphrase.kept for part in way.parts)
         if EITHER_WAY in faults and way.cost > ways[0].cost + AS_GOOD and not demands:
             continue
@@ -95,7 +100,7 @@ def _not_understood(words: str, telling: Sequence[Word], ways: Sequence[Cutting]
     stray = f'"{strays[0].text}" in ' if strays else ""
     matched = [part for way in ways[:1] for part in way.parts if part.is_whole]
     texts = [part.paraphrase.text.replace(AMOUNT, part.amount.text if part.amount else "") for part in matched]
-    nearest = ", ".join(texts) or nearest_in_meaning(words.lower(), encoder)[0].text
+    nearest = ", ".join(texts) or nearest_in_meaning(words.lower(), encoder)[0].text.replace(AMOUNT, "...")
     return HitlError(
         f'Cannot read {stray}"{words}" as something that the car can sense. The nearest that it can is "{nearest}". '
         "Speak of lanes, speed, gaps, other vehicles or the weather, or label some examples instead."

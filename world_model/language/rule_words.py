@@ -93,6 +93,7 @@ def _lexicon() -> Iterator[tuple[str, tuple[Word, ...]]]:
 
 _TABLE = read_table("rule_words.toml")
 SLIGHT, POLAR, VERBS = set(_TABLE["slight"]), set(_TABLE["polar"]), set(listed(_TABLE["verbs"]))
+GRADED = set(_TABLE["graded"])
 KNOWN = dict(_lexicon())
 _STEMS = {_stem(text): text for text in reversed(KNOWN) if " " not in text}
 _LONGEST = max(len(text.split()) for text in KNOWN)
@@ -144,6 +145,8 @@ def with_guesses(words: Sequence[Word], encoder: Encoder) -> list[Word]:
         best = int(cosines.argmax())
         # A description keeps its own words, so only that it is one has to be guessed.
         least = SAME_SORT if sorts[best] in ("description", "conditions") else SAME_SENSE
+        if word.text.startswith(("un", "in", "non", "dis")) and sorts[best] in GRADED:  # it may be the opposite
+            return []
         plain = cosines[best] >= max(least, cosines[sorts != sorts[best]].max() + CLEAR_LEAD)
         return _standing_for(texts[best], word.text) if plain and not POLAR & set(sorts[best].split()) else []
 
@@ -185,6 +188,8 @@ def _standing_for(known: str, text: str) -> list[Word]:
 
 def _amount(text: str) -> Word:
     found = amounts(text)
+    if re.search(r"\d,\d{3}", text):
+        raise HitlError(f'Write "{text}" without the comma, which may stand for a decimal point.')
     if len({amount.unit for amount in found}) > 1:
         raise HitlError(f'Give "{text}" one unit, as in "20 to 25 m/s".')
     if text[0] in "-\u2212":
