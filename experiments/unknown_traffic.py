@@ -5,6 +5,7 @@ python experiments/unknown_traffic.py sumo RUN                   reckless driver
 python experiments/unknown_traffic.py families RUN               the same among those of other_traffic.py
 python experiments/unknown_traffic.py junctions RUN              linear traffic, and a noisy sensor
 python experiments/unknown_traffic.py learn FOLDER               a default run in a subclass with its own drivers
+python experiments/unknown_traffic.py real-rate FOLDER           what that run's real steps teach at other rates
 """
 
 import csv
@@ -19,12 +20,16 @@ from other_traffic import FAMILIES, HELD_OUT, family_simulator
 
 import hitl
 from hitl.agents.drivers import ConstantDriver, RandomDriver
+from hitl.agents.learners.protocol import Schedule
 from hitl.core.statistics import rate_interval
+from hitl.envs import seeds
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.sensor import Noise
-from hitl.gating.driving import UNGATED
+from hitl.gating.driving import UNGATED, Drive
+from hitl.training.episodes import LearningEpisodes
 from hitl.training.evaluation import measure
+from hitl.training.learning_reward import learning_reward
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.fitting import score_fits
 
@@ -152,6 +157,18 @@ def learn(folder: Path, road: str = "Platoons", seed: int = 10, episodes: int = 
         show_measured(f"Round {each.number}, gate off", simulator, UNGATED, agent, 3 * episodes)
     show_measured("Gate on", simulator, run.shield("self"), run.agent, episodes)
     show_measured("Headway rule", simulator, UNGATED, HeadwayRule(), episodes)
+
+
+@app.command
+def real_rate(folder: Path, road: str = "Platoons", steps: int = 21_504, episodes: int = 3000):
+    """The last round of a run of `learn` again, with all of a run's real steps, at each learning rate."""
+    run, family = hitl.load(folder, trust=True), family_simulator(road.lower())
+    for rate in (None, 1e-5, 1e-4, 3e-4):
+        agent = run.load_agent(run.folder.latest("practised.safetensors"))
+        if rate:
+            drive = Drive(family(HIGHWAY, 32), run.shield("self"), seeds.episodes(0, seeds.Purpose.EXPLORATION))
+            agent.learn(LearningEpisodes(drive, agent, learning_reward(run)), Schedule(steps, (rate, rate), batch=256))
+        show_measured(f"Rate {rate}, gate off", family(HIGHWAY, 500), UNGATED, agent, episodes)
 
 
 if __name__ == "__main__":
