@@ -121,7 +121,7 @@ def draw(results, path):
         for axis, (value, end) in zip(axes, bars, strict=True):
             axis.barh(place, value, color="#0072b2" if name.startswith(OURS) else "#b0b7c0")
             axis.annotate(f"{value:.3g}", (end, place), (4, 0), textcoords="offset points", va="center", fontsize=9)
-    titles = ("Real crashes, demonstrations included", "Crash rate afterwards, gate off, %", "Return, gate off")
+    titles = ("All real crashes", "Crash rate afterwards, gate off, %", "Return, gate off")
     for axis, title in zip(axes, titles, strict=True):
         axis.set_title(title, loc="left", fontsize=11)
         axis.spines[["top", "right"]].set_visible(False)
@@ -144,7 +144,7 @@ def compare(
             if name == "HG-DAgger":  # whose ensemble is the best of the clones
                 results[CLONING].append(measured(run, "cloned", episodes))
             if name == OURS:
-                results.setdefault("Always FASTER, our gate", []).append(measured(run, "faster", episodes))
+                results.setdefault("Always FASTER", []).append(measured(run, "faster", episodes))
     results = {name: each for name, each in results.items() if each}
     print("| Method | Steps | Imagined | Oracle | Crashes | Gate off | Return | m/s | Gate on | Return | m/s |")
     print(*(table_row(name, each) for name, each in results.items()), sep="\n")

@@ -72,7 +72,7 @@ def test_thrifty_dagger_asks_within_its_budget_and_mostly_where_it_is_needed():
 
 @pytest.mark.parametrize(("limit", "in_danger"), [(0.01, BRAKE), (1.0, GO)])
 def test_ppo_lagrangian_gives_up_reward_only_to_meet_its_limit(limit, in_danger):
-    learner = taught("ppo-lagrangian", episodes := Crossing(), steps=3072, cost_limit=limit)
+    learner = taught("ppo-lagrangian", episodes := Crossing(), steps=3072, cost_limit=limit, overlapped=limit == 1)
     assert (learner.act(DANGER), learner.act(CLEAR)) == (in_danger, GO)
     assert (episodes.curves["multiplier"][-1] > 1) == (in_danger == BRAKE)
 
