@@ -3,14 +3,18 @@ BIN := .venv/bin
 
 .PHONY: install run browser test lint fresh
 
+# Every extra and every developer's tool. `make run` installs only what a run needs.
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(PYTHON) install.py dev
+	touch $@ .venv/.runnable
+
+.venv/.runnable: pyproject.toml
+	$(PYTHON) install.py
 	touch $@
 
-run: install
+run: .venv/.runnable
 	$(BIN)/hitl run runs/first
 
 # The browser tests need Chromium: the one on PATH, Debian's if we may install it, or else Playwright's.

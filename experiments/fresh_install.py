@@ -31,6 +31,8 @@ env.reset(seed=0)
 print([env.step(3)[4]["hitl"]["executed"] for _ in range(20)])
 """
 NEEDS_EXTRA = [
+    ("studio", ("label", "studio", "runs/first", "--once")),
+    ("video", ("export", "runs/first")),
     ("vision", ("novelty", "pictures")),
     ("vision", ("diff", "pictures/a", "pictures/b")),
     ("cluster", ("sweep", "sweep.toml")),
@@ -90,7 +92,7 @@ def check_main_job(commands, project):
         (commands / "python", "guard.py"),
     ):
         expect(COMPILING not in call(*later, cwd=project).stderr, "it compiled again")
-    call(hitl, "export", "runs/first", cwd=project)
+    call(hitl, "export", "runs/first", "--clip-format", "webp", cwd=project)
     call(hitl, "report", "runs/first", "runs/second", cwd=project)
 
 

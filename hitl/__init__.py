@@ -2,11 +2,8 @@
 
 import lazy_loader
 
-from hitl.envs.blind_spots import registration as _blind_spots
-from hitl.envs.hazards import catalogue as _hazards
-from hitl.envs.recorded import registration as _recorded
+from hitl.core.after_import import after_import as _after_import
+from hitl.envs.registration import register as _register
 
-_blind_spots.register()
-_hazards.register()
-_recorded.register()
+_after_import("gymnasium", _register)  # importing it here would double the time of `hitl --help`
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

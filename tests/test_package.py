@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -54,6 +55,44 @@ def test_the_wheel_and_the_sdist_hold_every_file_once_and_nothing_else(tmp_path,
 
 def test_the_command_knows_its_version(cli):
     assert cli("--version").stdout.strip() == version("hitl-drive")
+
+
+@pytest.mark.parametrize("imports", ["import hitl, gymnasium", "import gymnasium, hitl"])
+def test_our_environments_are_registered_whichever_is_imported_first(imports):
+    program = f"{imports}; print(*gymnasium.registry)"
+    known = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout.split()
+    assert {"hitl/hazards-v0", "hitl/blind-spots-v0", "hitl/recorded-v0"} <= set(known)
+
+
+def test_the_command_line_loads_no_heavy_library():
+    program = "import sys, hitl.cli; assert not {'gymnasium', 'numpy', 'torch'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("extra", "module", "use"),
+    [
+        ("studio", "label_studio_sdk", lambda: runpy.run_path(str(ROOT / "annotation" / "studio" / "api.py"))),
+        ("video", "imageio_ffmpeg", lambda: import_module("hitl.envs.render.raster").encode([], "mp4")),
+        ("vision", "openai", lambda: import_module("hitl.annotation.images.models.endpoint").Endpoint("", "")),
+    ],
+)
+def test_a_missing_extra_is_named(extra, module, use, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(hitl.HitlError, match=rf"pip install .hitl-drive\[{extra}\]"):
+        use()
+
+
+def test_a_child_ends_with_its_parent_and_leaves_standard_input_free():
+    program = (
+        "import os, time; from hitl.core.parent import when_parent_ends; when_parent_ends(lambda: os._exit(7));"
+        "print(os.read(0, 1), flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline().strip() == b"b''"
+        assert child.poll() is None
+        child.stdin.close()
+        assert child.wait(30) == 7
 
 
 def test_every_public_function_and_command_is_in_the_benchmark():

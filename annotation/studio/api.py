@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx
-from label_studio_sdk import LabelStudio
-from label_studio_sdk.core.api_error import ApiError
+from hitl.core.errors import HitlError, missing_extra
 
-from hitl.core.errors import HitlError
+try:
+    import httpx
+    from label_studio_sdk import LabelStudio
+    from label_studio_sdk.core.api_error import ApiError
+except ModuleNotFoundError:
+    raise missing_extra("studio", "Label Studio") from None
 
 log = logging.getLogger(__name__)
 

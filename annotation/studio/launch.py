@@ -9,9 +9,16 @@ from pathlib import Path
 from typing import Any
 
 
-def exit_with_parent() -> None:
-    """Standard input closes however the parent ends, so no server is ever left behind."""
-    os.read(0, 1)
+def take_standard_input() -> int:
+    """Move the parent's pipe off standard input. On Windows, NumPy hangs as it loads while a thread reads there."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
+def exit_with_parent(pipe: int) -> None:
+    """The pipe closes however the parent ends, so no server is ever left behind."""
+    os.read(pipe, 1)
     os._exit(0)
 
 
@@ -79,7 +86,7 @@ def with_keys(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, args=(take_standard_input(),), daemon=True).start()
     stay_offline()
     gc.set_threshold(200_000)  # starting and syncing make millions of objects, and collecting often slows both
 

@@ -14,9 +14,8 @@ from pathlib import Path
 import httpx
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
-from uv import find_uv_bin
 
-from hitl.core.errors import HitlError
+from hitl.core.errors import HitlError, require_extra
 from hitl.core.files import cache_folder, replacing, write_text
 
 log = logging.getLogger(__name__)
@@ -190,6 +189,9 @@ def _keep_secret(path: Path, text: str) -> None:
 
 
 def _uv(*arguments: str) -> None:
+    require_extra("studio", "Installing Label Studio", "uv")
+    from uv import find_uv_bin
+
     done = subprocess.run([find_uv_bin(), "--quiet", "--no-cache", *arguments], capture_output=True, text=True)
     if done.returncode:
         raise HitlError(

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
-
 from hitl.core.errors import HitlError, unknown
 
 KINDS = ("stalled_car", "wrong_way", "debris", "lane_closure", "cut_in", "hard_braking", "fog", "sensor_dropout")
@@ -38,10 +36,3 @@ def checked_rates(rates: Any) -> dict[str, float]:
             raise HitlError(f"The rate of {kind} must be from 0 to {MAX_RATE:g} onsets a minute, not {rate!r}.")
         checked[kind] = float(rate)
     return dict.fromkeys(KINDS, 0.0) | checked
-
-
-def register() -> None:
-    """Give Gymnasium an id for each mix. highway-env and the kernels load only when one is made."""
-    for mix, rates in MIXES.items():
-        if env_id(mix) not in gym.registry:
-            gym.register(env_id(mix), "hitl.envs.hazards.stock:HazardEnv", kwargs={"hazards": rates})

@@ -8,11 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from hitl.core.errors import unknown
+from hitl.core.errors import require_extra, unknown
 from hitl.core.files import replacing
 from hitl.envs.render import shot as look
 from hitl.envs.render.captions import BOX, PADDING, SIZE
@@ -60,8 +59,7 @@ def encode(
     smooth: bool = False,
 ) -> bytes:
     """An animation in one of `FORMATS`. Several clips play in turn, at the size of the first."""
-    if format not in FORMATS:
-        raise unknown("clip format", format, FORMATS)
+    check_format(format)
     clips = [clips] if isinstance(clips, Clip) else clips
     height = height or round(look.shoot(clips[0], np.zeros(1)).height * width / look.WIDTH)
 
@@ -73,6 +71,13 @@ def encode(
                 yield picture, max(round(look.HOLD * fps), 1) if index == last else 1
 
     return _video(pictures(), format, fps) if format in _CODECS else _animation(pictures(), format, fps)
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise unknown("clip format", format, FORMATS)
+    if format in _CODECS:
+        require_extra("video", f"The clip format {format}, unlike webp and gif,", "imageio_ffmpeg")
 
 
 def save(
@@ -105,6 +110,8 @@ def _animation(pictures: Iterator[tuple[Image.Image, int]], format: str, fps: in
 
 
 def _video(pictures: Iterator[tuple[Image.Image, int]], format: str, fps: int) -> bytes:
+    import imageio_ffmpeg
+
     codec, options = _CODECS[format]
     with tempfile.TemporaryDirectory() as folder:
         path, writer = Path(folder, f"clip.{format}"), None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from hitl.cli.closing import closing_lines
 from hitl.cli.output import Json, print_json, print_table
 from hitl.core.terminal import plain
 
@@ -192,7 +193,7 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
         print(warning)
     if summary["evaluation"]:
         _print_evaluation(f"Unseen episodes, {summary['backend']} back end", summary["evaluation"])
-        print(f"Report: {folder / 'report.html'}")
+        print(*closing_lines(folder, summary), sep="\n")
 
 
 def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:

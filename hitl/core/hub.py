@@ -1,11 +1,14 @@
 """Pretrained models, from the Hugging Face hub or a folder. One with a part missing is completed or refused."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hitl.core.errors import HitlError, missing_extra
+
+log = logging.getLogger(__name__)
 
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")  # a tokenizer reads its words from one of these
 _SETTINGS = ("config.json", "open_clip_config.json", "tokenizer_config.json", "*tokens*.json", "merges.txt")
@@ -24,6 +27,7 @@ def model_folder(name: str, weights: str) -> Path:
         with suppress(CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
             get_cached_repo_tree(name)  # without this listing, the client takes any part of a model for the whole
             return Path(snapshot_download(name, local_files_only=True, **wanted))
+        log.info("Downloading %s (once)", name)
         return Path(snapshot_download(name, **wanted))
 
 

@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,14 @@ from contextlib import contextmanager
 
 from hitl.core.errors import HitlError
 from hitl.core.user_code import own_failure
+
+# Each library reads its variable when it is imported. A value that the user has set stands.
+QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
+}
 
 
 def plain(value: object) -> str:
@@ -31,6 +40,8 @@ def as_command() -> Iterator[None]:
     gc.set_threshold(100_000)  # the default of 700 spends a fifth of the time of imports and compiling on collections
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label's words may be beyond the terminal's encoding
+    for name, value in QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
     log = logging.getLogger("hitl")
     log.addHandler(ProgressLog())
     log.setLevel(logging.INFO)

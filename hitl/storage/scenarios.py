@@ -10,7 +10,7 @@ from hitl.envs.blind_spots.stock import BlindSpotEnv
 from hitl.envs.hazards import catalogue
 from hitl.envs.recorded.reading import KEPT, looks_like_tracks, read_tracks
 from hitl.envs.recorded.recording import Recording
-from hitl.envs.recorded.registration import RECORDED_ID
+from hitl.envs.registration import RECORDED_ID
 from hitl.envs.road import Driver
 from hitl.envs.scenario import Scenario, registered
 from hitl.envs.sensor import Noise

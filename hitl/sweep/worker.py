@@ -9,13 +9,13 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hitl.core.parent import when_parent_ends
 from hitl.core.terminal import as_command
 
 ONE_THREAD = dict.fromkeys(("HITL_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -81,14 +81,8 @@ def _zipped(folder: Path) -> bytes:
     return packed.getvalue()
 
 
-def _end_with_the_worker() -> None:
-    """The worker holds our standard input open and never writes to it, so it closes only when the worker dies."""
-    os.read(0, 1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    when_parent_ends(lambda: os._exit(1))
     with as_command():
         train: Trainer = pickle.loads(Path(TRAINER).read_bytes())
         train(sys.argv[1], config=SETTINGS)

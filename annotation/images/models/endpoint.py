@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import HttpUrl, ValidationError
 
 from hitl.annotation.images.pictures import shrunk, to_bytes
-from hitl.core.errors import HitlError
+from hitl.core.errors import HitlError, require_extra
 
 KEY_VARIABLE = "HITL_API_KEY"
 RETRIES = 4  # after a rate limit, a server's error or a lost connection
@@ -22,6 +22,7 @@ class Endpoint:
     """A model behind `url`/chat/completions. The key, if one is needed, comes from HITL_API_KEY."""
 
     def __init__(self, url: str, model: str) -> None:
+        require_extra("vision", "A model at an endpoint", "openai")
         try:
             HttpUrl(url)
         except ValidationError:

@@ -42,8 +42,8 @@ def export_parts(
 ) -> dict[str, Any]:
     """`report` renders the run's page as it is now."""
     parts, clip_format = _parts(only), clip_format.lower()
-    if clip_format not in raster.FORMATS:
-        raise unknown("clip format", clip_format, raster.FORMATS)
+    if "clips" in parts and clips:
+        raster.check_format(clip_format)
     if not 0 <= clips <= MAX_CLIPS:
         raise HitlError(f"The number of clips must be from 0 to {MAX_CLIPS:,}, not {clips:,}.")
     folder, phases = Path(out or run.path / "export"), read_phases(run)
