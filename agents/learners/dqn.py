@@ -25,7 +25,7 @@ class Dqn(Sb3Learner):
 
     def model(self, env: VecEnv, schedule: Schedule, common: dict[str, Any]) -> Any:
         batch = min(schedule.batch, schedule.rollout * env.num_envs) // 4
-        replay = {
+        replay: dict[str, Any] = {
             "buffer_size": min(schedule.steps, 200_000),
             "learning_starts": 0,
             "batch_size": batch,

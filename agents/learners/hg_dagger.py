@@ -51,7 +51,8 @@ class HgDagger:
         return Experience.concatenate([episodes.step(self.act(episodes.observations)) for _ in range(decisions)])
 
     def for_sb3(self) -> tuple[Any, dict[str, Any], dict[str, torch.Tensor]]:
-        layers, weights = self.ensemble.as_one(), {}
+        layers = self.ensemble.as_one()
+        weights: dict[str, torch.Tensor] = {}
         for network in ("q_net", "q_net_target"):
             for place, (weight, bias) in enumerate(layers):
                 weights |= {f"{network}.q_net.{2 * place}.weight": weight, f"{network}.q_net.{2 * place}.bias": bias}

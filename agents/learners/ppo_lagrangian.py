@@ -43,7 +43,7 @@ class PpoLagrangian:
 
     def learn(self, episodes: Episodes, schedule: Schedule) -> None:
         self._ppo.steps = []
-        self._ppo.learn(episodes, schedule, _Constraint(self.network, self._ppo.steps, episodes, schedule))
+        self._ppo.learn_with(episodes, schedule, _Constraint(self.network, self._ppo.steps, episodes, schedule))
         self.network["policy"] = self._ppo.network
 
     def for_sb3(self) -> tuple[Any, dict[str, Any], dict[str, torch.Tensor]]:

@@ -50,7 +50,10 @@ class Sb3Learner(ABC):
     def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
         imitate(self.preferences, self.network.parameters(), shown, updates, rate, seed)
 
-    def learn(self, episodes: Episodes, schedule: Schedule, *callbacks: BaseCallback) -> None:
+    def learn(self, episodes: Episodes, schedule: Schedule) -> None:
+        self.learn_with(episodes, schedule)
+
+    def learn_with(self, episodes: Episodes, schedule: Schedule, *callbacks: BaseCallback) -> None:
         common = {"gamma": DISCOUNT, "learning_rate": schedule.rate, "seed": schedule.seed, "device": "cpu"}
         model = self.model(_AsVecEnv(episodes, self), schedule, common | {"policy_kwargs": dict(self.options)})
         model.policy.load_state_dict(self.network.state_dict())

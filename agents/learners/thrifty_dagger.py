@@ -25,8 +25,9 @@ class ThriftyDagger(HgDagger):
 
     def __init__(self, observation_space: Box, action_space: Discrete, width: int) -> None:
         super().__init__(observation_space, action_space, width)
-        self.network["risk"] = Ensemble(1, observation_space.shape[0], width // 2, int(action_space.n))
-        torch.nn.init.constant_(self.network["risk"].biases[-1], -3.0)  # most decisions are safe
+        risk = Ensemble(1, observation_space.shape[0], width // 2, int(action_space.n))
+        torch.nn.init.constant_(risk.biases[-1], -3.0)  # most decisions are safe
+        self.network["risk"] = risk
 
     def learn(self, episodes: Episodes, schedule: Schedule) -> None:
         self._driven = Experience.concatenate([episodes.demonstrations(), episodes.earlier()])

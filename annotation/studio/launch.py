@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 
-def take_standard_input() -> int:
-    """Move the parent's pipe off standard input. On Windows, NumPy hangs as it loads while a thread reads there."""
-    pipe = os.dup(0)
+def exit_with_parent() -> None:
+    """Standard input closes however the parent ends, so no server is ever left behind. See `hitl.core.parent`."""
+    pipe = os.dup(0)  # on Windows, NumPy hangs as it loads while a thread reads standard input itself
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    return pipe
 
+    def watch() -> None:
+        os.read(pipe, 1)
+        os._exit(0)
 
-def exit_with_parent(pipe: int) -> None:
-    """The pipe closes however the parent ends, so no server is ever left behind."""
-    os.read(pipe, 1)
-    os._exit(0)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def stay_offline() -> None:
@@ -86,7 +85,7 @@ def with_keys(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=exit_with_parent, args=(take_standard_input(),), daemon=True).start()
+    exit_with_parent()
     stay_offline()
     gc.set_threshold(200_000)  # starting and syncing make millions of objects, and collecting often slows both
 

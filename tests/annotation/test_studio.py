@@ -343,9 +343,9 @@ def test_an_address_keeps_where_the_server_is_mounted(mount, page):
 
 MOUNT = "/user/name/proxy/8080"
 STOCK = """
-import runpy, sys, threading
+import runpy, sys
 launch = runpy.run_path(sys.argv.pop(1))
-threading.Thread(target=launch["exit_with_parent"], daemon=True).start()
+launch["exit_with_parent"]()
 launch["stay_offline"]()
 from label_studio import server
 server.main()
