@@ -50,7 +50,7 @@ class OneVector:
         ("overtaking when the roads are busy", f"{CHANGE} and vehicles nearby at least 5"),
         ("heavy braking", "acceleration under -3 m/s²"),
         ("changing lanes while braking", f"{CHANGE} and acceleration under -0.5 m/s²"),
-        ("braking when a car is following closely", "action SLOWER and gap behind under 10 m"),
+        ("braking when a car is following closely", "action SLOWER and gap behind under 20 m"),
         ("two lane changes within 4 seconds", "a lane change and a lane change in the 4 s before"),
         ("changing lanes after braking", "a lane change and acceleration under -2 m/s² in the 2 s before"),
         ("the left lane for more than 5 s", "lane 0 for 5 s"),

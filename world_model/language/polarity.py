@@ -64,6 +64,9 @@ def stance(words: Sequence[Word]) -> tuple[str, list[Word]]:
     rest = [word for at, word in enumerate(words) if at not in framing]
     if any(first.text in ("and", ",") and second.sense in _JUDGING for first, second in pairwise(rest)):
         mood = "twice" if mood != "names" or any(word.sense == "never" for word in rest) else mood
+    senses = [word.sense for word in rest]
+    if mood == "names" and "must" in senses and not {"brake", *_DENIALS} & set(senses):  # "the gap must be safe"
+        mood, rest = "requires", [word for word in rest if word.sense != "must"]
     only = next((at for at, word in enumerate(words) if word.sense == "only"), None)
     joint = next((word for word in words[only:] if word.sense == "when"), None)
     if only is not None and joint and mood in ("requires", "unclear"):  # "only when" is "never when not"
