@@ -88,7 +88,7 @@ def geometry(episodes: int = 200) -> None:
 
 def _rounded(rule: Rule) -> set[Condition]:
     """A description is compared by what it is of, and not by its words."""
-    return {Condition(c.fact) if c.like else c._replace(low=round(c.low, 1), high=round(c.high, 1)) for c in rule}
+    return {Condition(c.fact, 0.0) if c.like else c._replace(low=round(c.low, 1), high=round(c.high, 1)) for c in rule}
 
 
 def _outcome(rule: Rule, meant: list[str]) -> str:

@@ -11,8 +11,9 @@ from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import MAX_CHARACTERS
 from hitl.world_model.language.paraphrases import Cutting, Part, cuttings, nearest_in_meaning
 from hitl.world_model.language.polarity import stance
-from hitl.world_model.language.rule_words import AMOUNT, GRADED, UNKNOWN, Word, is_sound, split_words, with_guesses
+from hitl.world_model.language.rule_words import AMOUNT, GRADED, UNKNOWN, Word, split_words
 from hitl.world_model.language.rules import Rule, in_words
+from hitl.world_model.language.unknown_words import is_sound, with_guesses
 
 MAX_WORDS = 20  # that tell
 CLOSE_MATCH = 0.95  # the cost of a part up to which its words alone settle it
@@ -63,11 +64,7 @@ def read_again(words: str, earlier: Rule, encoder: Encoder) -> Rule:
 def _is_match(part: Part, encoder: Encoder) -> bool:
     if part.cost <= CLOSE_MATCH:
         return True
-    # An unknown word may be what the rule is about, unless it is the verb that opens it or an adverb.
-    unknown = [word for word in part.words[0 if part.joined else 1 :] if word.sense == UNKNOWN]
-    if part.cost > LOOSE_MATCH or not part.is_whole or not all(word.text.endswith("ly") for word in unknown):
-        return False
-    if any(word.sense in GRADED for word in part.unmatched):
+    if part.cost > LOOSE_MATCH or not part.is_whole or any(word.sense in {*GRADED, UNKNOWN} for word in part.unmatched):
         return False
     nearest, cosine = nearest_in_meaning(part.text, encoder)
     agrees = (nearest.meaning, nearest.kept) == (part.meaning, part.paraphrase.kept)

@@ -8,33 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hitl.core.errors import HitlError
-from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import QUANTITY, Amount, amounts
 from hitl.world_model.language.rules import Condition, Rule
 
 AMOUNT, UNKNOWN = "X", "?"
-SAME_SENSE = 0.62  # the least cosine at which an unknown word is taken for a known one
-SAME_SORT = 0.45  # and for a description or conditions
-CLEAR_LEAD = 0.04  # of that word over the nearest with another sense
-SOUND = 0.8  # the share of `_TRIALS` that an encoder must get right
 
-# A word, its synonym, and a word that is spelt more like it.
-_TRIALS = (
-    ("car", "vehicle", "care"),
-    ("fog", "mist", "frog"),
-    ("quick", "rapid", "quirk"),
-    ("road", "highway", "toad"),
-    ("deer", "elk", "deed"),
-    ("crash", "collision", "cash"),
-    ("close", "near", "clove"),
-    ("stop", "halt", "shop"),
-    ("large", "big", "barge"),
-    ("truck", "lorry", "trick"),
-)
-_BEFORE_CONDITIONS = {"in", "on", "at", "a", "the", "is", "through", "when", "dense", "hard", "gentle"}
 _ONE = rf"(?:(?<!\S)[-\u2212])?{QUANTITY}"
 _PIECES = re.compile(
     r"(?:a second|2)(?= lanes?\b| times?\b(?! gap))"
@@ -99,16 +78,6 @@ _STEMS = {_stem(text): text for text in reversed(KNOWN) if " " not in text}
 _LONGEST = max(len(text.split()) for text in KNOWN)
 
 
-def is_sound(encoder: Encoder) -> bool:
-    """Whether its vectors follow meaning. Those of a plug-in may follow spelling, or nothing."""
-    word, synonym, lookalike = np.split(
-        encoder.embed([text for texts in zip(*_TRIALS, strict=True) for text in texts]), 3
-    )
-    alike, unlike = (word * synonym).sum(axis=1), (word * lookalike).sum(axis=1)
-    strangers = (word * np.roll(synonym, 1, axis=0)).sum(axis=1)
-    return bool(np.mean(alike > unlike + 0.05) >= SOUND and strangers.mean() < SAME_SENSE - 0.15)
-
-
 def split_words(text: str) -> list[Word]:
     """`text` is in lower case, but for any X that stands for an amount."""
     text = re.sub(r"\b(?:can[\u2019']?t|cannot|won[\u2019']t|dont)\b", "do not", " ".join(text.split()))
@@ -126,47 +95,9 @@ def split_words(text: str) -> list[Word]:
             found.append(Word("bad", phrase))
         else:
             known = phrase if phrase in KNOWN else _STEMS.get(_stem(phrase))
-            found += _standing_for(known, phrase) if known else [Word(UNKNOWN, phrase)]
+            found += standing_for(known, phrase) if known else [Word(UNKNOWN, phrase)]
         at += length
     return found
-
-
-def with_guesses(words: Sequence[Word], encoder: Encoder) -> list[Word]:
-    """Each unknown word takes the sense of the nearest known one, where that is plain."""
-    if all(word.sense != UNKNOWN for word in words) or not is_sound(encoder):
-        return list(words)
-    texts = [text for text in KNOWN if text.isalpha()]
-    vectors, sorts = encoder.embed(texts), np.array([_sort(KNOWN[text]) for text in texts])
-    named = np.array([bool(KNOWN[text][0].named) for text in texts])
-    nouns = named | np.isin(sorts, ("car", "unsensed"))
-
-    def guess(word: Word, among: np.ndarray) -> list[Word]:
-        cosines = np.where(among, vectors @ encoder.embed([word.text])[0], -1)
-        best = int(cosines.argmax())
-        # A description keeps its own words, so only that it is one has to be guessed.
-        least = SAME_SORT if sorts[best] in ("description", "conditions") else SAME_SENSE
-        if word.text.startswith(("un", "in", "non", "dis")) and sorts[best] in GRADED:  # it may be the opposite
-            return []
-        plain = cosines[best] >= max(least, cosines[sorts != sorts[best]].max() + CLEAR_LEAD)
-        return _standing_for(texts[best], word.text) if plain and not POLAR & set(sorts[best].split()) else []
-
-    found: list[Word] = []
-    for word in words:
-        if word.sense != UNKNOWN:
-            found.append(word)
-        elif found and not word.text.endswith(("ing", "ly")):
-            among = nouns & (
-                (sorts != "conditions")
-                | (found[-1].sense in _BEFORE_CONDITIONS or found[-1].text in _BEFORE_CONDITIONS)
-            )
-            found += guess(word, among) or guess(word, ~named) or [word]
-        else:
-            found += guess(word, ~named) or [word]
-    return found
-
-
-def _sort(words: Sequence[Word]) -> str:
-    return " ".join(word.named[0].fact if word.named else word.sense for word in words)
 
 
 def with_adjectives(words: Sequence[Word]) -> list[Word]:
@@ -180,7 +111,7 @@ def with_adjectives(words: Sequence[Word]) -> list[Word]:
     return found
 
 
-def _standing_for(known: str, text: str) -> list[Word]:
+def standing_for(known: str, text: str) -> list[Word]:
     first, *rest = KNOWN[known]
     named = tuple(kind._replace(like=(text, *kind.like[1:])) if kind.like else kind for kind in first.named)
     return [replace(first, text=text, named=named), *rest]
