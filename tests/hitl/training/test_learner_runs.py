@@ -107,6 +107,13 @@ def test_a_run_starts_as_the_agent_that_it_names(train, quick_run, tmp_path, mon
     assert (run.agent.act(scene) == wanted).mean() > ((commonest + 0.1) if source == "other" else 0.999)
 
 
+def test_a_new_runs_export_is_taken_whole(train, tiny, tmp_path):
+    first = train("ppo", "clone")
+    learning = {"start_from": str(save_for_sb3(first.agent, tmp_path)), "correction_rate": 1e-9}
+    second = hitl.train(tmp_path / "second", config=merged(tiny, SMALL, {"learning": learning}), until="clone")
+    np.testing.assert_allclose(*(run.agent.network.action_net.weight.detach() for run in (first, second)), atol=1e-6)
+
+
 def test_no_code_of_the_earlier_run_is_run(train, quick_run, tmp_path):
     earlier = shutil.copytree(quick_run, tmp_path / "earlier")
     manifest = earlier / "run.json"
