@@ -67,7 +67,8 @@ def fit_response(road: Road, moves: Moves) -> Response:
         return road.response
     moves = Moves(*(np.ascontiguousarray(each[:: 1 + len(each) // MAX_MOVES]) for each in moves))
     for kind, names in enumerate((PEDALS, WHEEL)):
-        if np.quantile(np.abs(errors(road, moves)[kind]), 0.99) > AGREEMENT:
+        missed = np.abs(errors(road, moves)[kind])
+        if missed.max() > AGREEMENT and np.quantile(missed, 0.99) > AGREEMENT:  # a guard asks at every step
             road = road.with_driver(_fitted(road, moves, kind, names))
     return road.response
 
