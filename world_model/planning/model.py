@@ -59,8 +59,10 @@ def _on_road(model: PhysicsModel, road: Road) -> tuple[np.ndarray, np.ndarray, n
     known = model.margins.strangeness == 0 and not model.correction["active"][0]
     if known and rules["parallel"] and not rules["continuous"] and "SLOWER" in road.actions:
         limits["bounded"][SAMPLED] = model.effort.shortcuts
-    # Long ticks miss the clock of the right of way, which is worth keeping where the drivers are known.
-    return road.rules, road.rules if known and rules["right_of_way"] else coarsened(road), limits
+    # Long ticks steer another line through a bend and miss the clock of the right of way. Cautious margins cover that,
+    # but not where the ego has to find its own line.
+    exact = not rules["parallel"] and (known or rules["continuous"])
+    return road.rules, road.rules if exact else coarsened(road), limits
 
 
 def margins_of(model: WorldModel) -> str:
