@@ -16,6 +16,7 @@ from hitl.world_model.predictor.rulebook import Senses
 
 CONDITIONS, GUESSES = 500, 6000  # drawn at random
 COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
+TELLING = 0.75  # of the boldest approach to a thing, from which a sample counts as showing it
 LIMITS_FROM = 1500  # candidates
 
 
@@ -79,23 +80,28 @@ class TextTurns:
         self._counts = np.bincount([place[text] for text in shown], minlength=len(place))
         self._vectors = senses.description_encoder.embed(self._texts) if place else np.zeros((0, 1))
         # Whatever a thing calls for, the candidate that comes near it quickest is the likeliest to have neglected it.
-        facts, self._close = pool.facts[self._rows], away < CLOSE
-        self._boldness = (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) * self._close / (1 + 3 * away / CLOSE)
+        facts = pool.facts[self._rows]
+        self._boldness = (
+            (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) * (away < CLOSE) / (1 + 3 * away / CLOSE)
+        )
+        boldest = np.zeros(len(place))
+        np.maximum.at(boldest, self._which, self._boldness)
+        self._telling = self._boldness > TELLING * boldest[self._which]
         self.gains = np.ones(len(pool.facts))  # (candidates,)
         self._weigh()
 
     def offer(self, free: np.ndarray) -> Reason | None:
-        open_to = np.unique(self._which[free[self._rows] & (self._boldness > 0) & (self._counts[self._which] == 0)])
+        open_to = np.unique(self._which[free[self._rows] & self._telling & (self._counts[self._which] == 0)])
         if not len(open_to):
             return None
         text = open_to[strangeness(self._vectors[self._counts > 0], self._vectors[open_to]).argmax()]
         interest, its = np.zeros(len(free)), self._which == text
-        interest[self._rows[its]] = self._boldness[its] ** 2
+        interest[self._rows[its]] = self._telling[its]
         return Reason(f'No label is about "{self._texts[text]}" yet.', 1, interest)
 
     def take(self, candidate: int) -> None:
         its = slice(*np.searchsorted(self._rows, (candidate, candidate + 1)))
-        self._counts[self._which[its][self._close[its]]] += 1
+        self._counts[self._which[its][self._telling[its]]] += 1
         self._weigh()
 
     def _weigh(self) -> None:

@@ -7,15 +7,14 @@ import numpy as np
 from hitl.envs.steps import ORACLE, Steps
 from hitl.storage.run import StoredRun
 from hitl.world_model.facts.moments import Moments
-from hitl.world_model.futures import WorldModel, every_action
+from hitl.world_model.futures import WorldModel
 from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
 from hitl.world_model.risk import TOLERATED
 
 # Log odds that the proposal broke a rule. People react late, so the decision before a takeover counts against it too.
-TAKEOVER, DID_OTHERWISE, JUST_BEFORE, PASSED_OVER = BAD_LABEL - 0.5, 0.8, 0.5, 0.5
+TAKEOVER, DID_OTHERWISE, JUST_BEFORE, PASSED_OVER = BAD_LABEL - 0.5, 0.8, 0.5, 1.0
 OWN_ACTION, PASSED_WHEN_ASKED, LEFT_ALONE = -1.5, -1.5, -0.5
-ALTERNATIVES = 3  # to a takeover, that count as passed over
 MOST_GOOD, MOST_BAD = 1000, 600  # more would only slow the fit
 
 
@@ -53,13 +52,12 @@ def _judged(steps: Steps, evidence: np.ndarray, model: WorldModel, random: np.ra
     bad, good = (random.permutation(np.flatnonzero(side)) for side in (evidence > 0, evidence < 0))
     rows, table = np.sort(np.r_[bad[:MOST_BAD], good[:MOST_GOOD]]), steps.table
     takeovers = rows[(evidence[rows] == TAKEOVER) & ~table["crashed"][rows]]
-    # What they did instead shows where the line is. What they passed over would otherwise be left as a way round it.
-    others = random.permuted(every_action(steps.scene[takeovers]), axis=1)
-    spurned = (others != table["proposed"][takeovers, None]) & (others != table["executed"][takeovers, None])
-    which, column = np.nonzero(spurned & (spurned.cumsum(axis=1) <= ALTERNATIVES))
-    scene, actions = steps.scene[np.r_[rows, takeovers[which]]], np.r_[table["proposed"][rows], others[which, column]]
-    futures = replace(model.predict(scene, actions[:, None]), model=model)
-    imagined = Judgements.unspoken(moments_after(futures), np.r_[evidence[rows], np.full(len(which), PASSED_OVER)])
+    # What they did instead shows where the line is. If that was not to carry on, then carrying on would not have done.
+    idle = steps.scene.road.actions.index("IDLE")
+    acted = takeovers[(table["proposed"][takeovers] != idle) & (table["executed"][takeovers] != idle)]
+    actions = np.r_[table["proposed"][rows], np.full(len(acted), idle)]
+    futures = replace(model.predict(steps.scene[np.r_[rows, acted]], actions[:, None]), model=model)
+    imagined = Judgements.unspoken(moments_after(futures), np.r_[evidence[rows], np.full(len(acted), PASSED_OVER)])
     done = Judgements.unspoken(Moments.of_steps(steps, takeovers), OWN_ACTION)
     # Why someone steps in before a collision is plain, and the world model already knows it.
     return Judgements.concatenate([imagined[futures.collision[:, 0] <= TOLERATED], done])

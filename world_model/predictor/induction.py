@@ -13,12 +13,14 @@ from hitl.world_model.language.grounding import ground
 from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.predictor.conditions import THINGS, Conditions, as_bits, things_in
 from hitl.world_model.predictor.judgements import Judgements
-from hitl.world_model.predictor.rule_search import ALL, MAX_CONDITIONS, MEMBER, OUTSIDER, Problem, run_chain
+from hitl.world_model.predictor.rule_search import ALL, MAX_CONDITIONS, MEMBER, OUTSIDER, Chain, Problem, Search
 
 Members = list[list[Rule]]
 
 MEMBERS = 48
-STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out
+SWEEPS = 8  # of each chain in a generation
+MEMBER_SHARE = 0.15  # see `Problem`
+STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out, and starts again from that one
 WELL_TRIED = 12  # bad moments that break a rule, past which they alone decide what it needs
 MAX_TEXTS = 1000  # the commonest are learned from
 ALIKE, FALL_OFF = 0.55, 0.12  # the cosine at which another text counts as much as the prior, and over which it fades
@@ -52,17 +54,19 @@ class Induction:
             judgements.explanations.tolist(), conditions.facts, in_sight, conditions.senses.encoder, encoder
         )
 
-    def committee(self, rows: np.ndarray, random: np.random.Generator, chains: int, sweeps: int) -> Members:
+    def committee(self, rows: np.ndarray, random: np.random.Generator, chains: int, generations: int) -> Members:
         """Sets of rules that account for the judgements in `rows`."""
         if not (self._evidence[rows] > 0).any() or (self._evidence[rows] > 0).all() or not self._conditions.all:
             return [[]]
-        problem, seeds, runs = self._problem(rows), random.integers(1 << 62, size=chains).tolist(), {}
-        spread(lambda share: runs.update({k: run_chain(problem, sweeps, k) for k in seeds[share]}), chains, grain=1)
-        fits = {seed: runs[seed].fits[sweeps // 2 :].mean() for seed in seeds}
-        settled = [runs[seed] for seed in seeds if fits[seed] > max(fits.values()) - STUCK]
-        states = [
-            (run.conditions[sweep], run.verdicts[sweep]) for run in settled for sweep in range(sweeps // 2, sweeps)
-        ]
+        problem = self._problem(rows)
+        searches = [Search(problem, seed) for seed in random.integers(1 << 62, size=chains).tolist()]
+        for _ in range(generations):
+            runs = _run_all(searches)
+            fits = np.array([run.fits[SWEEPS // 2 :].mean() for run in runs])
+            for k in np.flatnonzero(behind := fits < fits.max() - STUCK):
+                searches[k].restart_from(searches[fits.argmax()], random)
+        settled = [run for run, lagging in zip(runs, behind, strict=True) if not lagging]
+        states = [(run.conditions[k], run.verdicts[k]) for run in settled for k in range(SWEEPS // 2, SWEEPS)]
 
         @cache
         def rule(indices: tuple[int, ...], verdicts: bytes) -> Rule:
@@ -89,6 +93,7 @@ class Induction:
             np.ascontiguousarray(self._places[:, rows]),
             self._channels,
             self._likeness,
+            MEMBER_SHARE,
         )
 
     def _rule(self, problem: Problem, indices: Sequence[int], verdicts: np.ndarray) -> Rule:
@@ -105,6 +110,12 @@ class Induction:
             kind = Condition(WORDS[channel], -math.inf, math.inf, False, "now", 0.0, *texts)
             bits[kind] = np.bitwise_or.reduce(problem.places[like])
         return _joined(_needed(bits, problem.evidence))
+
+
+def _run_all(searches: list[Search]) -> list[Chain]:
+    runs: dict[Search, Chain] = {}
+    spread(lambda share: runs.update({each: each.run(SWEEPS) for each in searches[share]}), len(searches), grain=1)
+    return [runs[each] for each in searches]
 
 
 def _needed(bits: dict[Condition, np.ndarray], evidence: np.ndarray) -> list[Condition]:

@@ -26,7 +26,7 @@ from hitl.world_model.predictor.rulebook import Rulebook, Senses
 from hitl.world_model.predictor.support import PRECISION, Support, support_of
 
 FOLDS = 4
-EFFORT, FOLD_EFFORT = {"chains": 6, "sweeps": 32}, {"chains": 2, "sweeps": 8}
+EFFORT, FOLD_EFFORT = {"chains": 8, "generations": 4}, {"chains": 2, "generations": 1}
 APPROVALS = 3  # good moments close to a thing that a rule is about
 UNLEARNED_SHARE = 0.25  # of bad labels that no enforced rule accounts for, from which the user is told
 

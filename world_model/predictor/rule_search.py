@@ -19,8 +19,7 @@ CHANNELS = 2  # of words: descriptions and conditions. A rule has a place for ea
 ANOTHER_CONDITION = -0.7  # log odds of one more condition in a rule, before choosing which
 ANOTHER_RULE = 2.0  # makes up for scoring one rule where many near copies of it fit as well
 NEGLIGIBLE = 12.0  # log odds below the best
-MEMBER_SHARE = 0.3  # of texts that are of a kind, where no text that is like them says otherwise
-TELLING = 1.0  # log odds from which the evidence says whether a text is of a kind
+FOR, AGAINST = 1.0, -2.5  # log odds from which the evidence says that a text is of a kind, or is not
 MEMBER, UNTOLD, OUTSIDER = 1, 0, -1
 ALL = 0xFFFF
 
@@ -36,6 +35,7 @@ class Problem(NamedTuple):
     places: np.ndarray  # (texts, moments) bits: the things that have each text
     channels: np.ndarray  # (texts,)
     likeness: np.ndarray  # (texts, texts): how much one text's kind says of another's
+    member_share: float  # of texts that are of a kind, where no text that is like them says otherwise
 
 
 class Draft(NamedTuple):
@@ -200,7 +200,7 @@ def _resample(problem: Problem, work: Scratch, rule: Draft, place: int, anchor: 
 @part
 def _expected(problem: Problem, rule: Draft, text: int) -> float:
     """The chance that a text is a member, by the texts that are like it."""
-    members, weight = MEMBER_SHARE, 1.0
+    members, weight = problem.member_share, 1.0
     for other in range(len(rule.members)):
         if rule.verdicts[other] != UNTOLD:
             members += problem.likeness[text, other] * (rule.verdicts[other] == MEMBER)
@@ -238,7 +238,7 @@ def _sort_texts(problem: Problem, work: Scratch, rule: Draft, channel: int, pati
                 gain += work.gains[moment] if work.gains[moment] > 0 else work.gains[moment] * patience
         chance = _expected(problem, rule, text)
         rule.members[text] = member = gain + math.log(chance / (1 - chance)) > 0
-        rule.verdicts[text] = UNTOLD if abs(gain) < TELLING or member != (gain > 0) else 2 * member - 1
+        rule.verdicts[text] = UNTOLD if AGAINST < gain < FOR or member != (gain > 0) else 2 * member - 1
         rule.costs[channel] += math.log(chance if member else 1 - chance) if gain else 0.0
         for moment in range(len(work.bits) if member != was else 0):
             if problem.places[text, moment] & work.bits[moment]:
@@ -371,30 +371,47 @@ def _run(problem: Problem, work: Scratch, chain: Chain) -> None:
             chain.fits[sweep] += best if best > -math.inf else 0.0
 
 
-def run_chain(problem: Problem, sweeps: int, seed: int) -> Chain:
-    (moments, conditions), texts, slots = problem.truths.shape, len(problem.channels), MAX_RULES + 1
-    drafts = Draft(
-        np.full((slots, MAX_CONDITIONS + CHANNELS), NONE),
-        np.zeros((slots, texts), bool),
-        np.zeros((slots, texts), np.int8),
-        np.zeros((slots, CHANNELS, moments), np.uint16),
-        np.zeros((slots, CHANNELS)),
-    )
-    work = Scratch(
-        drafts,
-        odds=np.zeros(max(conditions, moments, texts) + 3),
-        totals=np.zeros(conditions, np.float32),
-        worth=np.full((MAX_RULES, moments), -np.inf),
-        rival=np.zeros(moments),
-        bits=np.zeros(moments, np.uint16),
-        gains=np.zeros(moments),
-        cover=np.zeros(moments, np.int64),
-        said=np.zeros(problem.support.shape[1]),
-        dice=np.array([seed, 0], np.uint64),
-    )
-    shape = sweeps, MAX_RULES
-    chain = Chain(
-        np.full((*shape, MAX_CONDITIONS + CHANNELS), NONE), np.zeros((*shape, texts), np.int8), np.zeros(sweeps)
-    )
-    _run(problem, work, chain)
-    return chain
+class Search:
+    """One chain, which can be run on."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        (moments, conditions), texts, slots = problem.truths.shape, len(problem.channels), MAX_RULES + 1
+        drafts = Draft(
+            np.full((slots, MAX_CONDITIONS + CHANNELS), NONE),
+            np.zeros((slots, texts), bool),
+            np.zeros((slots, texts), np.int8),
+            np.zeros((slots, CHANNELS, moments), np.uint16),
+            np.zeros((slots, CHANNELS)),
+        )
+        self._problem = problem
+        self._work = Scratch(
+            drafts,
+            odds=np.zeros(max(conditions, moments, texts) + 3),
+            totals=np.zeros(conditions, np.float32),
+            worth=np.full((MAX_RULES, moments), -np.inf),
+            rival=np.zeros(moments),
+            bits=np.zeros(moments, np.uint16),
+            gains=np.zeros(moments),
+            cover=np.zeros(moments, np.int64),
+            said=np.zeros(problem.support.shape[1]),
+            dice=np.array([seed, 0], np.uint64),
+        )
+
+    def run(self, sweeps: int) -> Chain:
+        drafts = self._work.drafts
+        history = (np.repeat(each[None, :MAX_RULES], sweeps, axis=0) for each in (drafts.conditions, drafts.verdicts))
+        chain = Chain(*history, fits=np.zeros(sweeps))
+        _run(self._problem, self._work, chain)
+        return chain
+
+    def restart_from(self, other: "Search", random: np.random.Generator) -> None:
+        """Take the rules of another chain but for a few, so that what those accounted for is thought out afresh.
+
+        No single step could split a rule that lumps two things together, since each part would add nothing to it.
+        """
+        for ours, theirs in zip(self._work.drafts, other._work.drafts, strict=True):
+            ours[:] = theirs
+        used = np.flatnonzero((self._work.drafts.conditions[:MAX_RULES] != NONE).any(axis=1))
+        dropped = random.permutation(used)[: random.integers(1, 3)]
+        self._work.worth[:] = other._work.worth
+        self._work.drafts.conditions[dropped], self._work.worth[dropped] = NONE, -np.inf
