@@ -64,7 +64,7 @@ class Samples:
 
     @property
     def moments(self) -> Moments:
-        return Moments(self.steps.scene[self.steps.bounds[:, 1]], self.facts)
+        return Moments(Moments.of_steps(self.steps, self.steps.bounds[:, 1] - 1).scene, self.facts)
 
     def clip(self, index: int) -> Clip:
         """All that the sample's steps hold, with the frames of `poses` that come before and after those."""

@@ -1,6 +1,5 @@
 """Rules about neighbours, recent history, things in words and a researcher's own facts."""
 
-import math
 from itertools import count
 
 import numpy as np
@@ -125,7 +124,7 @@ def beside_the_road(steps, nouns, seed=0):
     thing = np.zeros(len(scene), scene.objects.dtype)
     thing["x"], thing["y"], thing["length"], thing["width"], thing["id"] = scene.ego["x"] + 40, 12.5, 2, 2, 999
     said = np.random.default_rng(seed).choice(nouns, len(steps.bounds)).repeat(np.diff(steps.bounds).ravel() + 1)
-    thing["description"], thing["intangible"], thing["past"] = [code_of(str(noun)) for noun in said], True, math.nan
+    thing["description"], thing["intangible"], thing["past"] = [code_of(str(noun)) for noun in said], True, 0
     scene.objects[rows, slots], scene.ego["objects"] = thing, slots + 1
     return Steps(scene, steps.table), said[steps.decisions]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hitl.envs.scene import Scene
 from hitl.envs.steps import Steps
+from hitl.envs.words import NO_WORDS
 from hitl.world_model.facts.measures import FACTS, observed_facts
 
 
@@ -37,7 +38,11 @@ class Moments:
     def of_steps(steps: Steps, rows: np.ndarray | None = None) -> "Moments":
         """What followed the decisions in `rows`; by default all."""
         rows = steps.decisions if rows is None else rows
-        return Moments.after(steps.scene[rows], steps.scene[rows + 1], steps.table["executed"][rows])
+        before, after = steps.scene[rows], steps.scene[rows + 1]
+        # An action is judged by the words that were there to be heeded.
+        after.ego["conditions"] = before.ego["conditions"]
+        after.objects["description"][np.isnan(after.objects["past"][..., 0, 0])] = NO_WORDS
+        return Moments.after(before, after, steps.table["executed"][rows])
 
     @staticmethod
     def concatenate(parts: Sequence["Moments"]) -> "Moments":

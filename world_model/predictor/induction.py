@@ -19,11 +19,12 @@ Members = list[list[Rule]]
 
 MEMBERS = 48
 SWEEPS = 8  # of each chain in a generation
-MEMBER_SHARE = 0.15  # see `Problem`
+MEMBER_SHARE = 0.2  # see `Problem`
 STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out, and starts again from that one
 WELL_TRIED = 12  # bad moments that break a rule, past which they alone decide what it needs
 MAX_TEXTS = 1000  # the commonest are learned from
 ALIKE, FALL_OFF = 0.55, 0.12  # the cosine at which another text counts as much as the prior, and over which it fades
+REMOTE = 0.4  # of that likeness
 WORDS = ("description", "conditions")
 
 
@@ -101,11 +102,11 @@ class Induction:
         bits = {self._conditions.all[k]: problem.truths[:, k] for k in indices[:MAX_CONDITIONS] if k != NONE}
         for channel in np.flatnonzero(np.array(indices[MAX_CONDITIONS:]) != NONE):
             told = verdicts * (self._channels == channel)
-            like, unlike = np.flatnonzero(told == MEMBER), np.flatnonzero(told == OUTSIDER)
-            if not len(unlike):  # nothing else was seen where the rule applies
-                unlike = np.flatnonzero((told != MEMBER) & (self._channels == channel))
-            if not len(like):
+            if not len(like := np.flatnonzero(told == MEMBER)):
                 return ()
+            # Texts on another subject altogether may never have been seen where the rule applies.
+            remote = (self._channels == channel) & (told != MEMBER) & (self._likeness[like].max(axis=0) < REMOTE)
+            unlike = np.flatnonzero((told == OUTSIDER) | remote)
             texts = (tuple(self._texts[k][1] for k in side) for side in (like, unlike))
             kind = Condition(WORDS[channel], -math.inf, math.inf, False, "now", 0.0, *texts)
             bits[kind] = np.bitwise_or.reduce(problem.places[like])

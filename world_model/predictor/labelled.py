@@ -41,7 +41,7 @@ class LabelledPredictor:
     judged: Sequence[str] = ()  # descriptions and conditions
     doubtful: Sequence[str] = ()  # those that are worth asking about again
     probe: Probe = Probe(-np.inf, {})  # noqa: RUF009
-    probe_share: float = 0.0  # the rest of the say is the rules'
+    probe_share: float = 0.0  # its say about a moment that breaks no rule
     examples: Sequence[Example] = ()
     quality: dict[str, Any] = field(default_factory=dict)
     senses: Senses = field(default_factory=Senses)
@@ -125,7 +125,7 @@ class LabelledPredictor:
 
     def _chance(self, told: np.ndarray, learned: np.ndarray, facts: np.ndarray) -> np.ndarray:
         chance = blend(learned, self.probe.chance(facts), self.probe_share) if self.probe_share else learned
-        return np.maximum(chance, told, dtype=float)
+        return np.maximum(chance, told | learned, dtype=float)
 
     def judge(self, futures: Futures, outlook: Outlook | None = None) -> tuple[np.ndarray, np.ndarray]:
         """(batch, candidates) each: the chance of a bad label, and whether it is a frame that objects."""

@@ -59,6 +59,8 @@ def fit_predictor(
 
     folds, facts = [fold[fold < given] for fold in folds], labels.moments.facts
     share, by_probe = _probe_share(labels, by_rules[:given], folds, senses)
+    if any(condition.like for rule in book.rules for condition in rule):
+        share = 0.0  # it reads no descriptions of things, so it would blame whatever went with them
     by_text = blend(by_rules[:given], by_probe, share)
     quality = assess(labels.bad, by_text)
     if frames is not None:
