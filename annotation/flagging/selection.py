@@ -70,7 +70,7 @@ def reasons(
         Reason("Drawn at random from what the car could do.", 6, whole * random.random(len(table)), spread=False),
         Reason("Its description is unlike those of the recorded driving.", 2, whole * unusual),
         Reason("The world model was surprised by what happened.", 1, surprise),
-        Reason("It crashed soon after, and the world model had no warning.", 2, whole * table["before_a_crash"] * 1.0),
+        Reason("It crashed soon after, and the world model had no warning.", 12, whole * table["before_a_crash"] * 1.0),
         Reason("The gate blocked this action.", 1, whole * table["blocked"] * 1.0),
         Reason("This action was not taken, and may lead to a collision.", 2, danger),
         Reason(SPOT_CHECK, 1, random.random(len(table)) * table["taken"], spread=False),

@@ -12,6 +12,8 @@ from hitl.world_model.facts.moments import Moments
 from hitl.world_model.predictor.labelled import LabelledPredictor
 
 CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
+TOLERATED_SHARE = 0.01  # of decisions that break a rule, some of which cannot be helped
+DOUBLING, MOST_CHARGE = 100_000, 6.0  # decisions in which the charge may double; more would make a crash look cheap
 
 
 class Pay(NamedTuple):
@@ -33,6 +35,18 @@ IN_FORESEEN_TRAFFIC = Charges(crash=25.0, objection=1.0)
 AMONG_SURPRISES = Charges(crash=100.0, objection=2.0)  # where drivers brake unforeseen, more room has to be kept
 
 
+class RisingCharge:
+    """The charge for an objection. It rises while the agent keeps earning them, since no fixed one suits every rule."""
+
+    def __init__(self, least: float, most: float) -> None:
+        self._least, self._most, self._charge = least, most, least
+
+    def on(self, objected: np.ndarray) -> np.ndarray:
+        excess = min(objected.mean() / TOLERATED_SHARE - 1, 1.0)
+        self._charge = min(max(self._charge * 2 ** (excess * len(objected) / DOUBLING), self._least), self._most)
+        return self._charge * objected
+
+
 def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
     """highway-env's reward in the units of the run's first driving, and the charges."""
     shown: Any = run.first_driving()
@@ -40,13 +54,15 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
     rewards = shown.table["reward"][rows[~(shown.table["crashed"][rows] | left_road(shown.scene[rows + 1]))]]
     typical, spread = (float(rewards.mean()), max(float(np.ptp(rewards)), 0.1)) if len(rewards) else (0.0, 1.0)
     predictor, threshold, charges = run.predictor(), max(run.config.gate.threshold, 0.1), _charges(run)
+    fixed = run.config.learning.objection_charge is not None
+    objection = RisingCharge(charges.objection, charges.objection if fixed else max(MOST_CHARGE, charges.objection))
 
     def pay(turn: Transition) -> Pay:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
         charged = charges.override * (turn.risks.so_far(turn.proposed) >= threshold)
         if isinstance(predictor, LabelledPredictor):
             moments = Moments.after(turn.before, turn.after, turn.decision.executed)
-            charged += charges.objection * (predictor.disapproval(moments) >= 0.5)
+            charged += objection.on(predictor.disapproval(moments) >= 0.5)
             if predictor.ratings:
                 charged += charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
         lost, scale = turn.outcome.crashed | left_road(turn.after), CRASH_COST / charges.crash

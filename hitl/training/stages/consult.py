@@ -9,31 +9,39 @@ from hitl.envs import seeds
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.gating.driving import Drive
-from hitl.storage.config import ORACLE_BUDGET
 from hitl.storage.folder import Round, read_json, write_json
 from hitl.storage.run import StoredRun
 from hitl.training.stages.label import refit_predictor
 
-DRIVES, SIDE_BY_SIDE = 5, 8
-SHARE = 0.16  # of the whole budget, at which a drive stops
-RESERVE = 0.2  # of it, kept for exploration
+DRIVES, SIDE_BY_SIDE = 4, 8
+ROUND_SHARE = 0.6  # of the queries left, that a round may use if another follows: a changed agent raises new questions
+FEWEST, MOST = 80, 500  # queries of a drive: fewer are not worth a fit
 SETTLED = 0.02  # the share of decisions asked about, under which no more drives are needed
 
 
-def consult(run: StoredRun, this: Round) -> None:
-    gate, settings = run.config.gate, run.config.exploration
+def _consults(run: StoredRun) -> bool:
+    gate, learner = run.config.gate, learner_class(run.config.exploration.algorithm)
     if gate.mode not in ("intervention", "joint") or gate.oracle == "person" or not run.oracle().knows_more:
-        return
-    if run.part("predictor") or run.part("gate") or hasattr(learner_class(settings.algorithm), "supervision"):
-        return
-    budget = ORACLE_BUDGET if gate.oracle_budget is None else gate.oracle_budget
-    for number in range(1, DRIVES + 1):
+        return False
+    return not (run.part("predictor") or run.part("gate") or hasattr(learner, "supervision"))
+
+
+def round_allowance(run: StoredRun, this: Round) -> float:
+    """The queries that are left to this round."""
+    left, spent = run.queries_left(), int(run.step_table(this.early_driving())["asked"].sum())
+    if not _consults(run) or this.number >= run.config.exploration.rounds:
+        return left
+    return max(ROUND_SHARE * (left + spent) - spent, 0)
+
+
+def consult(run: StoredRun, this: Round) -> None:
+    for number in range(1, DRIVES + 1) if _consults(run) else ():
         path = this.file(f"consulted-{number}.parquet")
         if not path.exists():
-            allowed = min(SHARE * budget, run.queries_left() - RESERVE * budget)
-            if allowed < 1 or this.file("agent.safetensors").exists():
+            allowance = round_allowance(run, this)
+            if allowance < FEWEST or this.file("agent.safetensors").exists():
                 return
-            _drive(run, this, number, allowed).save(path)
+            _drive(run, this, number, min(max(allowance / (DRIVES + 1.2 - number), FEWEST), MOST)).save(path)
         if (fitted := read_json(this.file("fit.json"))).get("consulted", 0) < number:
             refit_predictor(run, this)
             write_json(this.file("fit.json"), fitted | {"consulted": number})

@@ -23,6 +23,7 @@ from hitl.storage.run import StoredRun
 from hitl.training.curves import LearningStage, live_curves
 from hitl.training.episodes import LearningEpisodes, good_driving
 from hitl.training.learning_reward import learning_reward
+from hitl.training.stages.consult import round_allowance
 from hitl.training.starting_agent import starting_agent
 
 CLONING_UPDATES, CORRECTION_UPDATES = 150, 20
@@ -84,7 +85,7 @@ def explore(run: StoredRun, this: Round) -> None:
     """Learn in real episodes behind the gate, then from what the gate and the oracle did instead."""
     config = run.config
     if not this.file("agent.safetensors").exists():
-        schedule, oracle, agent = _real_schedule(run, this), run.oracle(run.queries_left()), run.latest_agent()
+        schedule, oracle, agent = _real_schedule(run, this), run.oracle(round_allowance(run, this)), run.latest_agent()
         if (supervision := _learners_own(run, "supervision", None)) is not None:
             oracle = replace(oracle, budget=schedule.queries, attends=supervision)
         episodes = seeds.episodes(config.seed, Purpose.EXPLORATION, this.number)
