@@ -399,8 +399,10 @@ class Search:
 
     def run(self, sweeps: int) -> Chain:
         drafts = self._work.drafts
-        history = (np.repeat(each[None, :MAX_RULES], sweeps, axis=0) for each in (drafts.conditions, drafts.verdicts))
-        chain = Chain(*history, fits=np.zeros(sweeps))
+        conditions, verdicts = (
+            np.repeat(each[None, :MAX_RULES], sweeps, axis=0) for each in (drafts.conditions, drafts.verdicts)
+        )
+        chain = Chain(conditions, verdicts, np.zeros(sweeps))
         _run(self._problem, self._work, chain)
         return chain
 
