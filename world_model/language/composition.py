@@ -12,10 +12,11 @@ from hitl.world_model.language.topics import topic_of
 
 TOO_LONG = 3.0  # s, where no time is given
 FASTEST = 60.0  # m/s. A greater speed with no unit was meant in another
-ROOMY = {"m": 50.0, "s": 3.0}  # "a gap over" less than this is more likely what to keep to than what to avoid
+ROOMY = {"m": 50.0, "s": 10.0}  # "a gap over" less than this is more likely what to keep to than what to avoid
 
 EITHER_WAY = 'could be what to do or what to avoid. Name what to avoid, or begin with "never" or "always".'
 _OURS = {"speed", "acceleration", "command", "lane", "lanes_to_right", "lane_change"}
+_TO_THE_CAR_AHEAD = {"gap_ahead", "time_gap", "closing_speed", "time_to_collision"}
 _PLACING = {"its_gap_ahead", "its_gap_behind", "passing"}
 _UNDER = {"under", "ceiling", "at most"}
 
@@ -45,11 +46,16 @@ def compose(parts: Sequence[Part], mood: str) -> Rule:
         raise UnreadableError(EITHER_WAY)
     if any(map(_continues, parts, parts[1:])) or any(map(_loses_its_subject, parts)):
         raise UnreadableError("says something of another vehicle that cannot be read. Reword it.")
-    choices = {at: _choices(part, mood, at == demanded, len(parts) == 1) for at, part in enumerate(parts)}
+    choices = {at: _choices(part, mood, at == demanded) for at, part in enumerate(parts)}
     for at, part in enumerate(parts):
         if part.meaning.name == "lasting":
             beside = at - 1 if at else 1
             choices[beside] = _lasting(choices[beside], part)
+    if any(
+        part.amount and choices[at][0][:1] and choices[at][0][0].fact in _TO_THE_CAR_AHEAD
+        for at, part in enumerate(parts)
+    ):
+        choices |= {at: [()] for at, p in enumerate(parts) if p.meaning.vague and not any(w.named for w in p.words)}
     for chosen in product(*choices.values()):
         rule = _without_repeats([condition for each in chosen for condition in each])
         if _same_thing(parts, chosen) and not any(_exclusive(*pair) for pair in combinations(rule, 2)):
@@ -94,7 +100,7 @@ def _loses_its_subject(part: Part) -> bool:
     return first.sense in ("car", "traffic") and (acts or (part.joined and ours))
 
 
-def _choices(part: Part, mood: str, demanded: bool, whole: bool) -> list[Rule]:
+def _choices(part: Part, mood: str, demanded: bool) -> list[Rule]:
     """The conditions that a part may stand for, the most usual first."""
     kept = part.paraphrase.kept
     if (demanded and mood == "forbids") or (kept and not demanded and not part.denied):
@@ -104,7 +110,7 @@ def _choices(part: Part, mood: str, demanded: bool, whole: bool) -> list[Rule]:
     if part.meaning.name == "lasting":
         rules: list[Rule] = [()]
     elif part.amount and part.meaning.name != "numbered_lane":
-        rules = [_limited(form, part, mood, demanded, whole) for form in forms]
+        rules = [_limited(form, part, mood, demanded) for form in forms]
     else:
         rules = [_numbered(part) if part.amount else filled(form, 0) for form in forms]
         if (part.denied or demanded) and not kept:
@@ -122,7 +128,7 @@ def _numbered(part: Part) -> Rule:
     return (Condition("lane", min(numbers), max(numbers) + 1),)
 
 
-def _limited(form: str, part: Part, mood: str, demanded: bool, whole: bool) -> Rule:
+def _limited(form: str, part: Part, mood: str, demanded: bool) -> Rule:
     assert part.amount
     values, unit = sorted(amount.value for amount in part.amount.amounts), unit_of(form)
     if not part.amount.amounts[0].unit and ((unit == "m/s" and values[-1] > FASTEST) or part.text == part.amount.text):
@@ -146,7 +152,7 @@ def _limited(form: str, part: Part, mood: str, demanded: bool, whole: bool) -> R
         return rule
     if not part.meaning.either:
         plain = part.amount.bound in ("under", "over") and not demanded and not is_window and sum(varied) == 1
-        if not plain or (whole and mood == "names" and values[0] <= ROOMY.get(unit, math.inf)):
+        if not plain or (not part.joined and mood == "names" and values[0] <= ROOMY.get(unit, math.inf)):
             raise UnreadableError(EITHER_WAY)
     return tuple(opposite(condition) if varies else condition for condition, varies in zip(rule, varied, strict=True))
 

@@ -46,6 +46,7 @@ class Meaning:
     either: bool = False
     alone: bool = True
     named: bool = False
+    vague: bool = False
     adds: bool = False
 
     def suited(self, words: Sequence[Word]) -> list[str]:

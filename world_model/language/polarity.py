@@ -85,6 +85,8 @@ def _telling(words: Sequence[Word]) -> list[Word]:
             found[-1] = Word(f"after {word.sense}", f"{found[-1].text} {word.text}")
         elif word.sense == "behind" and after.sense in ("car", "traffic"):  # which is not "a car behind"
             found.append(replace(word, sense="follow"))
+        elif word.sense == "behind" and _is_of_the_follower(found):
+            found.append(replace(word, sense="rear"))
         elif word.sense in _DENIALS or word.sense == "fail":
             found.append(replace(word, sense="not"))
         elif word.sense in ("must", "force"):  # of another driver, unless it is as in "making a turn"
@@ -92,6 +94,12 @@ def _telling(words: Sequence[Word]) -> list[Word]:
         elif word.sense != "for" or after.sense == "car" or _is_time(after):
             found.append(word)
     return found
+
+
+def _is_of_the_follower(before: Sequence[Word]) -> bool:
+    """It is in "a car 10 m behind" and "the gap behind", and may not be in "staying 10 m behind"."""
+    clause = list(takewhile(lambda word: word.sense != "when", reversed(before)))
+    return any(word.sense in ("car", "traffic") for word in clause) or any(word.sense == "gap" for word in clause[:1])
 
 
 def _is_time(word: Word) -> bool:

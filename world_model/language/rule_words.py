@@ -106,6 +106,8 @@ def with_adjectives(words: Sequence[Word]) -> list[Word]:
     for word in words:
         if word.sense in ("car", "traffic") and found and (form := _TABLE["adjectives"].get(found[-1].sense)):
             found[-1] = Word("car", f"{found[-1].text} {word.text}", named=conditions(form) + word.named)
+        elif word.named and found and found[-1].sense in ("hard", "dense", "gentle", "large"):  # as in "heavy rain"
+            found[-1] = word
         else:
             found.append(word)
     return found

@@ -44,7 +44,7 @@ _BEFORE_CIRCUMSTANCES = {
     "for",
     "of",
 }
-_AFTER_MOVING = {"along", "in", "at", "up", "down", "by", "through", "on", "past", "between", "behind", "into"}
+_AFTER_MOVING = {"along", "in", "at", "up", "down", "by", "through", "on", "past", "between", "behind", "into", "from"}
 _TEXTS = [text for text in KNOWN if text.isalpha()]
 _SORTS = np.array(
     [" ".join(word.named[0].fact if word.named else word.sense for word in KNOWN[text]) for text in _TEXTS]
