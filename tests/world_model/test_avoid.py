@@ -51,6 +51,7 @@ class OneVector:
         ("braking hard in the rain", 'acceleration under -3 m/s² and conditions like "rain"'),
         ("the left lane on an empty road", "lane 0 and gap ahead over 60 m"),
         ("overtaking when the gap to the car behind in that lane is under 9 m", f"{CHANGE} and gap behind under 9 m"),
+        ("cutting in with under 16 m to the car behind", "a lane change and gap behind under 16 m"),
         ("heavy braking", "acceleration under -3 m/s²"),
         ("changing lanes while braking", f"{CHANGE} and acceleration under -0.5 m/s²"),
         ("braking when a car is following closely", "action SLOWER and gap behind under 20 m"),

@@ -57,7 +57,7 @@ def compose(parts: Sequence[Part], mood: str) -> Rule:
     ):
         choices |= {at: [()] for at, p in enumerate(parts) if p.meaning.vague and not any(w.named for w in p.words)}
     for chosen in product(*choices.values()):
-        rule = _without_repeats([condition for each in chosen for condition in each])
+        rule = _without_repeats(_stated_over_usual(parts, chosen))
         if _same_thing(parts, chosen) and not any(_exclusive(*pair) for pair in combinations(rule, 2)):
             return rule
     raise UnreadableError("is not one situation with one other thing. Name each situation in a rule of its own.")
@@ -96,7 +96,9 @@ def _loses_its_subject(part: Part) -> bool:
     """Nor is "when the other car is speeding", or "a lorry following closely"."""
     ours = all(form.split()[0] in _OURS for form in part.meaning.forms if form) and any(part.meaning.forms)
     first = part.words[0]
-    acts = bool(first.named) and any(word.sense in ("follow", "tailgate", "pass", "cut") for word in part.words[1:2])
+    acts = (part.joined or bool(first.named)) and any(
+        word.sense in ("follow", "tailgate", "pass", "cut") for word in part.words[1:2]
+    )
     return first.sense in ("car", "traffic") and (acts or (part.joined and ours))
 
 
@@ -217,6 +219,17 @@ def _comparable(first: Condition, second: Condition) -> bool:
 
 def _exclusive(first: Condition, second: Condition) -> bool:
     return _comparable(first, second) and max(first.low, second.low) >= min(first.high, second.high)
+
+
+def _stated_over_usual(parts: Sequence[Part], rules: Sequence[Rule]) -> list[Condition]:
+    """All the conditions, but for a usual limit where an amount was given for the same thing."""
+
+    def side(condition: Condition) -> tuple[str, str, bool, bool]:
+        return condition.fact, condition.when, math.isinf(condition.low), math.isinf(condition.high)
+
+    pairs = [(part, condition) for part, rule in zip(parts, rules, strict=True) for condition in rule]
+    stated = {side(condition) for part, condition in pairs if part.amount and topic_of(condition.fact).kind == "amount"}
+    return [condition for part, condition in pairs if part.amount or side(condition) not in stated]
 
 
 def _without_repeats(conditions: Sequence[Condition]) -> Rule:

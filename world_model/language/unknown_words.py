@@ -73,7 +73,9 @@ def with_guesses(words: Sequence[Word], encoder: Encoder) -> list[Word]:
             found.append(word)
             continue
         cosines = vectors @ encoder.embed([word.text])[0]
-        guess = _noun(words, at, cosines) or _nearest(word.text, np.where(_NAMED, -1, cosines))
+        is_last_noun = at == len(words) - 1 and at and words[at - 1].text in ("a", "an", "the")
+        unlikely = _NAMED | np.isin(_SORTS, list(GRADED)) if is_last_noun else _NAMED
+        guess = _noun(words, at, cosines) or _nearest(word.text, np.where(unlikely, -1, cosines))
         found += guess or [Word("", word.text) if _is_idle(words, at, cosines, encoder) else word]
     return found
 
