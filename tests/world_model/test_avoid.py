@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl.core.errors import HitlError
+from hitl.world_model.language.descriptions import CLAUSES
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.paraphrases import bank, filled
 from hitl.world_model.language.rule_reader import read_again, read_rule
@@ -193,6 +194,12 @@ def test_every_paraphrase_is_in_known_words_and_about_known_facts():
         for condition in (each for form in paraphrase.meaning.forms for each in filled(form, 2)):
             assert condition.when == "now" or TOPICS[condition.fact].remembered
             assert condition.fact in TOPICS
+
+
+def test_the_vocabulary_can_be_quoted():
+    for saying in (text for clause in CLAUSES if not clause.quiet for text in (clause.text, *clause.also)):
+        assert read_rule(saying, ENCODER), saying
+    assert read_rule("doing nothing while tailgating", ENCODER) == conditions("command in 4 5, time_gap < 1")
 
 
 def test_a_stored_reading_stays_unless_it_was_turned_round():

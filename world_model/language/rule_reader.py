@@ -1,18 +1,20 @@
 """A rule given in words alone, such as "tailgating" or "keep at least 40 m behind a lorry"."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from hitl.core.errors import HitlError
 from hitl.envs.scene import HISTORY
 from hitl.world_model.language.composition import EITHER_WAY, UnreadableError, compose, opposite
+from hitl.world_model.language.descriptions import CLAUSES, NAMES
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import MAX_CHARACTERS
 from hitl.world_model.language.paraphrases import Cutting, Part, cuttings, nearest_in_meaning
 from hitl.world_model.language.polarity import stance
 from hitl.world_model.language.rule_words import AMOUNT, GRADED, UNKNOWN, Word, split_words
-from hitl.world_model.language.rules import Rule, in_words
+from hitl.world_model.language.rules import Condition, Rule, in_words
 from hitl.world_model.language.unknown_words import is_sound, with_guesses
 
 MAX_WORDS = 20  # that tell
@@ -22,23 +24,21 @@ SAME_MEANING = 0.7  # the cosine at which it does
 NEARLY_AS_GOOD = 0.33  # a reading that costs this much more stands in for one that makes no sense
 AS_GOOD = 0.01
 
+_SAYINGS = {
+    saying.lower(): Condition(NAMES[clause.fact], clause.low, clause.high)
+    for clause in CLAUSES
+    if not clause.quiet
+    for saying in (clause.text, *clause.also)
+}
+
 
 def read_rule(words: str, encoder: Encoder, period: float = 1.0) -> Rule:
     """The conditions that together make the situation to avoid. `period` is the seconds between decisions."""
-    text = words[: MAX_CHARACTERS + 1].lower()
-    found = split_words(text)
-    mood, telling = stance(with_guesses(found, encoder))
-    if not 0 < len(telling) <= MAX_WORDS or len(words) > MAX_CHARACTERS:
-        raise HitlError(f'Say what to avoid in a few words, such as "tailgating"; got "{words[:60]}".')
-    if any(word.sense == "or" for word in telling):
-        raise HitlError(f'"{words}" is not one situation to avoid. Name each situation in a rule of its own.')
-    ways = cuttings(telling)
-    if not ways or any(word.sense == "unsensed" for word in telling):
-        raise _not_understood(words, telling, ways, encoder)
-    good = [way for way in ways if way.cost <= ways[0].cost + (AS_GOOD if mood == "unclear" else NEARLY_AS_GOOD)]
-    if not (good := [way for way in good if all(_is_match(part, encoder) for part in way.parts)]):
-        raise _not_understood(words, telling, ways, encoder)
-    rule = _settle(words, good, mood)
+    try:
+        rule = _by_paraphrases(words, encoder)
+    except HitlError:
+        if not (rule := _by_sayings(words, encoder)):
+            raise
     if any(condition.like for condition in rule) and not is_sound(encoder):
         raise HitlError(f'"{words}" is about descriptions, and the text encoder does not put like words together.')
     longest, remembered = max(condition.seconds for condition in rule), (HISTORY - 1) * period
@@ -59,6 +59,39 @@ def read_again(words: str, earlier: Rule, encoder: Encoder) -> Rule:
         if any(each.negated and each._replace(negated=False) in fresh for each in earlier):
             return fresh
     return earlier
+
+
+def _by_paraphrases(words: str, encoder: Encoder) -> Rule:
+    text = words[: MAX_CHARACTERS + 1].lower()
+    found = split_words(text)
+    mood, telling = stance(with_guesses(found, encoder))
+    if not 0 < len(telling) <= MAX_WORDS or len(words) > MAX_CHARACTERS:
+        raise HitlError(f'Say what to avoid in a few words, such as "tailgating"; got "{words[:60]}".')
+    if any(word.sense == "or" for word in telling):
+        raise HitlError(f'"{words}" is not one situation to avoid. Name each situation in a rule of its own.')
+    ways = cuttings(telling)
+    if not ways or any(word.sense == "unsensed" for word in telling):
+        raise _not_understood(words, telling, ways, encoder)
+    good = [way for way in ways if way.cost <= ways[0].cost + (AS_GOOD if mood == "unclear" else NEARLY_AS_GOOD)]
+    if not (good := [way for way in good if all(_is_match(part, encoder) for part in way.parts)]):
+        raise _not_understood(words, telling, ways, encoder)
+    return _settle(words, good, mood)
+
+
+def _by_sayings(words: str, encoder: Encoder) -> Rule:
+    """Whatever vocabulary.toml says of a fact can be quoted word for word, so a new fact needs no paraphrases."""
+    text = re.sub(r"^(?:avoid|never) ", "", words[:MAX_CHARACTERS].lower().strip(" ."))
+    pieces = re.split(r" (?:while|when) ", text)
+    rule: list[Condition] = []
+    if not any(piece in _SAYINGS for piece in pieces):
+        return ()
+    with suppress(HitlError):
+        for piece in pieces:
+            if piece not in _SAYINGS and stance(split_words(piece))[0] != "names":
+                return ()
+            rule += [_SAYINGS[piece]] if piece in _SAYINGS else _by_paraphrases(piece, encoder)
+        return tuple(rule)
+    return ()
 
 
 def _is_match(part: Part, encoder: Encoder) -> bool:

@@ -17,7 +17,7 @@ AMOUNT, UNKNOWN = "X", "?"
 _ONE = rf"(?:(?<!\S)[-\u2212])?{QUANTITY}"
 _PIECES = re.compile(
     r"(?:a second|2)(?= lanes?\b| times?\b(?! gap))"
-    rf"|(?P<amount>between {_ONE} and {_ONE}|{_ONE}(?: ?(?:to|-|\u2013) ?{QUANTITY})?|\bX\b)|[<>]=?|[≤≥%,;:]|[^\W\d_]+"
+    rf"|(?P<amount>between {_ONE} and {_ONE}|{_ONE}(?: ?(?:to|-|\u2013) ?{QUANTITY})?|\bX\b)|[<>]=?|[≤≥%,;:]|[^\W\d]+"
 )
 
 
