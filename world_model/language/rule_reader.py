@@ -81,17 +81,18 @@ def _by_paraphrases(words: str, encoder: Encoder) -> Rule:
 def _by_sayings(words: str, encoder: Encoder) -> Rule:
     """Whatever vocabulary.toml says of a fact can be quoted word for word, so a new fact needs no paraphrases."""
     text = re.sub(r"^(?:avoid|never) ", "", words[:MAX_CHARACTERS].lower().strip(" ."))
-    pieces = re.split(r" (?:while|when) ", text)
     rule: list[Condition] = []
-    if not any(piece in _SAYINGS for piece in pieces):
-        return ()
-    with suppress(HitlError):
-        for piece in pieces:
-            if piece not in _SAYINGS and stance(split_words(piece))[0] != "names":
+    quoted = False
+    for at, piece in enumerate(re.split(r" (?:while|when) ", text)):
+        try:
+            if stance(split_words(piece))[0] != "names" and piece not in _SAYINGS:
                 return ()
-            rule += [_SAYINGS[piece]] if piece in _SAYINGS else _by_paraphrases(piece, encoder)
-        return tuple(rule)
-    return ()
+            rule += _by_paraphrases(f"when {piece}" if at else piece, encoder)
+        except HitlError:
+            if piece not in _SAYINGS:
+                return ()
+            rule, quoted = [*rule, _SAYINGS[piece]], True
+    return tuple(rule) if quoted else ()
 
 
 def _is_match(part: Part, encoder: Encoder) -> bool:

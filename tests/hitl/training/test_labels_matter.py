@@ -82,6 +82,13 @@ def test_a_rule_in_words_is_shown_and_then_kept(cli, tmp_path):
     assert 'avoid "the left lane"' in decision["reason"]
 
 
+def test_a_run_says_how_it_reads_each_rule_before_it_drives(tmp_path, caplog):
+    config = {"demonstration": {"steps": 10}, "labels": {"avoid": ["no undertaking"]}}
+    with caplog.at_level("INFO", logger="hitl"):
+        hitl.train(tmp_path / "run", config=config, until="demonstrate")
+    assert any('"no undertaking" as: something passed by the car, to the left' in line for line in caplog.messages)
+
+
 def test_a_rule_in_words_keeps_its_first_reading_unless_that_was_backwards(tmp_path):
     config = {
         "demonstration": {"steps": 60},
