@@ -29,7 +29,9 @@ from hitl.envs.words import code_of
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
 from hitl.training.stages.label import UNJUDGED
+from hitl.world_model.defaults import DESCRIPTION_MODEL
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rules import in_words
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
@@ -39,7 +41,8 @@ from hitl.world_model.predictor.learning import fit_predictor
 from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import DEFAULT_THRESHOLD, AnomalyPredictor, CollisionsOnly
 
-SCENARIO, MODEL, SENSES = Scenario("highway-fast-v0"), PhysicsModel(margins=NO_MARGINS), Senses()
+SCENARIO, MODEL = Scenario("highway-fast-v0"), PhysicsModel(margins=NO_MARGINS)
+SENSES = Senses(of_descriptions=SentenceEncoder(DESCRIPTION_MODEL))  # as a default run has them
 NOISE, LORRIES, ROADSIDE = 0.02, 0.25, 3
 SIZES, LEVELS = (12, 25, 50, 100, 200), (0.75, 0.8, 0.85, 0.9)
 EVALUATION = 1_000_000  # the first seed
