@@ -51,9 +51,8 @@ def choose_samples(
     if camera is not None:
         unusual = frame_novelty(pool, camera, min(max(FRAMES_A_LABEL * budget, MIN_FRAMES), MAX_FRAMES), random)
         offers.append(Reason("Its frame is unlike those of the recorded driving.", 2, unusual))
-    chosen, why = take_turns(
-        Variety(pool.moments, known, senses, random), TextTurns(pool, known, senses), offers, free, budget
-    )
+    variety, texts = Variety(pool.moments, known, senses, random), TextTurns(pool, known, senses)
+    chosen, why = take_turns(variety, texts, offers, free, budget)
     return pool.samples(chosen, why, prefix, world_model)
 
 

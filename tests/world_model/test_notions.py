@@ -7,6 +7,7 @@ import pytest
 
 import hitl
 from hitl.agents.drivers import RandomDriver
+from hitl.agents.extra_features import PAST, PER_THING, Extras
 from hitl.annotation.flagging.selection import choose_samples
 from hitl.core.errors import HitlError
 from hitl.envs.backends import make_simulator
@@ -25,6 +26,7 @@ from hitl.world_model.predictor.files import load_predictor, save_predictor
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.predictor.learning import fit_predictor
+from hitl.world_model.predictor.reader import WordReader
 from hitl.world_model.predictor.rulebook import Senses, broken
 from hitl.world_model.risk import DEFAULT_THRESHOLD, CollisionsOnly
 
@@ -193,3 +195,16 @@ def test_a_researchers_own_fact_is_learned_and_the_gate_refuses_without_it(tmp_p
     assert (blocked == ((scene.ego["x"] + scene.ego["speed"]) // 100 % 2))[fast].mean() > 0.9
     with pytest.raises(HitlError, match=r"speed over the local limit.*facts="):
         hitl.load(tmp_path).predictor().score(futures)
+
+
+def test_an_agent_sees_which_things_the_rules_are_about(steps, minds_animals):
+    extras = Extras(past=True, reader=WordReader(minds_animals.book))
+    plain, elk, hedge = (
+        extras.of(each.scene)
+        for each in (steps, *(beside_the_road(steps, [noun])[0] for noun in ("an elk", "a hedge")))
+    )
+    assert not plain[:, PAST:].any() and np.array_equal(plain[:, :PAST], elk[:, :PAST])
+    assert elk[:, PAST + PER_THING].all() and not hedge[:, PAST + PER_THING].any()  # the nearest of concern ahead
+    assert hedge[:, PAST + 3 * PER_THING].all() and np.abs(elk).max() <= 5
+    changed = Moments.of_steps(steps).facts["lane_shift"]
+    assert np.corrcoef(plain[steps.decisions + 1, 0], changed)[0, 1] > 0.9

@@ -29,7 +29,7 @@ RELATION = record(
     **dict.fromkeys(("its_time_to_collision", "gaining", "its_speed", "its_acceleration"), "f4"),
     **dict.fromkeys(("its_sideways_speed", "its_length", "its_width"), "f4"),
 )
-_RELATIONS, _COURSES = len(RELATION), len(COURSE)
+_RELATIONS, _COURSES = len(RELATION.names or ()), len(COURSE.names or ())
 
 
 class Timeline(NamedTuple):

@@ -59,9 +59,9 @@ class Condition(NamedTuple):
             span = f"{first:g}" if first == last else f"{first:g} to {last:g}"
             return f"at most {last:g}" if first == -math.inf else f"at least {first:g}" if last == math.inf else span
         low, high = (f"{float(f'{limit:.3g}'):g}" for limit in (self.low, self.high))
-        return (
-            f"under {high}" if self.low == -math.inf else f"over {low}" if self.high == math.inf else f"{low} to {high}"
-        )
+        if self.low == -math.inf:
+            return f"under {high}"
+        return f"over {low}" if self.high == math.inf else f"{low} to {high}"
 
 
 Rule = tuple[Condition, ...]
@@ -79,4 +79,5 @@ def in_words(rule: Rule, worded: Callable[[Condition], str] = str) -> str:
 
 
 def from_json(stored: list[list[Any]]) -> Rule:
-    return tuple(Condition(*(tuple(each) if isinstance(each, list) else each for each in row)) for row in stored)
+    read = (Condition(*row) for row in stored)
+    return tuple(each._replace(like=tuple(each.like), unlike=tuple(each.unlike)) for each in read)

@@ -43,10 +43,7 @@ def next_scene(scene: Scene, actions: np.ndarray, world_model: WorldModel) -> Sc
 
 def moments_after(futures: Futures) -> Moments:
     """The likeliest moment after each candidate, row by row."""
-    scene, facts = (
-        futures.scene[np.repeat(np.arange(len(futures.scene)), futures.actions.shape[1])],
-        futures.facts.ravel(),
-    )
+    scene, facts = futures.scene[np.indices(futures.actions.shape)[0].ravel()], futures.facts.ravel()
     after = next_scene(scene, futures.actions.ravel(), futures.model or PhysicsModel())
     after.ego["crashed"] = facts["crashed"]
     return Moments(after, facts)

@@ -74,11 +74,11 @@ def conditions_for(moments: Moments, senses: Senses, named: Sequence[Amount] = (
             times += itertools.product(("throughout", "earlier"), [round(count * period, 6) for count in WINDOWS])
         limits = [amount.value for amount in named if amount.unit in ("", topic.unit)]
         spans = {when: list(_spans(fact, values, FINEST[when], limits)) for when, _ in times}
-        by_fact[fact] = {
-            Condition(fact, *span, when, seconds): odds / sum(each for _, each in spans[when]) * share
-            for (when, seconds), share in zip(times, _shares(len(times)), strict=True)
-            for span, odds in spans[when]
-        }
+        by_fact[fact] = {}
+        for (when, seconds), share in zip(times, _shares(len(times)), strict=True):
+            total = sum(odds for _, odds in spans[when])
+            for (low, high, negated), odds in spans[when]:
+                by_fact[fact][Condition(fact, low, high, negated, when, seconds)] = share * odds / total
     found = {fact: conditions for fact, conditions in by_fact.items() if conditions}
     flat = {condition: chance for conditions in found.values() for condition, chance in conditions.items()}
     starts = np.cumsum([0, *map(len, found.values())])
@@ -97,9 +97,10 @@ def _spans(fact: str, values: np.ndarray, finest: float, named: list[float]) -> 
     if topic.spans:
         yield from ((span[:3], 1.0) for span in topic.spans)
         return
-    limits = (
-        _limits(values, finest, named) if topic.kind == "amount" else dict.fromkeys(np.unique(values)[1:].tolist(), 1.0)
-    )
+    if topic.kind == "amount":
+        limits = _limits(values, finest, named)
+    else:
+        limits = dict.fromkeys(np.unique(values)[1:].tolist(), 1.0)
     for limit, odds in limits.items():
         yield from (((-math.inf, limit, False), odds), ((limit, math.inf, False), odds))
     if topic.kind == "choice":
@@ -117,10 +118,7 @@ def _limits(values: np.ndarray, finest: float, named: list[float]) -> dict[float
     below = np.searchsorted(values, limits) / len(values)
     # The rare ends are where the bad moments are, so they are divided more finely than the middle.
     bands = np.floor(np.arcsin(2 * below - 1) / (np.pi * finest))
-    finite = np.isfinite(values).sum() / len(values)
-    inside = np.flatnonzero(
-        (below > 0) & (below < 1) & ((below < finite) | (limits <= 2 * values[np.isfinite(values)].max(initial=0)))
-    )
+    inside = np.flatnonzero((below > 0) & (below < 1) & (limits <= 2 * values[np.isfinite(values)].max(initial=1)))
     _, first = np.unique(bands[inside], return_index=True)
     kept = {float(f"{limits[k]:.7g}"): odds[k] for k in inside[first]}
     total = sum(kept.values())

@@ -19,7 +19,7 @@ from hitl.world_model.language.rules import Rule, in_words
 from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.frames import Camera, FrameProbe, undecided, with_frames
-from hitl.world_model.predictor.probe import Probe, blend
+from hitl.world_model.predictor.probe import Probe
 from hitl.world_model.predictor.rated import RatingModel, judge_by_ratings
 from hitl.world_model.predictor.reasons import Example, Precedents
 from hitl.world_model.predictor.rule_lookahead import WORST, Outlook, look_ahead
@@ -62,8 +62,7 @@ class LabelledPredictor:
     def disapproval(self, moments: Moments) -> np.ndarray:
         """(moments,): the chance of a bad label, by what is enforced. No frames."""
         breaches = self.book.breaches(moments)
-        told, learned = np.split(breaches, [len(self.avoided)], axis=1)
-        return self._chance(told.any(axis=1), learned.any(axis=1), moments.facts)
+        return self._chance(breaches.sum(axis=1) > 0, moments.facts)
 
     def doubt(self, moments: Moments) -> np.ndarray:
         """(moments,) from 0 to 1: how much a judgement of each would settle."""
@@ -123,15 +122,14 @@ class LabelledPredictor:
 
         return Risk(combine(futures.collision, objection), explain, unsure)
 
-    def _chance(self, told: np.ndarray, learned: np.ndarray, facts: np.ndarray) -> np.ndarray:
-        chance = blend(learned, self.probe.chance(facts), self.probe_share) if self.probe_share else learned
-        return np.maximum(chance, told | learned, dtype=float)
+    def _chance(self, breaks_a_rule: np.ndarray, facts: np.ndarray) -> np.ndarray:
+        return np.where(breaks_a_rule, 1.0, self.probe_share * self.probe.chance(facts) if self.probe_share else 0.0)
 
     def judge(self, futures: Futures, outlook: Outlook | None = None) -> tuple[np.ndarray, np.ndarray]:
         """(batch, candidates) each: the chance of a bad label, and whether it is a frame that objects."""
         outlook = outlook or look_ahead(futures, self.book)
         told = (outlook.now > 0) & (outlook.rule < len(self.avoided))
-        chance = self._chance(told, outlook.now > 0, futures.facts)
+        chance = self._chance(outlook.now > 0, futures.facts)
         if self.frame_probe is None or self.camera is None:
             return chance, np.zeros(chance.shape, bool)
         votes = self.committee.vote(moments_after(futures)).reshape(chance.shape)

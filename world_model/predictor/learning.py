@@ -135,9 +135,7 @@ def _examples(bad: Judgements, book: Rulebook) -> list[Example]:
             bad.categories[row],
             bad.explanations[row],
             np.flatnonzero(breaches[row]).tolist(),
-            " ".join(
-                text_of(scene.objects["description"][row, slot]) for slot in culprits[row] if slot != NONE
-            ).strip(),
+            max(map(text_of, scene.objects["description"][row, culprits[row][culprits[row] != NONE]]), default=""),
         )
         for row, facts in enumerate(bad.moments.facts)
     ]
@@ -172,9 +170,8 @@ def _not_understood(rules: Sequence[Rule], supports: Sequence[Support], unaccoun
         said = Counter(filter(None, unaccounted.explanations)).most_common(2)
         such_as = ", such as " + " and ".join(f'"{shortened(words)}"' for words, _ in said) if said else ""
         notes.append(f"No enforced rule accounts for {len(unaccounted)} of the {bad} bad labels{such_as}.")
-    return (
-        [" ".join([*notes, "`hitl flag RUN --more 100` asks for the labels that would settle this."])] if notes else []
-    )
+    advice = "`hitl flag RUN --more 100` asks for the labels that would settle this."
+    return [" ".join([*notes, advice])] if notes else []
 
 
 def _assess_frames(

@@ -43,10 +43,9 @@ class Precedents:
         related = np.array([rule in each.rules for each in self._examples], bool)
         rows = np.flatnonzero(nearness >= nearness.max(initial=0) / 2 if rule is None else related)
         if about and len(rows):
-            nearness[rows] += (
-                self._encoder.embed([self._examples[k].about for k in rows]) @ self._encoder.embed([about])[0]
-            )
-        alike = [self._examples[k] for k in rows[np.argsort(-nearness[rows], kind="stable")]]
+            vectors = self._encoder.embed([about, *(self._examples[k].about for k in rows)])
+            nearness[rows] += vectors[1:] @ vectors[0]
+        alike = [self._examples[k] for k in rows[np.argsort(-nearness[rows], kind="stable")].tolist()]
         quote = next((example.explanation for example in alike if example.explanation), None)
         said = f' A similar scene was explained as: "{shortened(quote)}"' if quote else ""
         return alike[0].category if alike else "other", said

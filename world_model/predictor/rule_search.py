@@ -100,14 +100,12 @@ def _size(rule: Draft) -> int:
 @part
 def _bits(problem: Problem, rule: Draft, moment: int) -> int:
     bits = ALL if rule.conditions[MAX_CONDITIONS] != NONE else problem.solid[moment]
-    for place in range(MAX_CONDITIONS + CHANNELS):
+    for place in range(MAX_CONDITIONS):
         if rule.conditions[place] != NONE:
-            of_words = place >= MAX_CONDITIONS
-            bits &= (
-                rule.masks[place - MAX_CONDITIONS, moment]
-                if of_words
-                else problem.truths[moment, rule.conditions[place]]
-            )
+            bits &= problem.truths[moment, rule.conditions[place]]
+    for channel in range(CHANNELS):
+        if rule.conditions[MAX_CONDITIONS + channel] != NONE:
+            bits &= rule.masks[channel, moment]
     return bits
 
 

@@ -68,7 +68,7 @@ class Rulebook:
 
     def of_a_kind(self, codes: np.ndarray) -> np.ndarray:
         """Whether some rule is about each of these descriptions or conditions."""
-        return self._kinds.table(codes)[:, :-1].any(axis=1)[codes]
+        return np.any(self._kinds.table(codes)[:, :-1], axis=1, keepdims=True)[codes, 0]
 
     def is_strange(self, codes: np.ndarray) -> np.ndarray:
         """Whether each is unlike all that were judged."""
