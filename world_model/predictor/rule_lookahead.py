@@ -19,7 +19,7 @@ from hitl.world_model.planning.lookahead import SAMPLED
 from hitl.world_model.planning.model import as_physics
 from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.planning.search import Stack, copy_world, make_stack, play
-from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
+from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_near_world, make_world
 from hitl.world_model.predictor.rule_check import KEPT, Asked, Packed, breach, prepare
 from hitl.world_model.predictor.rulebook import Rulebook
 
@@ -141,10 +141,13 @@ def _least(
     out: Outlook,
 ) -> None:
     rules, stack = dynamics.rules, scratch.stack
-    horizon = (limits.depth + 2) * limits.hold * rules.dt if book.back == NONE else math.inf
+    horizon, likeliest = (limits.depth + 2) * limits.hold * rules.dt, Draw(np.uint64(0), 0, 1)
     for row in range(len(question.actions)):
         moment, tracks = moment_of(batch, row), question.tracks[row]
-        make_world(dynamics, moment, horizon, Draw(np.uint64(0), 0, 1), stack.worlds[0, 0], stack.cars[0, 0])
+        if book.back == NONE:  # no rule is about what is far away
+            make_near_world(dynamics, moment, horizon, likeliest, stack.worlds[0, 0], stack.cars[0, 0])
+        else:
+            make_world(dynamics, moment, math.inf, likeliest, stack.worlds[0, 0], stack.cars[0, 0])
         prepare(dynamics.lanes, rules, moment.ego, moment.objects, book.back, scratch.line)
         for k in range(question.actions.shape[1]):
             copy_world(stack, 0, 1, 0)
