@@ -13,6 +13,7 @@ RIDGE = 0.3  # how far a single description's verdict may be wrong
 MISS_COST = 3.0  # of taking a member for an outsider, where the reverse costs 1
 FEWEST = 3  # texts on each side, from which their overlap can be told
 ALIKE = 0.5  # the cosine from which a text is of a kind that was only named
+CLEARLY = 0.08  # of cosine, by which a strange text is further still
 STRANGE_SHARE = 0.02  # of judged descriptions, that are so far from all the others that they would count as strange
 
 
@@ -38,11 +39,11 @@ def _threshold(left_out: np.ndarray, members: np.ndarray) -> float:
 
 
 def strangeness(judged: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """(vectors,): over 0 where a text is further from every judged one than those are from each other."""
+    """(vectors,): over 0 where a text is clearly further from every judged one than those are from each other."""
     if len(judged) < 2:
         return ALIKE - (vectors @ judged.T).max(axis=1, initial=-1)
     among = judged @ judged.T - 2 * np.eye(len(judged))
-    return min(np.quantile(among.max(axis=1), STRANGE_SHARE), ALIKE) - (vectors @ judged.T).max(axis=1)
+    return min(np.quantile(among.max(axis=1), STRANGE_SHARE), ALIKE) - CLEARLY - (vectors @ judged.T).max(axis=1)
 
 
 class Kinds:
