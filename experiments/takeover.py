@@ -1,21 +1,38 @@
 """The figures of docs/takeover.md.
 
-python experiments/takeover.py compare RUN     the default comparison, for the alert and the distracted person
+python experiments/takeover.py compare RUN     the default comparison for the people named, or else alert and distracted
+python experiments/takeover.py person RUN      the simulated person's reactions, and collisions after a short warning
 python experiments/takeover.py guarantee RUN   miss rates on fresh episodes, over 20 calibrations
 python experiments/takeover.py roads FOLDER    a quick run on each of the other roads, and the comparison on it
 """
 
 import sys
 import time
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import hitl
+from hitl.agents.drivers import ConstantDriver
+from hitl.envs.hazards.catalogue import env_id
+from hitl.envs.kernel.state import DIRECT
+from hitl.envs.scenario import Scenario
+from hitl.envs.scene import Scene
+from hitl.envs.sensor import Noise, Sensor
+from hitl.gating.driving import UNGATED
 from hitl.gating.gates import Assessment
 from hitl.takeover.compare import Comparison
+from hitl.takeover.gates import Trigger
+from hitl.takeover.reaction_times import PERCENTILES
+from hitl.takeover.results import ALL
+from hitl.takeover.rules.distances import TimeToCollisionRule
 from hitl.takeover.rules.moment import Moment, scores
-from hitl.takeover.settings import TakeoverSettings
+from hitl.takeover.settings import HandBack, TakeoverSettings
+from hitl.takeover.setup import Setup, make_setup
+from hitl.takeover.simulation.snapshot import Snapshot
+from hitl.takeover.trial import play_handovers
 from hitl.training.calibration import warning_scores
 from hitl.world_model.predictor.conformal import conformal_threshold
 
@@ -23,23 +40,57 @@ SPLITS, UNSAFE, FRESH = 20, 150, 1500  # calibrations, unsafe episodes in each, 
 MISS_RATES = (0.01, 0.05, 0.1)
 ROADS = ("merge", "roundabout", "intersection", "two-way", "u-turn", "exit")
 ROAD_EPISODES = 200
+WARNINGS, TRIALS = (3.0, 5.0), 400  # s
 
 
-def compare(path: Path) -> None:
+def compare(path: Path, *people: str) -> None:
     run = hitl.load(path)
-    for person in ("alert", "distracted"):
+    for person in people or ("alert", "distracted"):
         wall, cpu = time.perf_counter(), time.process_time()
         result = run.takeover(person={"reaction": person})
         print(f"\n{person}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} CPU-seconds")
+        pairs = {row["policy"]: row for row in result["paired"] if row["hazard"] == ALL}
         for policy in (*result["policies"], result["gate_alone"]):
-            best = policy["points"][policy["best"]]
-            sweep = " ".join(f"{point['human_share']:.1%}:{point['crashes']}" for point in policy["points"])
-            print(
-                f"{policy['name']:18} {best['human_share']:6.1%} {best['crashes']:4} {best['mean_speed']:.1f}  {sweep}"
+            chosen = policy["points"][policy["best"]]
+            cells = (
+                f"{point['crashes']:4} at {point['human_share']:6.1%}, {point['mean_speed']:.1f} m/s"
+                for point in (policy["at_budget"] or chosen, chosen)
             )
-        print({each["name"]: each["crash_rate_at_budget"] for each in result["policies"] if each["variant"]})
-        print(next(row for row in result["paired"] if (row["policy"], row["hazard"]) == (result["best_rival"], "all")))
-        print(result["calibration"]["note"], flush=True)
+            ratio = [pairs.get(policy["name"], {}).get(key) for key in ("ratio", "ratio_interval")]
+            print(f"{policy['name']:18}", "; chosen ".join(cells), *ratio)
+        print(f"Best rival: {result['best_rival']}. {result['calibration']['note']}", flush=True)
+
+
+@dataclass(frozen=True)
+class StandingCarAhead(Setup):
+    """Each episode begins at the top speed, `warning` seconds from the road's one other car."""
+
+    warning: float = 0.0
+
+    def start(self, seeds: list[int]) -> Snapshot:
+        now = super().start(seeds)
+        me, other = now.cars[:, 0], now.cars[:, 1]
+        me["speed"] = me["target_speed"] = now.road.target_speeds[-1]
+        other["kind"], other["speed"], other["x"] = DIRECT, 0, me["x"] + me["length"] + self.warning * me["speed"]
+        other["y"], other["lane"], other["target_lane"] = me["y"], me["lane"], me["lane"]
+        sensor = Sensor(Scene.empty(now.road, len(seeds)), Noise())
+        sensor.read(now.worlds, now.cars, np.ones(len(seeds), bool))
+        return replace(now, scene=sensor.scene, persons_scene=sensor.scene)
+
+
+def person(path: Path) -> None:
+    """The request comes at once, is always answered, and the car holds its speed until then."""
+    run, at_once = hitl.load(path), Trigger(TimeToCollisionRule(False), threshold=0.0)
+    for name in ("alert", "warned", "distracted", "unwarned"):
+        driver = make_setup(run, TakeoverSettings(person={"reaction": name, "no_answer_rate": 0})).person
+        cells = [", ".join(f"{seconds:.2f}" for seconds in np.quantile(driver.times, PERCENTILES))]
+        for lanes, warning in product((3, 1), WARNINGS):
+            road = {"hazards": {}, "vehicles_count": 1, "lanes_count": lanes, "duration": 12}
+            setup = StandingCarAhead(
+                Scenario(env_id("hazards"), road), ConstantDriver("IDLE"), UNGATED, driver, True, warning=warning
+            )
+            cells.append(f"{play_handovers(setup, [at_once], HandBack(), range(TRIALS))['crashed'].mean():.1%}")
+        print("|", " | ".join([f"`{name}`", *cells]), "|", flush=True)
 
 
 def guarantee(path: Path) -> None:
@@ -49,7 +100,7 @@ def guarantee(path: Path) -> None:
     signals = {"takeover rule": lambda *now: scores(rule, Moment(*now)), "gate's risk": Assessment.of}
     found: dict[str, list[float]] = {name: [] for name in signals}
     while len(found["gate's risk"]) < SPLITS * UNSAFE + FRESH:
-        steps = comparison.alone(episodes, 1000)
+        steps = comparison.alone(comparison.setup, episodes, 1000)
         for name, signal in signals.items():
             found[name] += warning_scores(steps, comparison.setup.assess, signal).tolist()
     for name, each in found.items():
@@ -65,7 +116,7 @@ def guarantee(path: Path) -> None:
 
 def roads(folder: Path) -> None:
     def cell(policy: dict) -> str:
-        point = policy["points"][policy["best"]]
+        point = policy["at_budget"] or policy["points"][0]
         return f"{point['crashes']}, {point['success_rate']:.0%}"
 
     for road in ROADS:
@@ -78,4 +129,5 @@ def roads(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"compare": compare, "guarantee": guarantee, "roads": roads}[sys.argv[1]](Path(sys.argv[2]))
+    commands = {"compare": compare, "person": person, "guarantee": guarantee, "roads": roads}
+    commands[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -30,7 +30,8 @@ def takeover(
     folder
         The run folder.
     person
-        Reaction times: instant, alert (the default), distracted, measured (in the cockpit), or a file of seconds.
+        Reaction times: instant, alert (the default), distracted, warned or unwarned (as real drivers'),
+        measured (in the cockpit), or a file of seconds.
     episodes
         For each point; 1,000 by default, or 50 on stock highway-env.
     seed
@@ -88,10 +89,10 @@ def calibrate(
 
 def _print_comparison(result: dict[str, Any]) -> None:
     def row(policy: dict[str, Any]) -> tuple[str, ...]:
-        point = policy["points"][policy["best"]]
+        point = policy["at_budget"] or policy["points"][0]
         low, high = point["crash_rate_interval"]
         return (
-            policy["name"] if policy["within_budget"] else f"{policy['name']} (over budget)",
+            policy["name"],
             f"{point['human_share']:.1%}",
             f"{point['crash_rate']:.1%} ({100 * low:.1f}-{100 * high:.1f})",
             f"{point['success_rate']:.0%}",
@@ -100,14 +101,25 @@ def _print_comparison(result: dict[str, Any]) -> None:
             f"{point['mean_speed']:.1f}",
         )
 
-    settings = result["settings"]
+    settings, rival = result["settings"], result["best_rival"]
+    if result["ratio"] is None:
+        print(f"The best rival, {rival}, never crashed.")
+    else:
+        low, high = result["ratio_interval"]
+        print(
+            f"At equal human time the predictor has {result['ratio']:.2f} times the crashes of the best rival, "
+            f"{rival} (95% interval {low:.2f} to {high:.2f})."
+        )
     title = (
-        f"Each policy's best point with the simulated person ({settings['person']['reaction']}) driving at most "
-        f"{100 * settings['budget']:g}% of the time, in {settings['episodes']:,} episodes"
+        f"Each policy with the simulated person ({settings['person']['reaction']}) driving "
+        f"{100 * settings['budget']:g}% of the time, as nearly as it can, in {settings['episodes']:,} episodes"
     )
     columns = ("Policy", "Person", "Crashes (95%)", "Done", "Asks/h", "Miss", "m/s")
     print_table(title, columns, map(row, (*result["policies"], result["gate_alone"])))
     ours = result["policies"][0]
-    if (threshold := ours["points"][ours["best"]]["threshold"]) is not None:
-        print(f"The predictor's row asks from a score over {threshold:.3g}.")
+    chosen = ours["points"][ours["best"]]
+    print(
+        f"Tuning chose to ask from a predictor's score over {chosen['threshold']:.3g}. The person then drove "
+        f"{chosen['human_share']:.1%} of the time{'' if ours['within_budget'] else ' (over the budget)'}."
+    )
     print(f"Page: {result['page']}")

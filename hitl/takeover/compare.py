@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 
@@ -14,19 +15,17 @@ from hitl.core.progress import progress
 from hitl.envs import seeds
 from hitl.envs.backends import BATCH, make_simulator, resolve_backend
 from hitl.envs.compiled.coverage import why_not_batched
-from hitl.envs.hazards.catalogue import HELD_OUT
-from hitl.envs.scenario import Scenario
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.storage.run import StoredRun
 from hitl.takeover.gates import ALWAYS_DRIVE, NEVER_ASK, Trigger
 from hitl.takeover.rule_catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, Variants, chosen_policies, own_rules
 from hitl.takeover.rules.moment import Moment, scores
-from hitl.takeover.scenario import settings_for, stages_hazards, with_hazards
+from hitl.takeover.scenario import settings_for, stages_hazards, with_hazards, without_held_out
 from hitl.takeover.settings import MAX_EPISODES, TakeoverSettings
-from hitl.takeover.setup import make_setup
+from hitl.takeover.setup import Setup, make_setup
 from hitl.takeover.trial import Listener, play_handovers, play_joint
-from hitl.takeover.tuning import AIMS, Play, ThresholdSearch, tune
+from hitl.takeover.tuning import AIMS, CHOSEN_AIM, Play, ThresholdSearch, tune
 from hitl.training.calibration import Calibration, calibrate, drive_alone
 from hitl.world_model.predictor.conformal import unsafe_episodes_needed
 
@@ -37,6 +36,9 @@ MAX_USUAL = 6000  # decisions from which a rule's levels are read
 MAX_PRACTICE = 2000  # episodes
 CALIBRATION_BATCHES = {"compiled": 50, "stock": 5}  # at most, each of as many episodes as tuning has
 
+# A policy's one point that tuning chose, another of its sweep, or that of the threshold with a guarantee.
+Role = Literal["chosen", "swept", "calibrated"]
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
@@ -45,7 +47,7 @@ class OperatingPoint:
     policy: str
     trigger: Trigger
     log: np.ndarray  # (episodes,) EPISODE
-    calibrated: bool = False
+    role: Role = "chosen"
 
 
 class Comparison:
@@ -56,7 +58,10 @@ class Comparison:
         self.run, self.settings = run, settings
         self.names, self._own = chosen_policies(settings.policies), own_rules(settings.rules)
         self.seeds = list(seeds.evaluation_episodes(settings.seed * MAX_EPISODES, settings.episodes, run.seen_seeds()))
-        self.setup = make_setup(run, settings)
+        self.setup = self.tuning_setup = make_setup(run, settings)
+        if stages_hazards(run):  # whatever a rule learns or is tuned on comes from `tuning_setup`
+            known = with_hazards(run.scenario, without_held_out(settings.hazards))
+            self.tuning_setup = replace(self.setup, scenario=known)
         self.backend = "plugin" if run.part("simulator") else resolve_backend(self.setup.scenario, "compiled")
         if self.backend == "compiled" and why_not_batched(self.setup.scenario):
             self.backend = "stock"  # trials copy whole environments, which a subclass keeps in Python
@@ -68,9 +73,9 @@ class Comparison:
         self.calibration = self.calibrate(self.searches[OURS], self.episodes(CONFORMAL))
         log.info(self.calibration.in_words())
         planned = self._plan()
-        logs = self._trial("Comparing", self.seeds, [trigger for _, trigger, _ in planned])
+        logs = self._trial("Comparing", self.setup, self.seeds, [trigger for _, trigger, _ in planned])
         self.points = [
-            OperatingPoint(name, trigger, each, flag) for (name, trigger, flag), each in zip(planned, logs, strict=True)
+            OperatingPoint(name, trigger, each, role) for (name, trigger, role), each in zip(planned, logs, strict=True)
         ]
         absent = replace(self.setup, person=replace(self.setup.person, no_answer_rate=1.0))
         if "joint" in self.names:
@@ -83,23 +88,19 @@ class Comparison:
         """One set of calibration seeds. The run's own rounds use parts under 1,000."""
         return seeds.episodes(self.run.config.seed, Purpose.CALIBRATION, 1000 * (self.settings.seed + 1) + part)
 
-    def alone(self, episodes: Iterator[int], count: int, scenario: Scenario | None = None) -> Steps:
+    def alone(self, setup: Setup, episodes: Iterator[int], count: int) -> Steps:
         rows = min(count, BATCH[self._pace])
-        if self.run.part("simulator"):
-            simulator = self.run.simulator(rows)
-        else:
-            simulator = make_simulator(scenario or self.setup.scenario, rows)
-        return drive_alone(simulator, self.setup.agent, islice(episodes, count))
+        simulator = self.run.simulator(rows) if self.run.part("simulator") else make_simulator(setup.scenario, rows)
+        return drive_alone(simulator, setup.agent, islice(episodes, count))
 
     def fit_rules(self, names: Sequence[str]) -> tuple[dict[str, Variants], Moment]:
         """The variants of those of `names` that have a threshold, and the agent's usual decisions."""
         log.info("Fitting the rules")
-        settings, steps = self.settings, self.alone(self.episodes(USUAL), min(self._tuning_episodes, 1000))
-        usual = self.setup.moment(steps.scene[steps.decisions[:MAX_USUAL]])
-        rates = {kind: rate for kind, rate in settings.hazards.items() if kind not in HELD_OUT}
-        known = with_hazards(self.run.scenario, rates) if stages_hazards(self.run) else None
-        practice = partial(self.alone, self.episodes(PRACTICE), min(10 * self._tuning_episodes, MAX_PRACTICE), known)
-        inputs = RuleInputs(self.run, self.setup, usual, practice, settings.seed)
+        setup = self.tuning_setup
+        steps = self.alone(setup, self.episodes(USUAL), min(self._tuning_episodes, 1000))
+        usual = setup.moment(steps.scene[steps.decisions[:MAX_USUAL]])
+        practice = partial(self.alone, setup, self.episodes(PRACTICE), min(10 * self._tuning_episodes, MAX_PRACTICE))
+        inputs = RuleInputs(self.run, setup, usual, practice, self.settings.seed)
         return {name: SWEPT[name](inputs) for name in names if name in SWEPT} | self._own, usual
 
     def tune(
@@ -107,12 +108,16 @@ class Comparison:
     ) -> tuple[dict[str, ThresholdSearch], list[dict[str, object]]]:
         def play(number: int) -> Play:
             count = self._tuning_episodes * (1 + number)
-            return partial(self._trial, "Tuning", list(islice(self.episodes(TUNING + number), count)))
+            return partial(
+                self._trial, "Tuning", self.tuning_setup, list(islice(self.episodes(TUNING + number), count))
+            )
 
         return tune(policies, usual, self.settings.budget, self.settings.hand_back.margin, play)
 
     def calibrate(self, search: ThresholdSearch, episodes: Iterator[int]) -> Calibration:
-        batches = (self.alone(episodes, self._tuning_episodes) for _ in range(CALIBRATION_BATCHES[self._pace]))
+        """Among all the hazards, as the guarantee requires. So its point is compared with no other policy."""
+        most = CALIBRATION_BATCHES[self._pace]
+        batches = (self.alone(self.setup, episodes, self._tuning_episodes) for _ in range(most))
         miss_rate = self.settings.miss_rate
         wanted = max(2 * unsafe_episodes_needed(miss_rate), self._tuning_episodes)
         found, _ = calibrate(
@@ -120,21 +125,21 @@ class Comparison:
         )
         return found
 
-    def _plan(self) -> list[tuple[str, Trigger, bool]]:
-        """Each point's policy and trigger, and whether its threshold is the calibrated one."""
-        shares = [aim * self.settings.budget for aim in AIMS]
-        planned = []
+    def _plan(self) -> list[tuple[str, Trigger, Role]]:
+        """Every point, fixed before any reported episode is played."""
+        planned: list[tuple[str, Trigger, Role]] = []
         for name, search in self.searches.items():
-            sweep = [search.trigger(search.level_for(share)) for share in shares]
-            planned += [(name, trigger, False) for trigger in {each.threshold: each for each in sweep}.values()]
+            sweep = {aim: search.trigger(search.level_for(aim * self.settings.budget)) for aim in AIMS}
+            for threshold, trigger in {each.threshold: each for each in sweep.values()}.items():
+                planned.append((name, trigger, "chosen" if threshold == sweep[CHOSEN_AIM].threshold else "swept"))
         if (threshold := self.calibration.threshold) is not None:
-            planned.append((OURS, self.searches[OURS].trigger_at(math.nextafter(threshold, -math.inf)), True))
+            planned.append((OURS, self.searches[OURS].trigger_at(math.nextafter(threshold, -math.inf)), "calibrated"))
         fixed = {"never": NEVER_ASK, "always": ALWAYS_DRIVE}
-        return planned + [(name, trigger, False) for name, trigger in fixed.items() if name in self.names]
+        return planned + [(name, trigger, "chosen") for name, trigger in fixed.items() if name in self.names]
 
-    def _trial(self, title: str, episodes: list[int], triggers: Sequence[Trigger]) -> np.ndarray:
+    def _trial(self, title: str, setup: Setup, episodes: list[int], triggers: Sequence[Trigger]) -> np.ndarray:
         with _counting(title, len(triggers) * len(episodes)) as count:
-            return play_handovers(self.setup, triggers, self.settings.hand_back, episodes, count)
+            return play_handovers(setup, triggers, self.settings.hand_back, episodes, count)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """From the records of episodes to rates, their 95% intervals, and paired comparisons."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,25 @@ def _ratio(name: str, above: np.ndarray, below: np.ndarray) -> tuple[float | Non
     if name.endswith("per_hour"):
         return ratio, [3600 * end / float(below.sum()) for end in count_interval(round(above.sum() / 3600))]
     return ratio, None
+
+
+def human_share(log: np.ndarray) -> float:
+    return float(log["person_seconds"].sum() / log["seconds"].sum())
+
+
+def at_budget(sweep: Sequence[np.ndarray], budget: float) -> np.ndarray:
+    """The record of a policy that spends just the budget, by using the lower of two thresholds in the first episodes.
+
+    `sweep` has its records from the highest threshold down, beginning with never asking. Crashes have no say. A policy
+    that cannot spend so much keeps its lowest threshold.
+    """
+    for sparing, eager in pairwise(sweep):
+        if human_share(eager) > budget:
+            before, after = (log["person_seconds"] - budget * log["seconds"] for log in (sparing, eager))
+            overspent = before.sum() + np.r_[0, np.cumsum(after - before)]
+            count = np.abs(overspent).argmin()
+            return np.concatenate([eager[:count], sparing[count:]])
+    return sweep[-1]
 
 
 def paired(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:

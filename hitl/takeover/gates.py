@@ -68,7 +68,9 @@ class Handover:
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         simulator, decision = self._simulator, Decision.keeping(proposed)
         rows, now, person = simulator.running, simulator.now, self._setup.person
-        signal = self._signals(Moment(risks, proposed))
+        stand_ins, world = simulator.one_per_world()  # many rows share a world, which is judged only once
+        risks, proposed = self._setup.assess(risks.scene[stand_ins]), proposed[stand_ins]
+        signal = self._signals(Moment(risks, proposed), world)
         self._calm[rows] = (self._calm[rows] + now.ticks_per_decision) * (signal <= self._release[rows])
         self._actor[rows[self._may_hand_back()]] = AGENT
         decision.asked[:] = (self._actor[rows] == AGENT) & (signal > self._threshold[rows])
@@ -79,7 +81,7 @@ class Handover:
         self._actor[rows[(self._actor[rows] == GATE) & (wait <= 0)]] = PERSON
 
         waiting, driven = (np.flatnonzero(self._actor[rows] == actor) for actor in (GATE, PERSON))
-        some, spread = simulator.one_per_world(waiting)
+        some, spread = np.unique(world[waiting], return_inverse=True)
         decision.replace(waiting, self._fall_back(risks, proposed, some)[spread], GATE)
         worlds, spread = np.unique(simulator.worlds_of(driven), return_inverse=True)
         decision.replace(driven, person.act(now.persons_scene[worlds], now.worlds[worlds])[spread], PERSON)
@@ -94,7 +96,7 @@ class Handover:
     def _arrive(self, now: Snapshot, worlds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self._setup.person.act(now.glance(worlds, by_person=True), now.worlds[worlds])
 
-    def _signals(self, moment: Moment) -> np.ndarray:
+    def _signals(self, moment: Moment, world: np.ndarray) -> np.ndarray:
         """Each running row's score, or NaN where it has no rule or is too far from a hand-back for one to matter."""
         rows, now = self._simulator.running, self._simulator.now
         soon = now.tick * now.dt + max(self._hand_back.calm - now.road.period, 0) + 1e-9
@@ -103,7 +105,7 @@ class Handover:
         for number, rule in enumerate(self._rules):
             own = matters & (self._rule[rows] == number)
             if own.any():
-                some, spread = self._simulator.one_per_world(own)
+                some, spread = np.unique(world[own], return_inverse=True)
                 signal[own] = scores(rule, moment[some])[spread]
         return signal
 

@@ -15,7 +15,7 @@ from hitl.storage.folder import write_json
 from hitl.storage.run import StoredRun
 from hitl.takeover.compare import Comparison
 from hitl.takeover.replays import replays
-from hitl.takeover.results import best_within, flat, groups, point_rows, results
+from hitl.takeover.results import flat, groups, point_rows, results
 from hitl.takeover.results_folder import RESULTS, ResultsFolder
 from hitl.takeover.rule_catalogue import OURS, SWEPT
 from hitl.takeover.settings import TakeoverSettings
@@ -35,8 +35,7 @@ COSTS = {
 
 def takeover(run: StoredRun, out: Path | str | None, given: dict[str, Any]) -> dict[str, Any]:
     comparison = Comparison(run, parse_as(TakeoverSettings, given))
-    settings = comparison.settings
-    destination = ResultsFolder(run.path, out, settings)
+    destination = ResultsFolder(run.path, out, comparison.settings)
     comparison.play()
     masks = groups(comparison)
     document = results(comparison, masks)
@@ -45,7 +44,7 @@ def takeover(run: StoredRun, out: Path | str | None, given: dict[str, Any]) -> d
     write_json(folder / RESULTS, document)
     for name, rows in (("points", point_rows(document)), ("paired", [flat(row) for row in document["paired"]])):
         write_csv(folder / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))
-    ours = best_within([point for point in comparison.points if point.policy == OURS], settings.budget)
+    ours = next(point for point in comparison.points if (point.policy, point.role) == (OURS, "chosen"))
     shown = [(replay, Markup(svg(replay.clip()))) for replay in replays(comparison, ours, masks)]
     terms = {"held_out": HELD_OUT, "foreseen": FORESEEN, "near_miss": NEAR_MISS, "run": run.path.resolve().name}
     charts = {
@@ -64,10 +63,11 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
     policies, budget = {policy["name"]: policy for policy in document["policies"]}, document["settings"]["budget"]
     swept = [policy for policy in policies.values() if policy["variant"]]
     # A policy that misses the budget by far must still have a point on the chart.
-    right = max(2.5 * budget, *(1.1 * min(point["human_share"] for point in policy["points"]) for policy in swept))
+    right = max(1.8 * budget, *(1.1 * min(point["human_share"] for point in policy["points"]) for policy in swept))
     series, places = [], list(dict.fromkeys([*SWEPT, *policies]))  # each keeps its colour, whichever others are there
     for policy in swept:
-        points = [(point["human_share"], point["by_hazard"][hazard] if hazard else point) for point in policy["points"]]
+        sweep = [point for point in policy["points"] if not point["calibrated"]]
+        points = [(point["human_share"], point["by_hazard"][hazard] if hazard else point) for point in sweep]
         known = sorted(((x, at) for x, at in points if at[name] is not None and x <= right), key=lambda pair: pair[0])
         compared = policy["name"] in (OURS, document["best_rival"]) and known
         interval = [at[f"{name}_interval"] or [at[name]] * 2 for _, at in known] if compared else None

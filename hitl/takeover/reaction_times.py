@@ -1,4 +1,4 @@
-"""How long a person takes to answer: a published mean, or the times in a table."""
+"""How long a person takes to answer: a published mean, published percentiles, or the times in a table."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.special import ndtri
 
 from hitl.core.errors import HitlError, unknown
@@ -15,6 +16,9 @@ from hitl.core.tables import Row, Table, keyword, read_table
 log = logging.getLogger(__name__)
 
 MEAN_SECONDS = {"instant": 0.0, "alert": 0.83, "distracted": 2.7}
+# Real drivers in a simulator: after a request (Goodridge et al.), and after a silent failure (Mole et al. 2020).
+PERCENTILE_SECONDS = {"warned": (0.77, 1.17, 2.08), "unwarned": (0.97, 3.48, 6.97)}
+PERCENTILES = (0.05, 0.5, 0.95)
 SPREAD = 0.45  # of the logarithm; the lognormal shape is an assumption
 MIN_SECONDS, MAX_SECONDS = 0.1, 60.0  # whoever is quicker began to move before the request
 ROUNDED = 0.006  # s by which a time may change when it is written with two decimals
@@ -37,15 +41,17 @@ _SHORT_STATISTIC = re.compile(r"(s_?d|s_?e|sem|var|min|max|m|mdn|mode|n|count|ra
 
 def reaction_times(name: str, run: Path) -> np.ndarray:
     """Equally likely reaction times in s, ascending: a preset's, those `measured` in the run's cockpit, or a file's."""
-    preset = name.strip().lower()
+    preset, normal = name.strip().lower(), ndtri((np.arange(1000) + 0.5) / 1000)
     if preset in MEAN_SECONDS:
-        shape = np.exp(SPREAD * ndtri((np.arange(1000) + 0.5) / 1000))
+        shape = np.exp(SPREAD * normal)
         return MEAN_SECONDS[preset] * shape / shape.mean()
+    if preset in PERCENTILE_SECONDS:  # lognormal on each side of the median, with a spread of its own
+        return np.exp(make_interp_spline(ndtri(PERCENTILES), np.log(PERCENTILE_SECONDS[preset]), k=1)(normal))
     path = run / "reaction_times.csv" if preset == "measured" else Path(name)
     if preset == "measured" and not path.exists():
         raise HitlError(f"{run} has no measured reaction times. Answer some takeover requests in: hitl drive {run}")
     if not path.suffix and not path.exists():
-        raise unknown("person or reaction-time file", name, [*MEAN_SECONDS, "measured"])
+        raise unknown("person or reaction-time file", name, [*MEAN_SECONDS, *PERCENTILE_SECONDS, "measured"])
     return _read_times(_without_statistics(read_table(path)), from_cockpit=preset == "measured")
 
 

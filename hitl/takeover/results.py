@@ -8,12 +8,11 @@ import numpy as np
 
 from hitl.envs.hazards.catalogue import KINDS
 from hitl.takeover.compare import Comparison, OperatingPoint
-from hitl.takeover.figures import figures, paired
-from hitl.takeover.rule_catalogue import GATE_ALONE, OURS
+from hitl.takeover.figures import at_budget, figures, human_share, paired
+from hitl.takeover.rule_catalogue import GATE_ALONE, GATE_RISK, OURS
 from hitl.takeover.scenario import stages_hazards
 from hitl.takeover.simulation.compiled import CompiledSnapshot
 from hitl.takeover.trial import ROWS_AT_ONCE
-from hitl.takeover.tuning import crash_rate_at
 
 ALL, NONE = "all", "no_hazard"
 
@@ -29,66 +28,60 @@ def groups(comparison: Comparison) -> dict[str, np.ndarray]:
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def best_within(points: list[OperatingPoint], budget: float) -> OperatingPoint:
-    """The point with the fewest crashes among those within the budget; failing that, the one nearest to it."""
-    shares = [point.log["person_seconds"].sum() / point.log["seconds"].sum() for point in points]
-    ranks = [
-        (max(share, budget), point.log["crashed"].sum(), share) for point, share in zip(points, shares, strict=True)
-    ]
-    return points[ranks.index(min(ranks))]
-
-
 def results(comparison: Comparison, masks: dict[str, np.ndarray]) -> dict[str, Any]:
     settings = comparison.settings
-    by_name: dict[str, list[OperatingPoint]] = {}
-    for point in comparison.points:
-        by_name.setdefault(point.policy, []).append(point)
-    best = {name: best_within(points, settings.budget) for name, points in by_name.items()}
-    policies = {name: _policy(comparison, points, best[name], masks) for name, points in by_name.items()}
+    by_name: dict[str, list[OperatingPoint]] = {point.policy: [] for point in comparison.points}
+    for point in sorted(comparison.points, key=lambda point: -point.trigger.threshold):
+        by_name[point.policy].append(point)
+    compared = {name: points[0].log for name, points in by_name.items()}
+    for name in comparison.searches:
+        sweep = [point.log for point in (*by_name["never"], *by_name[name]) if point.role != "calibrated"]
+        compared[name] = at_budget(sweep, settings.budget)
+    policies = {name: _policy(comparison, points, compared[name], masks) for name, points in by_name.items()}
     everything = {ALL: np.ones(settings.episodes, bool)} | masks
-    comparisons = [
-        {"policy": name, "hazard": hazard} | paired(best[OURS].log["crashed"][mask], point.log["crashed"][mask])
-        for name, point in best.items()
+    pairs = {
+        (name, hazard): paired(compared[OURS]["crashed"][mask], log["crashed"][mask])
+        for name, log in compared.items()
         if name != OURS
         for hazard, mask in everything.items()
-    ]
+    }
+    # The one choice that is made on the reported episodes, and it can only count against us.
+    rivals = [name for name in (*comparison.searches, "never") if name not in (OURS, GATE_RISK)]
+    rival = min(rivals, key=lambda name: compared[name]["crashed"].sum())
     gate_alone = policies.pop(GATE_ALONE)
-    rivals = [each for name, each in policies.items() if name != OURS and each["within_budget"]]
     return {
         "settings": settings.as_json(),
         "scenario": comparison.run.config.scenario.name,
         "backend": comparison.backend,
         "person": {"simulated": True, "mean_reaction_time": float(comparison.setup.person.times.mean())},
+        "best_rival": rival,
+        **{name: pairs[rival, ALL][name] for name in ("ratio", "ratio_interval")},
         "policies": list(policies.values()),
         "gate_alone": gate_alone,
-        "best_rival": min(rivals, key=lambda each: each["points"][each["best"]]["crash_rate"])["name"],
-        "paired": comparisons,
+        "paired": [{"policy": name, "hazard": hazard} | pair for (name, hazard), pair in pairs.items()],
         "calibration": asdict(comparison.calibration) | {"note": comparison.calibration.in_words()},
         "tuning": comparison.tuning,
     }
 
 
 def _policy(
-    comparison: Comparison, points: list[OperatingPoint], best: OperatingPoint, masks: dict[str, np.ndarray]
+    comparison: Comparison, points: list[OperatingPoint], compared: np.ndarray, masks: dict[str, np.ndarray]
 ) -> dict[str, Any]:
-    budget, search = comparison.settings.budget, comparison.searches.get(best.policy)
-    points = sorted(points, key=lambda point: -point.trigger.threshold)
-    shown: list[Any] = [
-        {"threshold": point.trigger.threshold if math.isfinite(point.trigger.threshold) else None}
-        | {"calibrated": point.calibrated, **figures(point.log)}
-        | {"by_hazard": {hazard: figures(point.log[mask]) for hazard, mask in masks.items()}}
-        for point in points
-    ]
-    place = next(k for k, point in enumerate(points) if point is best)
-    alone = next(point.log["crashed"].mean() for point in comparison.points if point.policy == "never")
-    curve = [(0.0, alone), *((point["human_share"], point["crash_rate"]) for point in shown)]
+    search = comparison.searches.get(points[0].policy)
+    place = [point.role for point in points].index("chosen")
     return {
-        "name": best.policy,
+        "name": points[0].policy,
         "variant": search.words if search else None,
         "best": place,
-        "within_budget": shown[place]["human_share"] <= budget,
-        "crash_rate_at_budget": crash_rate_at(budget, curve) if search else None,
-        "points": shown,
+        "within_budget": human_share(points[place].log) <= comparison.settings.budget,
+        "at_budget": figures(compared) if search else None,
+        "crash_rate_at_budget": float(compared["crashed"].mean()) if search else None,
+        "points": [
+            {"threshold": point.trigger.threshold if math.isfinite(point.trigger.threshold) else None}
+            | {"calibrated": point.role == "calibrated", **figures(point.log)}
+            | {"by_hazard": {hazard: figures(point.log[mask]) for hazard, mask in masks.items()}}
+            for point in points
+        ],
     }
 
 

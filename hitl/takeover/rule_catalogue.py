@@ -13,14 +13,17 @@ from hitl.storage.plugins import built
 from hitl.storage.run import StoredRun
 from hitl.takeover.person import CHANCE, draws
 from hitl.takeover.rules.distances import SafeDistanceRule, TimeHeadwayRule, TimeToCollisionRule
-from hitl.takeover.rules.learned import Critic, EmbeddingNovelty, MeasureRule, PolicyEnsemble, Rarity, ThriftyRule
+from hitl.takeover.rules.learned import AnyOfRule, Critic, EmbeddingNovelty, MeasureRule, PolicyEnsemble, Rarity
 from hitl.takeover.rules.moment import Moment, OrWhenBlind, TakeoverRule
-from hitl.takeover.rules.predicted_risk import PredictedRiskRule, RiskAhead
+from hitl.takeover.rules.predicted_risk import BoxedIn, GateRiskRule, LikelyRisk, PredictedRiskRule, RiskAhead
 from hitl.takeover.setup import Setup
 
 OURS = "predictor"
+GATE_RISK = "gate_risk"  # it rests on our world model too, and so is no rival
 FIXED = ("never", "always", "joint")
 GATE_ALONE = "gate_alone"
+UNSURE = "The ensemble is unsure what to do"
+UNFAMILIAR = "The scene is unlike the recorded driving"
 
 Variants = dict[str, TakeoverRule]  # by a few words on each
 
@@ -40,8 +43,8 @@ class RuleInputs:
 
     run: StoredRun
     setup: Setup
-    usual: Moment  # the agent alone among the hazards, on calibration seeds
-    practice: Callable[[], Steps]  # the agent alone, among the kinds of hazard that are not held out
+    usual: Moment  # the agent alone on calibration seeds, among the kinds of hazard that are not held out
+    practice: Callable[[], Steps]  # more of the same
     seed: int
 
     @cached_property
@@ -61,12 +64,33 @@ class RuleInputs:
 def _predictor(inputs: RuleInputs) -> Variants:
     setup = inputs.setup
     ahead = RiskAhead(setup.agent, setup.shield.model, setup.person.decisions_needed(setup.scenario.road.period))
-    novelty = Rarity(inputs.novelty[10], inputs.usual)
-    weights = [(0.15, 0.02), (0.15, 0.1), (0.4, 0.02), (0.4, 0.1)]
-    return {
-        f"later risk x{later:g}, novelty x{novel:g}": OrWhenBlind(PredictedRiskRule(ahead, novelty, later, novel))
-        for later, novel in weights
+    likely, variants = LikelyRisk(setup.shield), {}
+    for braking in (4, 6):
+        boxed_in = BoxedIn(setup.shield.model, braking)
+        for weight in (0.1, 0.3):
+            words = f"boxed in x{weight:g} if the leader brakes at {braking:g} m/s^2"
+            variants[words] = PredictedRiskRule(likely, ahead, boxed_in, weight)
+    return _or_when_blind(variants)
+
+
+def _gate_risk(_: RuleInputs) -> Variants:
+    plain: Variants = {"as the gate scores": GateRiskRule()}
+    return plain | _or_when_blind(plain)
+
+
+def _combined(inputs: RuleInputs) -> Variants:
+    rules: Variants = {
+        "time to collision": TimeToCollisionRule(True, 1),
+        "RSS": SafeDistanceRule(0.0, 5.0),
+        "headway": TimeHeadwayRule(True),
+        "novelty": MeasureRule(inputs.novelty[10], UNFAMILIAR),
     }
+    rarities = [Rarity(rule, inputs.usual) for rule in rules.values()]
+    variants = {}
+    for weights in [(1, 1, 1, 1), (1, 1, 0.1, 0.1), (1, 0.3, 0.1, 0.3), (0.3, 1, 0.1, 0.3)]:
+        words = ", ".join(f"{name} x{weight:g}" for name, weight in zip(rules, weights, strict=True))
+        variants[words] = AnyOfRule(rarities, weights)
+    return _or_when_blind(variants)
 
 
 def _time_to_collision(_: RuleInputs) -> Variants:
@@ -87,20 +111,20 @@ def _rss(_: RuleInputs) -> Variants:
 
 
 def _ensemble(inputs: RuleInputs) -> Variants:
-    plain: Variants = {"policy ensemble": MeasureRule(inputs.policy_ensemble, "The ensemble is unsure what to do")}
+    plain: Variants = {"policy ensemble": MeasureRule(inputs.policy_ensemble, UNSURE)}
     return plain | _or_when_blind(plain)
 
 
 def _novelty(inputs: RuleInputs) -> Variants:
-    words = "The scene is unlike the recorded driving"
-    plain: Variants = {f"neighbour {k}": MeasureRule(measure, words) for k, measure in inputs.novelty.items()}
+    plain: Variants = {f"neighbour {k}": MeasureRule(measure, UNFAMILIAR) for k, measure in inputs.novelty.items()}
     return plain | _or_when_blind(plain)
 
 
 def _thrifty(inputs: RuleInputs) -> Variants:
-    novelty = Rarity(inputs.policy_ensemble, inputs.usual)
-    risk = Rarity(Critic(inputs.practice(), inputs.seed), inputs.usual)
-    plain = {f"novelty x{weight:g}": ThriftyRule(novelty, risk, weight) for weight in (1, 0.3, 0.05)}
+    """It asks when a moment is novel or risky. As in the paper, each threshold is a quantile of its own measure."""
+    risk = MeasureRule(Critic(inputs.practice(), inputs.seed), "The critic expects the agent to fail")
+    rarities = [Rarity(rule, inputs.usual) for rule in (risk, MeasureRule(inputs.policy_ensemble, UNSURE))]
+    plain = {f"novelty x{weight:g}": AnyOfRule(rarities, (1, weight)) for weight in (1, 0.3, 0.05)}
     return {"novelty x1": plain["novelty x1"]} | _or_when_blind(plain)
 
 
@@ -110,6 +134,8 @@ def _or_when_blind(variants: Mapping[str, TakeoverRule]) -> Variants:
 
 SWEPT: dict[str, Callable[[RuleInputs], Variants]] = {
     OURS: _predictor,
+    GATE_RISK: _gate_risk,
+    "combined": _combined,
     "time_to_collision": _time_to_collision,
     "time_headway": _time_headway,
     "rss": _rss,

@@ -9,7 +9,7 @@ from hitl.envs.compiled.coverage import why_not_batched
 from hitl.envs.compiled.simulator import make_task
 from hitl.envs.compiled.tasks.hazards import HazardHighway
 from hitl.envs.compiled.tasks.highway import FastHighway, Highway
-from hitl.envs.hazards.catalogue import env_id
+from hitl.envs.hazards.catalogue import HELD_OUT, MAX_RATE, env_id
 from hitl.envs.scenario import Scenario
 from hitl.storage.run import StoredRun
 from hitl.takeover.settings import TakeoverSettings
@@ -51,6 +51,12 @@ def shortened(scenario: Scenario) -> Scenario:
     if scenario.road.controls is None or scenario.template.config.get("duration", 0) <= STEERED_SECONDS:
         return scenario
     return replace(scenario, config={**scenario.config, "duration": STEERED_SECONDS})
+
+
+def without_held_out(rates: dict[str, float]) -> dict[str, float]:
+    """The other kinds, as frequent together as all were, so that a threshold tuned on them costs about as much."""
+    known = {kind: rate for kind, rate in rates.items() if rate and kind not in HELD_OUT}
+    return {kind: min(rate * sum(rates.values()) / sum(known.values()), MAX_RATE) for kind, rate in known.items()}
 
 
 def with_hazards(trained_on: Scenario, rates: dict[str, float]) -> Scenario:

@@ -11,7 +11,7 @@ MAX_EPISODES = 100_000
 
 
 class PersonSettings(Section):
-    reaction: str = Field("alert", description="instant, alert, distracted, measured, or a file of seconds")
+    reaction: str = Field("alert", description="instant, alert, distracted, warned, unwarned, measured, or a file")
     error_rate: float = Field(0.005, ge=0, le=1, description="Share of decisions that are a random action")
     no_answer_rate: float = Field(0.05, ge=0, le=1, description="Share of requests that are never answered")
 

@@ -19,6 +19,7 @@ from hitl.takeover.simulation.compiled import CompiledSnapshot
 from hitl.takeover.simulation.plugin import PluginSnapshot, Replayer
 from hitl.takeover.simulation.snapshot import Snapshot
 from hitl.takeover.simulation.stock import StockSnapshot
+from hitl.world_model.physics.margins import CAUTIOUS, NO_MARGINS
 
 PERSON_SAMPLES = 4  # worlds that the simulated person imagines
 
@@ -50,7 +51,9 @@ def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
     agent: Policy = run.agent
     if stages_hazards(run):
         scenario = with_hazards(run.scenario, settings.hazards)
-        driver = CarefulDriver(replace(run.physics, effort=replace(run.effort, samples=PERSON_SAMPLES)))
+        # The run's margins were earned without hazards, where a slow car can be trusted to make way.
+        wary = NO_MARGINS._replace(strangeness=CAUTIOUS.strangeness)
+        driver = CarefulDriver(replace(run.physics, effort=replace(run.effort, samples=PERSON_SAMPLES), margins=wary))
         agent = BelowTrainedSpeeds(run.agent, run.scenario.road)
     habits = settings.person
     person = SimulatedPerson(run.part("oracle") or driver, times, habits.error_rate, habits.no_answer_rate)

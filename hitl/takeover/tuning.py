@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hitl.takeover.figures import human_share
 from hitl.takeover.gates import NEVER_ASK, Trigger
 from hitl.takeover.rule_catalogue import Variants
 from hitl.takeover.rules.moment import Moment, TakeoverRule, scores
 
-AIMS = (0.3, 0.6, 0.8, 0.95, 1.1, 2.0)  # the shares of a sweep, in budgets; close together where policies are compared
+CHOSEN_AIM = 0.85  # of the budget, which leaves room for episodes that need more help than those of tuning
+AIMS = (0.4, CHOSEN_AIM, 1.3)  # the shares of a sweep, in budgets. A trial's cost is mostly the time spent helping
 FIRST_GUESS = 0.7  # alarms a decision, for each share of the time
 
 Play = Callable[[Sequence[Trigger]], np.ndarray]  # triggers to (triggers, episodes) EPISODE
@@ -84,5 +86,5 @@ def _try(searches: list[ThresholdSearch], budget: float, play: Play) -> float:
     levels = [search.level_for(budget) for search in searches]
     *logs, alone = play([*(search.trigger(level) for search, level in zip(searches, levels, strict=True)), NEVER_ASK])
     for search, level, log in zip(searches, levels, logs, strict=True):
-        search.tried.append((level, log["person_seconds"].sum() / log["seconds"].sum(), log["crashed"].mean()))
+        search.tried.append((level, human_share(log), log["crashed"].mean()))
     return float(alone["crashed"].mean())

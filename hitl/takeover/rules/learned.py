@@ -1,6 +1,6 @@
 """Learned signals: embedding novelty, ensemble disagreement, and ThriftyDAgger (Hoque et al., arXiv:2109.08273)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from hitl.agents.learners.reward_shaping import left_road
 from hitl.agents.observation import observe
 from hitl.core.threads import one_thread
 from hitl.envs.steps import Steps
-from hitl.takeover.rules.moment import Moment
+from hitl.takeover.rules.moment import Moment, TakeoverRule, reason
 from hitl.world_model.facts.measures import observed_facts
 from hitl.world_model.language.descriptions import embed_clauses, said_clauses
 from hitl.world_model.language.encoders import Encoder
@@ -106,13 +106,13 @@ def _fit(seen: np.ndarray, rows: np.ndarray, outputs: int, loss: Any, updates: i
 
 
 class Rarity:
-    """A measure on a common scale: 1 over the share of the moments in `usual` that reach it."""
+    """A rule's score on a common scale: 1 over the share of the moments in `usual` that reach it."""
 
-    def __init__(self, measure: Measure, usual: Moment) -> None:
-        self._measure, self._usual = measure, np.sort(usual.once(measure))
+    def __init__(self, rule: TakeoverRule, usual: Moment) -> None:
+        self.rule, self._usual = rule, np.sort(rule.score(usual))
 
     def __call__(self, moment: Moment) -> np.ndarray:
-        reaching = len(self._usual) - np.searchsorted(self._usual, moment.once(self._measure))
+        reaching = len(self._usual) - np.searchsorted(self._usual, self.rule.score(moment))
         return (len(self._usual) + 1) / (reaching + 1)
 
 
@@ -131,16 +131,17 @@ class MeasureRule:
 
 
 @dataclass(frozen=True)
-class ThriftyRule:
-    """Asks when a moment is novel or risky. As in the paper, each threshold is a quantile of its own measure."""
+class AnyOfRule:
+    """Asks when any of several rules does, each from a quantile of its own score."""
 
-    novelty: Rarity
-    risk: Rarity
-    novelty_weight: float  # alarms for novelty to each alarm for risk
+    rarities: Sequence[Rarity]
+    weights: Sequence[float]  # how often each raises the alarm, in proportion
 
     def score(self, moment: Moment) -> np.ndarray:
-        return np.maximum(self.novelty_weight * self.novelty(moment), self.risk(moment))
+        return np.max(self._parts(moment), axis=0)
 
     def reason(self, moment: Moment) -> str:
-        risky = self.risk(moment)[0] >= self.score(moment)[0]
-        return "The critic expects the agent to fail." if risky else "The ensemble is unsure what to do."
+        return reason(self.rarities[int(np.argmax(self._parts(moment)))].rule, moment)
+
+    def _parts(self, moment: Moment) -> list[np.ndarray]:
+        return [weight * moment.once(rarity) for rarity, weight in zip(self.rarities, self.weights, strict=True)]

@@ -32,7 +32,7 @@ class ForkingSimulator:
         places = {seed: place for place, seed in enumerate(dict.fromkeys(seeds.values()))}
         self.now = self._start(list(places))
         self.world = np.array([places[seeds[row]] for row in range(len(self.world))])
-        self._observe()
+        self.scene = self.now.scene[self.world]
 
     def interrupt(self, ticks: np.ndarray, choose: LateActions) -> None:
         """In the next step, take a second action at these ticks, one for each running row. 0 is none."""
@@ -54,20 +54,12 @@ class ForkingSimulator:
         terminated = events["terminated"] | events["crashed"]  # at the first contact
         outcome = Outcome(events["reward"], terminated, events["truncated"], events["crashed"], events["success"])
         self.running = rows[~outcome.ended[rows]]
-        self._observe()
+        self.scene = self.now.scene[self.world]
         return outcome
 
-    def one_per_world(self, among: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Running rows that stand for the worlds of those `among`, and the index that spreads their results back.
-
-        A world always has the same row stand for it, so what is worked out for that row is worked out once.
-        """
-        return np.unique(self._stand_ins[among], return_inverse=True)
+    def one_per_world(self) -> tuple[np.ndarray, np.ndarray]:
+        """Among the running rows, one for each world, and the index that spreads their results back."""
+        return np.unique(self.world[self.running], return_index=True, return_inverse=True)[1:]
 
     def worlds_of(self, among: np.ndarray) -> np.ndarray:
         return self.world[self.running[among]]
-
-    def _observe(self) -> None:
-        self.scene = self.now.scene[self.world]
-        _, first, spread = np.unique(self.world[self.running], return_index=True, return_inverse=True)
-        self._stand_ins = first[spread]

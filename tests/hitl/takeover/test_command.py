@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 def result(cli, quick_run, folder):
     (folder / "<b>times.csv").write_text("seconds\n0.5\n1.1\n")
     (folder / "mix.toml").write_text("miss_rate = 0.2\n[hazards]\ndebris = 2\nwrong-way = 1\nfog = 0.5\n")
-    options = "--episodes", 40, "--config", "mix.toml", "--person", "<b>times.csv", "--rule", "rule.py:Close"
+    options = "--episodes", 20, "--config", "mix.toml", "--person", "<b>times.csv", "--rule", "rule.py:Close"
     done = cli("takeover", quick_run, *options, "--out", "out", "--json", cwd=folder)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -38,16 +38,23 @@ def result(cli, quick_run, folder):
 def test_every_policy_is_swept_and_ours_helps(result):
     policies = {policy["name"]: policy["points"] for policy in result["policies"]}
     assert list(policies) == [
-        *("predictor", "time_to_collision", "time_headway", "rss", "ensemble", "novelty", "thrifty", "random"),
-        *("Close", "never", "always", "joint"),
+        *("predictor", "gate_risk", "combined", "time_to_collision", "time_headway", "rss", "ensemble", "novelty"),
+        *("thrifty", "random", "Close", "never", "always", "joint"),
     ]
-    assert all(point["episodes"] == 40 for points in policies.values() for point in points)
+    assert all(point["episodes"] == 20 for points in policies.values() for point in points)
     assert policies["Close"][0]["requests_per_hour"] > 0
     assert policies["random"][0]["human_share"] < 0.1 < policies["random"][-1]["human_share"]
     (calibrated,) = (point for point in policies["predictor"] if point["calibrated"])
     assert calibrated["crash_rate"] < policies["never"][0]["crash_rate"]
     assert set(calibrated["by_hazard"]) <= {"debris", "wrong_way", "fog", "no_hazard"}
     assert result["person"]["mean_reaction_time"] == pytest.approx(0.8)
+
+
+def test_the_ratio_is_against_the_rival_that_does_best_at_equal_human_time(result):
+    crashes = {each["name"]: (each["at_budget"] or each["points"][0])["crashes"] for each in result["policies"]}
+    ours, theirs = crashes.pop("predictor"), crashes[result["best_rival"]]
+    assert theirs == min(count for name, count in crashes.items() if name not in ("gate_risk", "always", "joint"))
+    assert result["ratio_interval"][0] <= result["ratio"] == ours / theirs < result["ratio_interval"][1]
 
 
 def test_the_files_hold_the_same_figures(result, folder):

@@ -12,6 +12,7 @@ from hitl.envs.compiled.simulator import CompiledSimulator
 from hitl.takeover.gates import NEVER_ASK, Trigger
 from hitl.takeover.rule_catalogue import SWEPT
 from hitl.takeover.rules.distances import TimeToCollisionRule
+from hitl.takeover.rules.predicted_risk import DISCOUNT
 from hitl.takeover.settings import HandBack, TakeoverSettings
 from hitl.takeover.setup import make_setup
 from hitl.takeover.simulation.plugin import Replayer
@@ -102,7 +103,6 @@ def test_the_look_ahead_asks_the_runs_own_world_model(quick_run):
     def score(**parts):
         setup = make_setup(hitl.load(quick_run, **parts), TakeoverSettings())
         moment = setup.moment(setup.start(SEEDS).scene)
-        inputs = Part(setup=setup, usual=moment, novelty={10: lambda now: np.zeros(len(now.scene))})
-        return next(iter(SWEPT["predictor"](inputs).values())).rule.ahead(moment)
+        return next(iter(SWEPT["predictor"](Part(setup=setup)).values())).rule.ahead(moment)
 
-    assert score().mean() < 0.5 and (score(world_model=Doom()) == 1).all()
+    assert score().mean() < 0.2 and (score(world_model=Doom()) == DISCOUNT).all()

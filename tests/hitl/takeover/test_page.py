@@ -9,6 +9,7 @@ import hitl
 from hitl.cli.takeover import _print_comparison
 from hitl.core.charts import colour_of
 from hitl.takeover import tuning
+from hitl.takeover.rule_catalogue import SWEPT
 
 RULE = "class Close:\n    def score(self, moment):\n        return moment.facts['gap_ahead'] < 12\n"
 
@@ -28,10 +29,14 @@ def shown(quick_run, tmp_path_factory):
         yield result, page
 
 
+def chosen_row(page):
+    return page.locator(".card", has_text="at its chosen threshold").locator("tr", has_text="predictor")
+
+
 def test_a_missed_budget_is_shown_as_missed_over_charts_with_points(shown, capsys):
     result, page = shown
     assert not result["policies"][0]["within_budget"] and "missed the budget" in page.inner_text("header")
-    row = page.locator("tr", has_text="predictor").first
+    row = chosen_row(page)
     assert row.get_attribute("class") == "faint" and "over the budget" in row.inner_text()
     figure = json.loads(page.locator(".chart").first.get_attribute("data-figure"))
     ours = next(trace for trace in figure["data"] if trace.get("name") == "predictor")
@@ -53,7 +58,7 @@ def test_every_policy_has_its_own_colour_and_its_threshold_on_the_page(shown):
     assert len({colour_of(place) for place in range(100)}) == 100
     traces = json.loads(page.locator(".chart").first.get_attribute("data-figure"))["data"]
     colours = {trace["name"]: trace["line"]["color"] for trace in traces if "name" in trace}
-    assert (colours["predictor"], colours["Close"]) == (colour_of(0), colour_of(8))
+    assert (colours["predictor"], colours["Close"]) == (colour_of(0), colour_of(len(SWEPT)))
     ours = result["policies"][0]
-    cell = page.locator("tr", has_text="predictor").first.locator("td").nth(1)
+    cell = chosen_row(page).locator("td").nth(1)
     assert float(cell.inner_text()) == pytest.approx(ours["points"][ours["best"]]["threshold"], rel=0.01)

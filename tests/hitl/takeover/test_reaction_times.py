@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import hitl
@@ -16,6 +17,11 @@ def read(tmp_path):
 @pytest.mark.parametrize(("name", "mean"), [("instant", 0), ("Alert", 0.83), ("distracted", 2.7)])
 def test_presets_have_their_published_means(name, mean, tmp_path):
     assert reaction_times(name, tmp_path).mean() == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("warned", [0.77, 1.17, 2.08]), ("unwarned", [0.97, 3.48, 6.97])])
+def test_real_drivers_presets_have_their_published_percentiles(name, seconds, tmp_path):
+    assert np.percentile(reaction_times(name, tmp_path), [5, 50, 95]) == pytest.approx(seconds, rel=0.005)
 
 
 @pytest.mark.parametrize(
