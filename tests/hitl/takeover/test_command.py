@@ -1,11 +1,14 @@
 import csv
 import json
 import shutil
+from contextlib import chdir, redirect_stdout
+from io import StringIO
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import hitl
+from hitl.cli import app
 
 RULE = """
 class Close:
@@ -26,13 +29,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def result(cli, quick_run, folder):
+def result(quick_run, folder):
+    """The command, but in this process, which has its heavy imports already."""
     (folder / "<b>times.csv").write_text("seconds\n0.5\n1.1\n")
     (folder / "mix.toml").write_text("miss_rate = 0.2\n[hazards]\ndebris = 2\nwrong-way = 1\nfog = 0.5\n")
-    options = "--episodes", 20, "--config", "mix.toml", "--person", "<b>times.csv", "--rule", "rule.py:Close"
-    done = cli("takeover", quick_run, *options, "--out", "out", "--json", cwd=folder)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    options = "--episodes", "20", "--config", "mix.toml", "--person", "<b>times.csv", "--rule", "rule.py:Close"
+    command, given, _ = app.parse_args(["takeover", str(quick_run), *options, "--out", "out"])
+    with chdir(folder), redirect_stdout(StringIO()) as printed:
+        command(*given.args, **given.kwargs)
+    assert printed.getvalue().startswith("At equal human time")
+    return json.loads((folder / "out/takeover.json").read_text())
 
 
 def test_every_policy_is_swept_and_ours_helps(result):
@@ -58,7 +64,6 @@ def test_the_ratio_is_against_the_rival_that_does_best_at_equal_human_time(resul
 
 
 def test_the_files_hold_the_same_figures(result, folder):
-    assert json.loads((folder / "out/takeover.json").read_text()) == result
     with (folder / "out/points.csv").open(encoding="utf-8-sig") as file:
         rates = [float(row["crash_rate"]) for row in csv.DictReader(file) if row["hazard"] == "all"]
     assert rates == [p["crash_rate"] for each in (*result["policies"], result["gate_alone"]) for p in each["points"]]

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -41,6 +42,7 @@ def test_a_missed_budget_is_shown_as_missed_over_charts_with_points(shown, capsy
     figure = json.loads(page.locator(".chart").first.get_attribute("data-figure"))
     ours = next(trace for trace in figure["data"] if trace.get("name") == "predictor")
     assert 0 < min(ours["x"]) < figure["layout"]["xaxis"]["range"][1]
+    assert json.loads(Path(result["page"]).with_suffix(".json").read_text()) == result
     _print_comparison(result)
     assert "(over" in capsys.readouterr().out
 
