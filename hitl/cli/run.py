@@ -174,19 +174,19 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     from hitl.storage.summary import guarantee_in_words, unlearned_in_words
 
     shown, explored = summary["demonstration"], summary["exploration"]
-    print(f"Demonstration: {shown['steps']:,} decisions, {shown['crashes']} crashes")
+    print(f"Demonstration: {shown['steps']:,} decisions, {_crashes(shown)}")
     print(f"Labels: {summary['labels']} of {summary['flagged']} flagged samples, {summary['bad_labels']} bad")
     print(
-        f"Exploration: {explored['steps']:,} real decisions, {explored['crashes']} crashes, "
+        f"Exploration: {explored['steps']:,} real decisions, {_crashes(explored)}, "
         f"{explored['oracle_queries']:,} oracle queries; {explored['imagined_steps']:,} imagined decisions"
     )
     print(f"A person's time for that help, as modelled: {summary['person_minutes']['total']:,.1f} minutes")
     if (guarded := summary["guarded"])["steps"]:
-        print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {guarded['crashes']} crashes")
+        print(f"Of those, recorded by guards: {guarded['steps']:,} decisions, {_crashes(guarded)}")
     for line in rules_in_words(summary["predictor"]):
         print(plain(line))
     if spent := summary["calibration"]:
-        print(f"Calibration: {spent['episodes']:,} real episodes, {spent['crashes']:,} crashes")
+        print(f"Calibration: {spent['episodes']:,} real episodes, {_crashes(spent)}")
     if spent or summary["mode"] == "intervention":
         print(guarantee_in_words(summary))
     if warning := unlearned_in_words(summary):
@@ -194,6 +194,10 @@ def _print_summary(folder: Path, summary: dict[str, Any], json: bool) -> None:
     if summary["evaluation"]:
         _print_evaluation(f"Unseen episodes, {summary['backend']} back end", summary["evaluation"])
         print(*closing_lines(folder, summary), sep="\n")
+
+
+def _crashes(phase: dict[str, Any]) -> str:
+    return "1 crash" if phase["crashes"] == 1 else f"{phase['crashes']:,} crashes"
 
 
 def _print_evaluation(title: str, rows: list[dict[str, Any]]) -> None:
