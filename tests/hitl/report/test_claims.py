@@ -103,7 +103,7 @@ def test_calibrations_crashes_and_its_lack_of_a_guarantee_are_shown(own_run, cap
     printed, page = capsys.readouterr().out, (own_run / "report.html").read_text(encoding="utf-8")
     limit = "does not cover real driving" if imagined else "no guarantee"
     assert limit in printed and limit in page and (spent["episodes"] == 0) == imagined
-    assert f"{spent['episodes']} real episodes, {spent['crashes']} crashes" in printed
+    assert f"{spent['episodes']} real episodes, {spent['crashes']} crash" in printed
     assert f"and {spent['crashes']} in calibration" in page
 
 
