@@ -40,10 +40,15 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a library raises over a damaged file into a message that says what to do."""
+    """Turn whatever a library raises over a damaged file into a message that says what to do.
+
+    An error of ours that does not name the file is about something else, and has its own remedy.
+    """
     try:
         yield
     except Exception as error:
+        if isinstance(error, HitlError) and path.name not in str(error):
+            raise
         root = error.__context__ if isinstance(error, HitlError) and error.__context__ else error
         cause = (str(root).strip().splitlines() or [type(root).__name__])[0].replace(f" '{path}'", "").rstrip(".")
         raise HitlError(f"{path} is missing or damaged ({cause}). {_remedy(path)}. Labels are not affected.") from error

@@ -1,11 +1,13 @@
 """What a run folder holds, ready to use."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from hitl.agents.drivers import SimulatedExpert
 from hitl.agents.extra_features import Extras
@@ -36,6 +38,16 @@ from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 
 if TYPE_CHECKING:
     from hitl.agents.agent import Agent
+
+
+@dataclass(frozen=True)
+class _EncoderOnDemand:
+    """A model named in the settings needs trust, but a gate that never reads a text does not."""
+
+    run: "StoredRun"
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return self.run.encoder.embed(texts)
 
 
 class StoredRun(RunWorldModel):
@@ -86,8 +98,11 @@ class StoredRun(RunWorldModel):
     @cached_property
     def senses(self) -> Senses:
         """Telling a loose load from a safe one takes a larger model than explanations do. It loads only if needed."""
-        chosen = self.part("encoder") or self.config.labels.encoder != TEXT_MODEL
-        return Senses(self.encoder, self.part("facts"), None if chosen else SentenceEncoder(DESCRIPTION_MODEL))
+        if self.part("encoder"):
+            return Senses(self.encoder, self.part("facts"))
+        if self.config.labels.encoder != TEXT_MODEL:
+            return Senses(_EncoderOnDemand(self), self.part("facts"))
+        return Senses(self.encoder, self.part("facts"), SentenceEncoder(DESCRIPTION_MODEL))
 
     def predictor(self) -> AnomalyPredictor:
         """The gate's predictor. Until one has been fitted, collisions and the rules in `labels.avoid` count."""

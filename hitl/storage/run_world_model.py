@@ -72,12 +72,14 @@ class RunWorldModel(RunRecords):
     def fitted_model(self, up_to: int | None = None) -> FittedModel:
         """Cautious until a round has fitted it, and in another simulator than that round had."""
         self.inventory.require(*GATE_FILES)
-        if (path := self.folder.latest(WORLD_MODEL, up_to=up_to)) is not None:
+        # A fit that was stopped before its fit.json must begin again from the model that it began with.
+        fit = self.folder.latest("fit.json", up_to=up_to)
+        if fit is not None and (path := self.folder.latest(WORLD_MODEL, up_to=int(fit.parent.name))) is not None:
             with reading(path):
                 fitted = FittedModel.load(path, self.effort)
             if fitted.figures.get("simulator") == self._simulator_name:
                 return fitted
-        elif self.folder.latest("fit.json", up_to=up_to) is not None and "simulator" not in self._given:
+        elif fit is not None and "simulator" not in self._given:
             return self._fitted_in_memory
         return FittedModel(self._cautious)
 

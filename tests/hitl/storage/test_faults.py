@@ -47,7 +47,7 @@ for verb in ("explore", "run"):
             break
         except SystemExit as stop:
             messages.append(stop.code)
-        named = unbroken / re.search(r"disk/run/([\\w./]*\\w)", messages[-1])[1]
+        named = unbroken / re.search(r"disk/run/([\\w./-]*\\w)", messages[-1])[1]
         room = named.stat().st_size * messages.count(messages[-1])
 shutil.copytree("disk/run", "run")
 Path("messages.json").write_text(json.dumps(messages))
@@ -123,7 +123,7 @@ def test_a_full_disk_is_named_at_every_write_and_the_run_goes_on_afterwards(unbr
     assert result.returncode == 0, result.stderr[-2000:]
     messages = json.loads((tmp_path / "messages.json").read_text())
     assert all("full" in message and "Free some space" in message for message in messages), messages
-    for kind in (".parquet", ".sqlite", ".safetensors", ".json", ".html"):  # the curves fit in what others leave
+    for kind in (".parquet", ".sqlite", ".safetensors", ".json", ".html"):
         assert any(kind in message for message in messages), kind
     assert_same_run(tmp_path / "run", unbroken)
     assert [name for name in files_in(tmp_path / "run") if Path(name).name.startswith(".")] in ([], [".lock"])
@@ -173,7 +173,7 @@ def test_two_commands_that_start_one_run_never_mix_their_settings(tmp_path):
     ("name", "kept", "remedy"),
     [
         ("run.json", 0.5, "Restore it"),
-        ("config.toml", 0.01, "Delete it"),
+        ("config.toml", 0.004, "Delete it"),  # within its first key: whole lines would be valid settings
         ("labels.sqlite", 0.5, "Restore it"),
         ("labels.sqlite", 0, "Restore it"),
         ("demonstrations/simulated.parquet", 0.5, "Delete it"),
@@ -192,6 +192,18 @@ def test_a_truncated_file_is_named_and_nothing_else_changes(copy, name, kept, re
     with pytest.raises(hitl.HitlError, match=f"{name}.*{remedy}"):
         hitl.train(copy)
     assert contents(copy) == before
+
+
+def test_a_fit_that_stopped_before_its_last_file_ends_as_an_unbroken_one(unbroken, tmp_path, tiny, monkeypatch):
+    def stop(path, document):
+        raise KeyboardInterrupt
+
+    run = hitl.train(tmp_path / "run", config=tiny, until="fit").path
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("hitl.training.stages.label.write_json", stop)
+        hitl.train(run)
+    assert (run / "rounds/002/world_model.json").exists()
+    assert_same_run(hitl.train(run).path, unbroken)
 
 
 def test_the_remedies_bring_back_the_same_run_in_another_place(copy, unbroken):

@@ -80,7 +80,7 @@ def test_a_lost_calibration_stops_the_mode_that_needs_it(run):
 def test_a_rule_about_an_unknown_fact_is_refused(run):
     path = run / "rounds/003/predictor.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"avoided": {"fog": [["fog", 1, 2, False]]}}))
-    with pytest.raises(hitl.HitlError, match="'fog', which this version does not measure"):
+    with pytest.raises(hitl.HitlError, match=r'^A rule is about "fog", which neither this version.*facts=\.\.\.\)$'):
         hitl.load(run).predictor()
 
 
