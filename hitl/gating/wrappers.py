@@ -49,13 +49,18 @@ class Guard(gym.Wrapper):
 
 
 class Observe(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Replaces the observation with our agent's. With the agent's `interface`, it refuses a road that lacks it."""
+    """Replaces the observation with our agent's. With the agent's `interface`, it refuses a road that lacks it.
 
-    def __init__(self, env: gym.Env, interface: Interface | None = None, observer: Observer | None = None) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, interface=interface)
+    Without an `observer` it gives the features that need no run, and with `past` those of the recent past too.
+    """
+
+    def __init__(
+        self, env: gym.Env, interface: Interface | None = None, observer: Observer | None = None, past: bool = False
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, interface=interface, past=past)
         self._episodes, self._interface = EpisodeReader(env, read_road), interface
         gym.ObservationWrapper.__init__(self, env)
-        self._observer = observer or PlainObserver(self._episodes.road)
+        self._observer = observer or PlainObserver(self._episodes.road, past)
         self.observation_space = self._observer.observation_space
         self._require_interface()
 

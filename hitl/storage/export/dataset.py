@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
+from hitl.agents.extra_features import Extras
 from hitl.agents.observation import VERSION
 from hitl.annotation.labels.records import Label
 from hitl.core.user_code import is_plugin
@@ -35,7 +36,7 @@ def write_dataset(
     scenario, road, agent = run.scenario, run.scenario.road, run.latest_agent()
     folder.mkdir(parents=True)
     data = folder.resolve() / "data"  # Minari cannot write to a relative path
-    storage = MinariStorage.new(data, agent.observation_space, scenario.template.action_space, _spec(run))
+    storage = MinariStorage.new(data, agent.observation_space, scenario.template.action_space, _spec(run, agent.extras))
     names = {"action_names": road.actions, "actor_names": ACTORS, "label_names": VERDICTS}
     told = {"dataset_id": name, "minari_version": minari.__version__, "description": description}
     storage.update_metadata(told | names | {SCENARIO_KEY: run.config.settings()["scenario"], VERSION_KEY: VERSION})
@@ -60,14 +61,17 @@ def write_dataset(
     )
 
 
-def _spec(run: StoredRun) -> EnvSpec | None:
-    """What `recover_environment` makes. None where Gymnasium alone could not make the same episodes."""
+def _spec(run: StoredRun, extras: Extras) -> EnvSpec | None:
+    """What `recover_environment` makes. None where Gymnasium alone could not make the same episodes.
+
+    It names no run, so it lacks the last features of an agent that reads descriptions.
+    """
     scenario = run.scenario
     if scenario.driver is not None or is_plugin(run.config.scenario.name) or run.part("simulator"):
         return None
     spec = gym.spec(scenario.env_id)
     config = json.loads(json.dumps({**(spec.kwargs.get("config") or {}), **scenario.config}))
-    observing = WrapperSpec("Observe", "hitl.wrappers:Observe", {})
+    observing = WrapperSpec("Observe", "hitl.wrappers:Observe", {"past": True} if extras.past else {})
     return replace(spec, kwargs=spec.kwargs | {"config": config}, additional_wrappers=(observing,))
 
 

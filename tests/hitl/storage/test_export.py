@@ -2,6 +2,7 @@ import json
 import shutil
 import zipfile
 from contextlib import chdir
+from pathlib import Path
 
 import gymnasium as gym
 import minari
@@ -13,9 +14,11 @@ from stable_baselines3 import DQN, PPO
 
 import hitl
 from hitl.agents.agent import Agent
+from hitl.agents.extra_features import WORDS
 from hitl.agents.observation import observe
 from hitl.agents.sb3_export import save_for_sb3
 from hitl.annotation.labels.records import Annotation
+from hitl.storage.config import merged
 from hitl.storage.export.verdicts import labels_by_decision
 
 FORMULA = '=HYPERLINK("x")'
@@ -50,6 +53,28 @@ def test_minari_loads_the_dataset_and_its_environment_replays_it(exported, monke
     np.testing.assert_allclose(seen, episode.observations, atol=1e-3)
 
 
+def test_the_export_of_a_run_of_0_2_0_replays_and_its_agent_drives(tmp_path):
+    run = hitl.load(shutil.copytree(Path(__file__).parent / "stored_runs" / "format-1", tmp_path / "run"))
+    files = hitl.export_run(run, only=["minari", "agent"])
+    dataset = minari.MinariDataset(f"{files['minari'][1]}/data")
+    assert_starts_alike(dataset, dataset.recover_environment())
+    env = run.guard(run.observe(gym.make("highway-fast-v0")))
+    env.step(PPO.load(files["agent"][0]).predict(env.reset(seed=0)[0], deterministic=True)[0])
+
+
+def test_the_run_adds_what_its_agent_reads_in_descriptions_to_a_recovered_environment(tmp_path, tiny):
+    run = hitl.train(tmp_path / "run", config=merged(tiny, {"scenario": {"name": "blind-spots"}}), until="clone")
+    dataset = minari.MinariDataset(f"{hitl.export_run(run, only='minari')['minari'][0]}/data")
+    assert dataset.recover_environment().observation_space.shape == (dataset.observation_space.shape[0] - WORDS,)
+    assert_starts_alike(dataset, run.observe(dataset.recover_environment()))
+
+
+def assert_starts_alike(dataset, env):
+    episode, (told,) = dataset[0], dataset.storage.get_episode_metadata([0])
+    seen = [env.reset(seed=told["seed"])[0], env.step(episode.actions[0])[0]]
+    np.testing.assert_allclose(seen, episode.observations[:2], atol=1e-3)
+
+
 def test_labels_find_their_decisions_even_after_rows_have_shifted(exported):
     samples, shown = exported.samples(), exported.demonstrations()
     recorded = samples[(samples.imagined_from == samples.judged_at) & [name[:3] == "r1-" for name in samples.ids]]
@@ -78,14 +103,14 @@ def test_clips_are_animations_with_an_index(exported):
 
 def test_stock_sb3_loads_the_agent(exported, tmp_path):
     scene = exported.exploration().scene[:300]
-    other = Agent(exported.scenario.road, "dqn", 16, seed=3)
+    other = Agent(exported.scenario.road, "dqn", 16, seed=3, extras=exported.agent.extras)
     save_for_sb3(other, tmp_path)
     for kind, agent, path in (
         (PPO, exported.agent, exported.path / "export/agent/ppo.zip"),
         (DQN, other, tmp_path / "dqn.zip"),
     ):
         model = kind.load(path, exported.observe(gym.make("highway-fast-v0")))
-        assert (model.predict(observe(scene), deterministic=True)[0] == agent.act(scene)).all()
+        assert (model.predict(agent.observe(scene), deterministic=True)[0] == agent.act(scene)).all()
         assert b"hitl" not in zipfile.ZipFile(path).read("data")
 
 
