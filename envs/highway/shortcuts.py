@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from highway_env.envs.common.observation import KinematicObservation, observation_factory
+from highway_env.envs.common.observation import KinematicObservation, OccupancyGridObservation, observation_factory
 from highway_env.road.lane import StraightLane
 from highway_env.vehicle.objects import Landmark
 
@@ -51,9 +51,17 @@ def _reset_then_call(env: Any, reset: Callable[[], None], call: Callable[[Any], 
 def _define_spaces_then_call(env: Any, call: Callable[[Any], None]) -> None:
     del env.define_spaces
     env.define_spaces()
-    if isinstance(env.observation_type, KinematicObservation) and has_stock_observation(env):
-        env.observation_type.normalize_obs({})  # the first observation would fix the default ranges
+    if has_stock_observation(env):
+        _fix_default_ranges(env.observation_type)
     call(env)
+
+
+def _fix_default_ranges(observer: Any) -> None:
+    """As the first observation would."""
+    if isinstance(observer, KinematicObservation):
+        observer.normalize_obs({})
+    elif isinstance(observer, OccupancyGridObservation):
+        observer.normalize({})
 
 
 def skip_observations(env: Any) -> None:
