@@ -18,6 +18,7 @@ from hitl.envs.compiled.coverage import why_not_batched
 from hitl.envs.seeds import Purpose
 from hitl.envs.steps import Steps
 from hitl.storage.run import StoredRun
+from hitl.takeover.figures import human_share
 from hitl.takeover.gates import ALWAYS_DRIVE, NEVER_ASK, Trigger
 from hitl.takeover.rule_catalogue import GATE_ALONE, OURS, SWEPT, RuleInputs, Variants, chosen_policies, own_rules
 from hitl.takeover.rules.moment import Moment, scores
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 USUAL, PRACTICE, CONFORMAL, TUNING = range(4)  # the sets of calibration seeds; tuning has two
 MAX_USUAL = 6000  # decisions from which a rule's levels are read
 MAX_PRACTICE = 2000  # episodes
+EXTENSIONS = 2  # of a sweep that does not reach the budget
 CALIBRATION_BATCHES = {"compiled": 50, "stock": 5}  # at most, each of as many episodes as tuning has
 
 # A policy's one point that tuning chose, another of its sweep, or that of the threshold with a guarantee.
@@ -72,11 +74,10 @@ class Comparison:
         self.searches, self.tuning = self.tune(*self.fit_rules(self.names))
         self.calibration = self.calibrate(self.searches[OURS], self.episodes(CONFORMAL))
         log.info(self.calibration.in_words())
-        planned = self._plan()
-        logs = self._trial("Comparing", self.setup, self.seeds, [trigger for _, trigger, _ in planned])
-        self.points = [
-            OperatingPoint(name, trigger, each, role) for (name, trigger, role), each in zip(planned, logs, strict=True)
-        ]
+        self.points = self._points(self._plan())
+        for _ in range(EXTENSIONS):
+            if further := self._further():
+                self.points += self._points(further)
         absent = replace(self.setup, person=replace(self.setup.person, no_answer_rate=1.0))
         if "joint" in self.names:
             with _counting("Joint execution", len(self.seeds)) as count:
@@ -126,16 +127,35 @@ class Comparison:
         return found
 
     def _plan(self) -> list[tuple[str, Trigger, Role]]:
-        """Every point, fixed before any reported episode is played."""
+        """The points that are fixed before any reported episode is played."""
         planned: list[tuple[str, Trigger, Role]] = []
         for name, search in self.searches.items():
             sweep = {aim: search.trigger(search.level_for(aim * self.settings.budget)) for aim in AIMS}
             for threshold, trigger in {each.threshold: each for each in sweep.values()}.items():
                 planned.append((name, trigger, "chosen" if threshold == sweep[CHOSEN_AIM].threshold else "swept"))
-        if (threshold := self.calibration.threshold) is not None:
-            planned.append((OURS, self.searches[OURS].trigger_at(math.nextafter(threshold, -math.inf)), "calibrated"))
+        if (assured := self.calibration.threshold) is not None:
+            planned.append((OURS, self.searches[OURS].trigger_at(math.nextafter(assured, -math.inf)), "calibrated"))
         fixed = {"never": NEVER_ASK, "always": ALWAYS_DRIVE}
         return planned + [(name, trigger, "chosen") for name, trigger in fixed.items() if name in self.names]
+
+    def _further(self) -> list[tuple[str, Trigger, Role]]:
+        """A lower threshold for each policy whose sweep fell short of the budget, and so would get less help than
+        the others. Only the person's time decides it."""
+        further: list[tuple[str, Trigger, Role]] = []
+        for name, search in self.searches.items():
+            swept = (point for point in self.points if point.policy == name and point.role != "calibrated")
+            lowest, budget = min(swept, key=lambda point: point.trigger.threshold), self.settings.budget
+            if (share := human_share(lowest.log)) <= budget:
+                trigger = search.trigger_below(lowest.trigger, AIMS[-1] * budget / max(share, budget / 4))
+                if trigger.threshold < lowest.trigger.threshold:
+                    further.append((name, trigger, "swept"))
+        return further
+
+    def _points(self, planned: list[tuple[str, Trigger, Role]]) -> list[OperatingPoint]:
+        logs = self._trial("Comparing", self.setup, self.seeds, [trigger for _, trigger, _ in planned])
+        return [
+            OperatingPoint(name, trigger, each, role) for (name, trigger, role), each in zip(planned, logs, strict=True)
+        ]
 
     def _trial(self, title: str, setup: Setup, episodes: list[int], triggers: Sequence[Trigger]) -> np.ndarray:
         with _counting(title, len(triggers) * len(episodes)) as count:

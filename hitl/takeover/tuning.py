@@ -13,6 +13,7 @@ from hitl.takeover.rules.moment import Moment, TakeoverRule, scores
 CHOSEN_AIM = 0.85  # of the budget, which leaves room for episodes that need more help than those of tuning
 AIMS = (0.4, CHOSEN_AIM, 1.3)  # the shares of a sweep, in budgets. A trial's cost is mostly the time spent helping
 FIRST_GUESS = 0.7  # alarms a decision, for each share of the time
+HIGHEST_LEVEL = 0.9
 
 Play = Callable[[Sequence[Trigger]], np.ndarray]  # triggers to (triggers, episodes) EPISODE
 
@@ -34,6 +35,11 @@ class ThresholdSearch:
         level = float((self.usual > threshold).mean())
         return Trigger(self.rule, threshold, min(self._score_at(self.margin * level), threshold))
 
+    def trigger_below(self, trigger: Trigger, factor: float) -> Trigger:
+        """One that raises the alarm `factor` times as often."""
+        level = max(float((self.usual > trigger.threshold).mean()), 1 / len(self.usual))
+        return self.trigger(min(factor * level, HIGHEST_LEVEL))
+
     def level_for(self, share: float) -> float:
         """The level expected to give `share`, by a power law through the last two tries."""
         if not self.tried:
@@ -41,7 +47,7 @@ class ThresholdSearch:
         levels, shares = np.log(np.maximum(np.array(self.tried)[-2:, :2], 1e-3)).T
         apart = levels[-1] - levels[0]
         slope = np.clip((shares[-1] - shares[0]) / apart, 0.6, 1.2) if abs(apart) > 0.3 else 0.9
-        return float(min(np.exp(levels[-1] + (np.log(share) - shares[-1]) / slope), 0.9))
+        return float(min(np.exp(levels[-1] + (np.log(share) - shares[-1]) / slope), HIGHEST_LEVEL))
 
     def _score_at(self, level: float) -> float:
         """Under the highest score, so that a rule that says only yes or no is heard however often it says yes."""
