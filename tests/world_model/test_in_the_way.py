@@ -12,7 +12,7 @@ from hitl.gating.gates import Assessment
 from hitl.world_model.in_the_way import _named
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
-from hitl.world_model.predictor.labelled import unlabelled_predictor
+from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.risk import CollisionsOnly
 
 LEFT, RIGHT = 0, 2
@@ -37,7 +37,7 @@ def test_a_blocked_lane_change_names_the_car_that_it_would_hit(quick_run, action
     assert told["executed"] != action and f"It would hit the vehicle {words}." in told["reason"]
 
 
-@pytest.mark.parametrize("predictor", [CollisionsOnly(), unlabelled_predictor({})])
+@pytest.mark.parametrize("predictor", [CollisionsOnly(), LabelledPredictor()])
 def test_the_named_car_is_the_one_that_an_ungated_driver_hits(predictor):
     simulator = make_simulator(Scenario("highway-fast-v0"), 8)
     steps = Drive(simulator, UNGATED, iter(range(60))).follow(RandomDriver(0)).finish()

@@ -90,6 +90,9 @@ def test_joint_execution_shows_both_proposals_and_keeps_the_one_that_lost(new_ru
     won = play(episode, safest)
     assert (won["actor"], won["agent"], won["executed"]) == ("person", "FASTER", safest) and "safer" in won["why"]
     episode = Episode(run, "joint", ConstantDriver("SLOWER"), 1)
+    while episode.outlook["actor"] == "gate":  # some episodes begin where even slowing down is too risky
+        play(episode)
+        episode = Episode(run, "joint", ConstantDriver("SLOWER"), 1)
     lost = play(episode, "IDLE")
     assert (lost["actor"], lost["person"], lost["executed"]) == ("agent", "IDLE", "SLOWER")
     assert Recordings(run).replay(episode.file, 0)[0]["person"] == "IDLE"

@@ -14,6 +14,7 @@ from hitl.storage.journal import Journal
 from hitl.storage.overrides import explained_overrides
 from hitl.storage.phases import read_phases
 from hitl.world_model.language.descriptions import CLAUSES
+from hitl.world_model.predictor.reasons import Example
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>bold</b>"
 
@@ -69,7 +70,9 @@ def test_an_override_is_explained_by_the_predictor_of_its_round(own_run):
     run = hitl.load(own_run)
     for number, file in enumerate(sorted(own_run.glob("rounds/*/predictor.json")), 1):
         stored = json.loads(file.read_text())
-        stored["examples"] = [[facts, category, f"said in round {number}"] for facts, category, _ in stored["examples"]]
+        stored["examples"] = [
+            Example(*each)._replace(explanation=f"said in round {number}") for each in stored["examples"]
+        ]
         file.write_text(json.dumps(stored))
     quoting = [each for each in explained_overrides(run, read_phases(run), 40) if "said in" in each.reason]
     assert len({each.round for each in quoting}) > 1
