@@ -5,15 +5,13 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from hitl.core.files import write_text
 from hitl.core.page import MISSING
 from hitl.core.tables import write_csv
+from hitl.storage.export.latex import tabular
 
 _NUMBER = r"[+-]?\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?"
 _INTERVAL = re.compile(rf"({_NUMBER}) to ({_NUMBER})")
-PREAMBLE = "% Needs \\usepackage{booktabs} and \\usepackage[T1]{fontenc}.\n"
 
 
 class TableCell(NamedTuple):
@@ -32,10 +30,8 @@ def write_table(table: Any, stem: Path) -> list[Path]:
     columns = [each for at, title in enumerate(head) for each in _csv_columns(title, [row[at] for row in rows])]
     paths = [stem.with_suffix(".csv"), stem.with_suffix(".tex")]
     write_csv(paths[0], [name for name, _ in columns], zip(*(values for _, values in columns), strict=True))
-    frame = pd.DataFrame([[cell.whole() for cell in row] for row in rows], columns=[cell.whole() for cell in head])
-    style = frame.style.hide().format(_guarded, escape="latex").format_index(escape="latex", axis="columns")
-    alignment = "".join("l" if cell.is_words else "r" for cell in head)
-    write_text(paths[1], PREAMBLE + style.to_latex(hrules=True, column_format=alignment))
+    titles, *texts = ([cell.whole() for cell in row] for row in (head, *rows))
+    write_text(paths[1], tabular(titles, texts, [cell.is_words for cell in head]))
     return paths
 
 
@@ -69,8 +65,3 @@ def _value(text: str) -> float | str | None:
     if digits.endswith("%"):
         return float(Decimal(digits[:-1]) / 100)
     return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
-
-
-def _guarded(text: str) -> str:
-    """LaTeX would take a row's first [ or * for an option of the line break before it."""
-    return f"{{{text}}}" if text.startswith(("[", "*")) else text

@@ -1,3 +1,5 @@
+import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,6 +10,7 @@ import yaml
 import hitl
 from hitl.core.charts import Series, chart
 from hitl.core.page import render_page
+from hitl.storage.export.latex import escaped, tabular
 from hitl.storage.export.pages import write_page_files
 
 ROOT = Path(__file__).parents[3]
@@ -38,10 +41,30 @@ def test_a_users_words_stay_text_in_every_format(tmp_path):
     table = pd.read_csv(csv)
     assert (table["a_b"][0], table["n"].tolist(), table["n high"][1]) == ("'=1+1", [-1234.5, 0.025], 0.04)
     assert (
-        r"{[a] 5\% \textbackslash input\{a\}} & 2.5\% (1\% to 4\%) \\" in tex.read_text() and r"a\_b" in tex.read_text()
+        r"{[a] 5\% \textbackslash{}input\{a\}} & 2.5\% (1\% to 4\%) \\" in tex.read_text()
+        and r"a\_b" in tex.read_text()
     )
     again = write_page_files(page, tmp_path / "second")
     assert [file.read_bytes() for file in files] == [file.read_bytes() for file in again]
+
+
+def test_latex_gets_no_character_that_would_stop_it_or_change():
+    assert (
+        escaped("[a] --gate \u2265 5 m/s\u00b2\x7f \u904b")
+        == "{[a] -{}-gate $\\geq$ 5 m/s\u00b2 \\hitlchar{\u904b}{904B}}"
+    )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_wide_table_of_any_characters_compiles_and_fits(tmp_path):
+    texts = ["[a]", "*a", *("".join(map(chr, range(first, first + 32))) for first in range(0, 0x480, 32)), "\U0001f697"]
+    (tmp_path / "table.tex").write_text(tabular(["[a]"] * 9, [[text] * 9 for text in texts], [True] * 9), "utf-8")
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[T1]{fontenc}"
+        r"\begin{document}\input{table}\end{document}"
+    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout[-2000:]
 
 
 def test_what_is_no_page_of_ours_is_refused(tmp_path):
