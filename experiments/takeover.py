@@ -1,6 +1,6 @@
 """The figures of docs/takeover.md.
 
-python experiments/takeover.py compare RUN     the default comparison for the people named, or else alert and distracted
+python experiments/takeover.py compare RUN     the comparison for each PERSON[:SEED] named, or else alert and distracted
 python experiments/takeover.py person RUN      the simulated person's reactions, and collisions after a short warning
 python experiments/takeover.py guarantee RUN   miss rates on fresh episodes, over 20 calibrations
 python experiments/takeover.py roads FOLDER    a quick run on each of the other roads, and the comparison on it
@@ -47,7 +47,8 @@ def compare(path: Path, *people: str) -> None:
     run = hitl.load(path)
     for person in people or ("alert", "distracted"):
         wall, cpu = time.perf_counter(), time.process_time()
-        result = run.takeover(person={"reaction": person})
+        reaction, _, seed = person.partition(":")
+        result = run.takeover(person={"reaction": reaction}, seed=int(seed or 0))
         print(f"\n{person}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} CPU-seconds")
         pairs = {row["policy"]: row for row in result["paired"] if row["hazard"] == ALL}
         for policy in (*result["policies"], result["gate_alone"]):

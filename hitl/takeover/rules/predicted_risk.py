@@ -1,7 +1,7 @@
 """Our takeover rule: what the world model foresees. It holds no rival's measure.
 
-The gate's own risk makes a poor alarm. In unfamiliar traffic it objects to whatever the worst case would punish, which
-is most of a brisk agent's driving, and that hides the few decisions after which a collision is likely.
+In unfamiliar traffic the gate's own risk objects to whatever the worst case would punish. This rule ranks the decisions
+after which a collision is likely above those, and looks ahead for as long as the person needs to react.
 """
 
 from dataclasses import dataclass, replace
