@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ from hitl.annotation.images.models.cache_keys import picture_key
 from hitl.annotation.images.models.embedding import _pack, _pack_all, embed_phrases, unit
 from hitl.annotation.images.models.encoder import OpenClip, load_encoder
 from hitl.annotation.images.novelty import scores as scoring
+from hitl.annotation.images.novelty.explanations import NOTHING, from_turning, from_vocabulary
 from hitl.annotation.images.pictures import Picture, gather, to_bytes
 from hitl.annotation.images.vocabulary import Vocabulary
 from hitl.core.cache import Cache
@@ -45,6 +47,12 @@ ABSENT = [
     *("a birthday cake", "a campfire", "a rocket", "a flamingo", "a bathtub", "an iceberg", "a tractor", "a cow"),
     *("a pumpkin", "a ferris wheel", "a palm tree", "a fire engine"),
 ]
+# Model-labelled from the phrases that came up: what is plainly in no street scene of the pack, and in no lamp.
+NOT_IN_STREETS = re.compile(
+    "storm|accident|animal|a cow|a fire|smoke|puddle|flooded|in ice|snow|wet surface|toll plaza|garage|skateboard"
+    "|rendering|from above|indoors|blank|lying|at night|scooter|a train"
+)
+NOT_IN_LAMPS = re.compile("blue|white|upside|^(?!.*(light|signal|beacon|photo))")
 
 app = App(result_action="return_value")
 
@@ -165,6 +173,40 @@ def novelty(data: Path = DATA, tiles: bool = False, only: str = "", held_out: bo
             trials.append([rank + 1, ranks[0], ranks[1], flags[rank], others[0], right, alone[rank], others[1]])
         (ours, theirs, with_tiles), rates = np.median(trials, axis=0)[:3], np.mean(trials, axis=0)[3:].round(3)
         print(pool.name, ours, *rates[:3], theirs, *rates[3:], with_tiles or "", sep=" | ", flush=True)
+
+
+@app.command
+def headings(data: Path = DATA) -> None:
+    """How often a planted image's explanation names its oddity, has a plainly wrong phrase, or says nothing.
+
+    The check on explanations was chosen on the even images, so the odd ones are the ones to report.
+    """
+    pack, vocabulary, found = Pack(data), Vocabulary(load_encoder(IMAGE_MODEL)), []
+    day = pack.having(kind="scene", light="day")
+    turned = Pool("day+turned", day[20:], [Image.open(path).rotate(180) for path in day[:12]], ["upside"])
+    for pool in (*pack.pools(), *pack.further_pools(), turned):
+        wrong = NOT_IN_LAMPS if pool.name.startswith(("red", "green")) else NOT_IN_STREETS
+        texts = from_vocabulary(hitl.embed_images(pool.planted), hitl.embed_images(pool.base), vocabulary)
+        for place, text in enumerate(texts):
+            phrases = [] if text == NOTHING else text.split("; ")
+            right = any(word in phrase for phrase in phrases for word in pool.keywords)
+            found.append((place % 2, right, any(map(wrong.search, phrases)), not phrases))
+    for half, name in enumerate(("even", "odd")):
+        rows = np.array([row[1:] for row in found if row[0] == half])
+        print("{}: of {}, {} name the oddity, {} are wrong, {} say nothing".format(name, len(rows), *rows.sum(axis=0)))
+
+
+@app.command
+def turning(data: Path = DATA, first: int = 3, count: int = 4) -> None:
+    """What the check for turned images says of those, and of upright odd ones. Its limits came from the first three."""
+    said, chosen = {"turned": Counter(), "upright": Counter()}, slice(first, first + count)
+    for pool in Pack(data).pools():
+        base = hitl.embed_images(pool.base[chosen.stop :])
+        turned = [Image.open(path).rotate(90 * (1 + k % 3), expand=True) for k, path in enumerate(pool.base[chosen])]
+        for name, images in (("turned", turned), ("upright", pool.planted[chosen])):
+            found = from_turning(hitl.embed_images(images), range(count), base, hitl.embed_images)
+            said[name].update(found.get(row, "not noticed") for row in range(count))
+    print(*said.items(), sep="\n")
 
 
 @app.command

@@ -115,6 +115,9 @@ def find_novel(
         reasons = explanations.from_facts(ranked.pictures, known_pictures or pictures)
     else:
         reasons = explanations.from_vocabulary(ranked, known, vocabulary)
+        novel = np.flatnonzero(values > scores.threshold)[: explanations.MAX_TURNED].tolist()
+        turned = explanations.from_turning(ranked, novel, known, lambda copies: embed_images(copies, model, scheduler))
+        reasons = [turned.get(row, reason) for row, reason in enumerate(reasons)]
     rows = [
         NovelImage(picture.name, value, value > scores.threshold, reason, cluster)
         for picture, value, reason, cluster in zip(

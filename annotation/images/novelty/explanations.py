@@ -1,21 +1,28 @@
 """What makes an image novel, in words: from the vocabulary, or by Algorithm 2 of Greer and Trivedi."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from hitl.annotation.images.differences.proposers import statements
 from hitl.annotation.images.models.embedding import Embedded
 from hitl.annotation.images.models.generators import Generator, caption
 from hitl.annotation.images.neighbours import residuals
 from hitl.annotation.images.pictures import Picture
-from hitl.annotation.images.vocabulary import Phrase, Vocabulary, merge
+from hitl.annotation.images.vocabulary import FAINT, PLAIN_RIVALS, Phrase, Vocabulary, merge
 
 SUPPORT = 0.9  # an explanation must fit the image better than it fits this share of the pool
 RUNNER_UP = 0.85  # and name its difference with this share of the best phrase's score
+# One image has no others to outvote a slip of the encoder, so a phrase must be among its five best descriptions.
+CLEAR = FAINT + PLAIN_RIVALS - 4
 NOTHING = "nothing in the vocabulary sets it apart"
 MAX_CLUSTERS = 12  # captions in one prompt
+TURNS = {180: "an upside-down photo", 90: "a photo on its side", 270: "a photo on its side"}  # by degrees
+# Shares of the cosine distance to the nearest image. Under the first after turning, the image was not upright.
+UPRIGHT, PERHAPS_UPRIGHT = 0.5, 0.75
+MAX_TURNED = 20  # of the novel images; each costs three more embeddings
 _PHRASES = 3
 
 
@@ -42,11 +49,38 @@ def from_vocabulary(images: Embedded, reference: Embedded | None, vocabulary: Vo
 def _credible(
     vocabulary: Vocabulary, phrases: Sequence[Phrase], contrasts: np.ndarray, meaning: np.ndarray
 ) -> np.ndarray:
-    """(n, phrases): salience, or 0 for a phrase that is not seen in the image or is a distant runner-up."""
+    """(n, phrases): salience, or 0 for a phrase that is not clearly seen in the image or is a distant runner-up."""
     salience = vocabulary.salience(phrases, contrasts, meaning)
     return salience * (
-        (vocabulary.clarity(phrases, meaning) > 0) & (salience >= RUNNER_UP * salience.max(axis=1, keepdims=True))
+        (vocabulary.clarity(phrases, meaning) >= CLEAR) & (salience >= RUNNER_UP * salience.max(axis=1, keepdims=True))
     )
+
+
+def from_turning(
+    images: Embedded, rows: Sequence[int], reference: Embedded | None, embed: Callable[[list[Image.Image]], Embedded]
+) -> dict[int, str]:
+    """Those of `rows` that are more ordinary once turned, with the words for it, or none if that is in doubt.
+
+    The encoder misreads such an image with confidence: an upside-down street is 'an underpass in snow'.
+    """
+    pool, found = (images if reference is None else reference).meaning, {}
+    if not rows or len(pool) < 2:
+        return {}
+    originals = (_small(images.pictures[row].open()) for row in rows)
+    turned = embed([image.rotate(angle, expand=True) for image in originals for angle in TURNS]).meaning
+    for row, copies in zip(rows, turned.reshape(len(rows), len(TURNS), -1), strict=True):
+        likeness = np.vstack([images.meaning[row], copies]) @ pool.T
+        if reference is None:
+            likeness[:, row] = -1
+        own, *others = np.maximum(1 - likeness.max(axis=1), 1e-3)
+        if min(others) < PERHAPS_UPRIGHT * own:
+            found[row] = list(TURNS.values())[np.argmin(others)] if min(others) < UPRIGHT * own else NOTHING
+    return found
+
+
+def _small(image: Image.Image) -> Image.Image:
+    """Encoders see no more than this, and many whole photos at once would fill the memory."""
+    return ImageOps.contain(image, (1024, 1024)) if max(image.size) > 1024 else image
 
 
 def from_facts(pictures: Sequence[Picture], pool: Sequence[Picture]) -> list[str]:

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import hitl
 from hitl.annotation.images.models.embedding import unit
@@ -49,6 +50,8 @@ def test_the_default_model_on_real_images(tmp_path, data):
     pool = next(p for p in json.loads((data / "manifest.json").read_text())["novelty_pools"] if p["name"] == "dusk+day")
     dusk, day = [data / name for name in pool["base"][::5]], [data / name for name in pool["planted"][:6]]
     assert hitl.find_novel([*dusk, day[0]]).images[0].path == str(day[0])
+    with Image.open(data / pool["base"][2]) as street:
+        assert hitl.find_novel([*dusk, street.rotate(180)]).images[0].explanation == "an upside-down photo"
     found = hitl.describe_differences(dusk, day).hypotheses[:5]
     assert any(h.significant and {"dusk", "dark", "night"} & set(h.text.split()) for h in found)
 
