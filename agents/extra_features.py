@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -11,24 +10,15 @@ from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates
 from hitl.envs.scene import HISTORY, SPEED, Scene, X, Y
 from hitl.envs.words import NO_WORDS
+from hitl.world_model.predictor.reader import MEANING, WordReader
 
 MOVES, PER_NEIGHBOUR = 4, 3
 PAST = MOVES + 2 + 6 * PER_NEIGHBOUR  # the ego's, then the nearest behind and ahead in three lanes
 NEAR, REACH = 25.0, 150.0  # m
 
-PER_THING, MEANING = 9, 16
+PER_THING, OF_ZONE = 17, 9  # the features of its rule's zone come last
 PLACES = 4  # of concern: the nearest behind, the nearest ahead and the next; then the nearest of any that is described
-WORDS = PLACES * PER_THING + 1 + 2 * MEANING  # with the conditions' concern, and what they and that last thing mean
-
-
-class Reader(Protocol):
-    """What a run makes of texts, by their codes."""
-
-    def of_concern(self, codes: np.ndarray) -> np.ndarray:
-        """Whether people's rules are about each."""
-
-    def meanings(self, codes: np.ndarray, size: int) -> np.ndarray:
-        """(codes, size): a sketch of each one's embedding."""
+WORDS = PLACES * PER_THING + 2 + 2 * MEANING  # with the conditions' concern and speed, and what they and that last mean
 
 
 @part
@@ -69,13 +59,27 @@ def _describe_thing(ego: Record, seen: Record, ahead: float, lanes_right: float,
     out[7], out[8] = min((seen.length - 5) / 5, 3.0), seen.intangible
 
 
+@part
+def _too_fast(ego: Record, zone: Record) -> float:
+    return clamp((ego.target_speed - zone.speed) / 4, -1.0, 4.0) if zone.speed > 0 else 0.0
+
+
+@part
+def _describe_zone(ego: Record, seen: Record, zone: Record, ahead: float, lanes_right: float, out: Records) -> None:
+    """Which of three lanes it covers, whether the car is too fast for it, and how soon it is reached."""
+    for side in range(3):
+        out[side] = 2.0 * (abs(lanes_right + 1 - side) < zone.lanes + 0.5)
+    away, closing = max(ahead - zone.ahead, -ahead - zone.behind), (ego.speed - seen.speed) * np.sign(ahead)
+    exposed = out[1] > 0 and ego.target_speed > zone.speed
+    out[3], out[4], out[5] = zone.speed > 0, _too_fast(ego, zone), clamp(away / 20, -2.0, 4.0)
+    out[6] = 3 * exposed * math.exp(-max(away, 0.0) / (3 * max(closing, 1.0)))
+    out[7] = 3.0 * (exposed and away < 0)
+
+
 @kernel
-def _describe_things(
-    lanes: Records, egos: Records, objects: Records, concerning: Records, nearest: Records, out: Records
-) -> None:
-    """Also fills `nearest` with the code of each scene's nearest description."""
+def _describe_things(lanes: Records, egos: Records, objects: Records, readings: Records, out: Records) -> None:
     for row in range(len(egos)):
-        ego, lane = egos[row], lanes[egos[row].target_lane]
+        ego, lane, nearest, rest = egos[row], lanes[egos[row].target_lane], NO_WORDS, out[row, PLACES * PER_THING :]
         mine = coordinates(lane, ego.x, ego.y)[0]
         for slot in range(ego.objects):
             seen = objects[row, slot]
@@ -86,11 +90,17 @@ def _describe_things(
             if not (-NEAR if seen.speed < 1 else -2 * NEAR) < ahead < REACH:
                 continue
             place = 0 if ahead < 0 else 2 if out[row, PER_THING] else 1
-            if concerning[row, slot] and not out[row, place * PER_THING]:
-                _describe_thing(ego, seen, ahead, right, out[row, place * PER_THING :])
-            if nearest[row] == NO_WORDS:
-                nearest[row] = seen.description
+            if readings[seen.description].concern and not out[row, place * PER_THING]:
+                own = out[row, place * PER_THING :]
+                _describe_thing(ego, seen, ahead, right, own)
+                _describe_zone(ego, seen, readings[seen.description], ahead, right, own[OF_ZONE:])
+            if nearest == NO_WORDS:
+                nearest = seen.description
                 _describe_thing(ego, seen, ahead, right, out[row, (PLACES - 1) * PER_THING :])
+        conditions = readings[ego.conditions]
+        rest[0], rest[1] = 2.0 * conditions.concern, _too_fast(ego, conditions)
+        for k in range(MEANING):
+            rest[2 + k], rest[2 + MEANING + k] = readings[nearest].meaning[k], conditions.meaning[k]
 
 
 @dataclass(frozen=True)
@@ -98,14 +108,14 @@ class Extras:
     """Features after the plain observation. An agent keeps those that it was made with, and one of 0.2.0 has none."""
 
     past: bool = False
-    reader: Reader | None = None
+    reader: WordReader | None = None
 
     @property
     def name(self) -> str:
         return "" if not self.past else "past" if self.reader is None else "past and words"
 
     @staticmethod
-    def named(name: str, reader: Callable[[], Reader]) -> "Extras":
+    def named(name: str, reader: Callable[[], WordReader]) -> "Extras":
         return Extras(bool(name), reader() if name == "past and words" else None)
 
     @property
@@ -118,9 +128,6 @@ class Extras:
         if self.past:
             _describe_past(road.lanes, road.rules[0], scene.ego, scene.objects, out)
         if self.reader is not None:
-            things, nearest = np.zeros((len(scene), PLACES * PER_THING), np.float32), np.zeros(len(scene), np.int32)
-            concerning, conditions = self.reader.of_concern(scene.objects["description"]), scene.ego["conditions"]
-            _describe_things(road.lanes, scene.ego, scene.objects, concerning, nearest, things)
-            meanings = (self.reader.meanings(codes, MEANING) for codes in (nearest, conditions))
-            out[:, -WORDS:] = np.column_stack([things, 2.0 * self.reader.of_concern(conditions), *meanings])
+            readings = self.reader.readings(scene.objects["description"], scene.ego["conditions"])
+            _describe_things(road.lanes, scene.ego, scene.objects, readings, out[:, -WORDS:])
         return out

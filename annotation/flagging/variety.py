@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.annotation.flagging.candidates import Candidates
-from hitl.envs.scene import Scene
+from hitl.envs.scene import Scene, X, Y
 from hitl.envs.words import text_of
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.facts.texts import CLOSE, texts_within
@@ -13,10 +13,12 @@ from hitl.world_model.language.kinds import strangeness
 from hitl.world_model.predictor.conditions import as_bits, conditions_for, things_in
 from hitl.world_model.predictor.rule_search import ALL
 from hitl.world_model.predictor.rulebook import Senses
+from hitl.world_model.risk import TOLERATED
 
 CONDITIONS, GUESSES = 500, 6000  # drawn at random
 COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
 TELLING = 0.75  # of the boldest approach to a thing, from which a sample counts as showing it
+PLAIN_GAP, PLAIN_TIME = 0.5, 2.5  # s behind a vehicle and from a collision, that leave no near miss
 LIMITS_FROM = 1500  # candidates
 
 
@@ -64,6 +66,15 @@ def _described(scene: Scene) -> np.ndarray:
     return np.where(scene.ego["conditions"], np.uint16(ALL), as_bits(close, things_in(scene)))
 
 
+def _head_on(scene: Scene, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """For each thing, 1 if it is in line with the car and on the side where it was met, and otherwise less."""
+    thing, ego = scene.objects[rows, slots], scene.ego[rows]
+    cos, sin = np.cos(ego["heading"]), np.sin(ego["heading"])
+    dx, dy, then = thing["x"] - ego["x"], thing["y"] - ego["y"], thing["past"] - ego["past"]
+    passed = ((then[..., X] * cos[:, None] + then[..., Y] * sin[:, None]).T * (dx * cos + dy * sin) < 0).any(axis=0)
+    return np.where(slots < 0, 1.0, 1 / (1 + np.abs(dy * cos - dx * sin) / 4) / (1 + 2 * passed))
+
+
 def _worth(counts: np.ndarray) -> np.ndarray:
     return 1 / (1 + counts) ** 2
 
@@ -72,7 +83,7 @@ class TextTurns:
     """Gives each description, and each of the conditions, its turn: first those least like any that was shown."""
 
     def __init__(self, pool: Candidates, known: Moments, senses: Senses) -> None:
-        self._rows, _, codes, away = texts_within(pool.moments.scene, 2 * CLOSE)
+        self._rows, slots, codes, away = texts_within(pool.moments.scene, 2 * CLOSE)
         shown = [text_of(code) for code in texts_within(known.scene, CLOSE)[2]]
         self._texts = sorted({*map(text_of, np.unique(codes)), *shown})
         place = {text: index for index, text in enumerate(self._texts)}
@@ -80,10 +91,12 @@ class TextTurns:
         self._counts = np.bincount([place[text] for text in shown], minlength=len(place))
         self._vectors = senses.description_encoder.embed(self._texts) if place else np.zeros((0, 1))
         # Whatever a thing calls for, the candidate that comes near it quickest is the likeliest to have neglected it.
+        # But a near miss would be objected to whatever the thing was.
         facts = pool.facts[self._rows]
-        self._boldness = (
-            (1 + facts["speed"].clip(0)) * (facts["crashed"] == 0) * (away < CLOSE) / (1 + 3 * away / CLOSE)
-        )
+        seconds = np.minimum(facts["time_gap"] / PLAIN_GAP, facts["time_to_collision"] / PLAIN_TIME)
+        plain = (facts["crashed"] == 0) & (seconds > 1) & (pool.table["collision"][self._rows] <= TOLERATED)
+        nearness = (away < CLOSE) / (1 + 3 * away / CLOSE) * _head_on(pool.moments.scene, self._rows, slots)
+        self._boldness = (1 + facts["speed"].clip(0)) * plain * nearness
         boldest = np.zeros(len(place))
         np.maximum.at(boldest, self._which, self._boldness)
         self._telling = self._boldness > TELLING * boldest[self._which]

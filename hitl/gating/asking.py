@@ -1,14 +1,17 @@
 """Where asking for help is worth a person's time."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hitl.envs.scene import Scene
+from hitl.envs.scene import SIGHT, Scene
 from hitl.envs.steps import Steps
 from hitl.world_model.facts.measures import commands, observed_facts
+from hitl.world_model.facts.texts import texts_within
 
 ENOUGH = 2  # answers about one kind of situation
+OF_ONE_TEXT = 4  # questions between two fits
 UNSURE = 0.6  # of `Risk.unsure`, from which someone who may know more is asked
 
 _EDGES = {
@@ -44,3 +47,21 @@ class Answered:
 
     def is_new(self, scene: Scene, proposed: np.ndarray) -> np.ndarray:
         return ~np.isin(situations(scene, proposed), self.kinds)
+
+
+class AskedAbout:
+    """Keeps one lingering thing from being asked about at every decision."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def worth_asking(self, scene: Scene, unsure: np.ndarray) -> np.ndarray:
+        """Those of the `unsure` that show no text, or one that has not had its questions."""
+        rows, _, codes, away = texts_within(scene, SIGHT)
+        wanted = unsure.copy()
+        for row in np.intersect1d(np.flatnonzero(unsure), rows):
+            nearest_first = codes[rows == row][np.argsort(away[rows == row], kind="stable")].tolist()
+            open_to = [code for code in nearest_first[:2] if self._counts[code] < OF_ONE_TEXT]
+            self._counts.update(open_to)
+            wanted[row] = bool(open_to)
+        return wanted

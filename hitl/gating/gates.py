@@ -9,7 +9,7 @@ import numpy as np
 from hitl.agents.drivers import Policy, SimulatedExpert
 from hitl.envs.scene import Scene
 from hitl.envs.steps import AGENT, GATE, ORACLE
-from hitl.gating.asking import UNSURE, Answered
+from hitl.gating.asking import UNSURE, Answered, AskedAbout
 from hitl.gating.nearest_safe import nearest_safe
 from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel
@@ -224,14 +224,18 @@ class Intervention:
     threshold: float
     oracle: Oracle
     ask_above: float | None = None  # a calibrated threshold for asking, if lower than `threshold`
-    answered: Answered = field(default_factory=Answered)
+    answered: Answered | None = field(default_factory=Answered)  # with None, they are asked only where it is unsure
+    asked_about: AskedAbout = field(default_factory=AskedAbout)
 
     def decide(self, risks: Assessment, proposed: np.ndarray) -> Decision:
         decision = Decision.keeping(proposed)
         rows, answers = self.oracle.watch(risks.scene, self._worth_asking(risks, proposed), proposed, decision)
+        approved = np.zeros(len(proposed), bool)
         if not self.oracle.judges:
             decision.replace(rows, answers, self.oracle.actor)
-        _fall_back(risks, decision, self.threshold, decision.actor == AGENT)
+        elif len(rows):  # their word settles what the predictor was unsure of, but not a collision
+            approved[rows] = ((risks.unsure(proposed) >= UNSURE) & (risks.of(proposed) < COLLISION_SCORE))[rows]
+        _fall_back(risks, decision, self.threshold, (decision.actor == AGENT) & ~approved)
         return decision
 
     def _worth_asking(self, risks: Assessment, proposed: np.ndarray) -> np.ndarray:
@@ -240,12 +244,13 @@ class Intervention:
             return np.zeros(0, int)
         if oracle.attends == "always" and oracle.judges:
             return np.arange(len(proposed))
-        wanted = risk >= self.threshold
-        wanted[wanted] = self.answered.is_new(risks.scene[wanted], proposed[wanted])
+        wanted = (risk >= self.threshold) & (self.answered is not None)
+        if self.answered is not None:
+            wanted[wanted] = self.answered.is_new(risks.scene[wanted], proposed[wanted])
         # The gate would let these through, so the guarantee needs each of them asked.
         wanted |= (risk < self.threshold) & (risk >= (np.inf if self.ask_above is None else self.ask_above))
         if oracle.knows_more:
-            wanted |= risks.unsure(proposed) >= UNSURE
+            wanted |= self.asked_about.worth_asking(risks.scene, risks.unsure(proposed) >= UNSURE)
         return np.flatnonzero(wanted)
 
 

@@ -63,7 +63,7 @@ class Labels(Section):
     labeller: Annotated[Literal["simulated", "studio", "file"], AnyCase] = Field("simulated", description="Who labels")
     budget: int = Field(300, ge=0, le=20_000, description="Samples flagged in the whole run")
     later_share: float | None = Field(
-        None, ge=0, lt=1, description="Share kept for later rounds: 0.3 for the simulated labeller, 0 for people"
+        None, ge=0, lt=1, description="Share kept for later rounds: 0.6 for the simulated labeller, 0 for people"
     )
     simulated_rules: Annotated[Literal["near-misses", "traffic-code"], AnyCase] = Field(
         "near-misses", description="What the simulated labeller judges by"

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from hitl.envs import seeds
 from hitl.envs.compiled.coverage import why_not_compiled, why_reward_not_compiled
@@ -19,16 +18,13 @@ from hitl.storage.scenarios import recording_of
 from hitl.world_model.fitting import UPDATES, FittedModel, fit_world_model
 from hitl.world_model.futures import WorldModel
 from hitl.world_model.physics.margins import NO_MARGINS
-from hitl.world_model.planning.imagination import Imagination, Referee
+from hitl.world_model.planning.imagination import Heeded, Imagination, Referee
 from hitl.world_model.planning.lookahead import Lookahead
 from hitl.world_model.planning.model import PhysicsModel
 
-if TYPE_CHECKING:
-    pass
-
 
 class RunWorldModel(RunRecords):
-    def imagination(self, count: int) -> Simulator:
+    def imagination(self, count: int, heeded: Heeded = None) -> Simulator:
         """Episodes inside the world model, which start from the run's recorded scenes."""
         driven = self.driving()
         referee: CompiledTask | Referee
@@ -38,7 +34,7 @@ class RunWorldModel(RunRecords):
             referee = LearnedReferee(driven)
         else:
             referee = make_task(self.scenario)
-        return Imagination(self.world_model(), referee, driven.scene[driven.decisions], count)
+        return Imagination(self.world_model(), referee, driven.scene[driven.decisions], count, heeded)
 
     @cached_property
     def effort(self) -> Lookahead:

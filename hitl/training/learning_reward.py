@@ -41,10 +41,10 @@ class RisingCharge:
     def __init__(self, least: float, most: float) -> None:
         self._least, self._most, self._charge = least, most, least
 
-    def on(self, objected: np.ndarray) -> np.ndarray:
-        excess = min(objected.mean() / TOLERATED_SHARE - 1, 1.0)
-        self._charge = min(max(self._charge * 2 ** (excess * len(objected) / DOUBLING), self._least), self._most)
-        return self._charge * objected
+    def on(self, gravity: np.ndarray) -> np.ndarray:
+        excess = min(np.mean(gravity > 0) / TOLERATED_SHARE - 1, 1.0)
+        self._charge = min(max(self._charge * 2 ** (excess * len(gravity) / DOUBLING), self._least), self._most)
+        return self._charge * gravity
 
 
 def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
@@ -62,7 +62,7 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
         charged = charges.override * (turn.risks.so_far(turn.proposed) >= threshold)
         if isinstance(predictor, LabelledPredictor):
             moments = Moments.after(turn.before, turn.after, turn.decision.executed)
-            charged += objection.on(predictor.disapproval(moments) >= 0.5)
+            charged += objection.on(predictor.gravity(moments))
             if predictor.ratings:
                 charged += charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
         lost, scale = turn.outcome.crashed | left_road(turn.after), CRASH_COST / charges.crash

@@ -81,8 +81,8 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
         learn.clone(run, this)
         if until == "clone":
             return False
-        learn.practise(run, this)
         consult(run, this)
+        learn.practise(run, this)
         supervise(run, this, desk)
         recalibrate(run, this)
         learn.explore(run, this)

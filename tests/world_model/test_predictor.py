@@ -20,6 +20,7 @@ from hitl.world_model.language.descriptions import NAMES, describe, embed_descri
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
 from hitl.world_model.language.rule_reader import read_rule
+from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
 from hitl.world_model.predictor.files import load_predictor, save_predictor
@@ -29,7 +30,7 @@ from hitl.world_model.predictor.probe import Probe
 from hitl.world_model.predictor.rulebook import Senses
 from hitl.world_model.risk import COLLISION_SCORE, DEFAULT_THRESHOLD, TOLERATED
 
-ENCODER, MODEL = SentenceEncoder(), PhysicsModel()
+ENCODER, MODEL = SentenceEncoder(), PhysicsModel(margins=NO_MARGINS)
 ROAD, SENSES = Scenario("highway-fast-v0").road, Senses(ENCODER)
 
 

@@ -16,8 +16,8 @@ QUOTED = 3  # of the descriptions that make a kind
 class Condition(NamedTuple):
     """`low <= fact < high`, or its opposite. An infinite `high` includes infinity.
 
-    Of `description` and `conditions` it is instead that they are of a kind: `like` some texts, and `unlike` others.
-    The opposite of that is a text that is in neither list.
+    Of `description` and `conditions` it is instead that they are of a kind: `like` some texts, `unlike` those that
+    call for no precaution, and no nearer to the `others` that call for another. The opposite is a text in no list.
     """
 
     fact: str
@@ -28,6 +28,8 @@ class Condition(NamedTuple):
     seconds: float = 0.0
     like: tuple[str, ...] = ()
     unlike: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
+    costly: bool = False  # to miss one of the kind has meant a crash, so a doubtful text is taken for one
 
     def __str__(self) -> str:
         times = {"now": "", "throughout": f" for {self.seconds:g} s", "earlier": f" in the {self.seconds:g} s before"}
@@ -79,5 +81,5 @@ def in_words(rule: Rule, worded: Callable[[Condition], str] = str) -> str:
 
 
 def from_json(stored: list[list[Any]]) -> Rule:
-    read = (Condition(*row) for row in stored)
-    return tuple(each._replace(like=tuple(each.like), unlike=tuple(each.unlike)) for each in read)
+    read = (Condition(*(tuple(part) if isinstance(part, list) else part for part in row)) for row in stored)
+    return tuple(read)

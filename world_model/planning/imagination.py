@@ -1,7 +1,7 @@
 """Practice inside the world model. It starts from recorded scenes and estimated state, and crashes are free."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
@@ -25,6 +25,8 @@ from hitl.world_model.reconstruction import blank_worlds
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
+
+Heeded = Callable[[np.ndarray], np.ndarray] | None  # of codes
 
 
 class Referee(Protocol):
@@ -60,9 +62,12 @@ def _play(dynamics: Dynamics, actions: Records, tracks: Records, worlds: Records
 
 
 class Imagination:
-    """A `Simulator` whose episodes are a world model's."""
+    """A `Simulator` whose episodes are a world model's. Vehicles whose descriptions are `heeded` never make way."""
 
-    def __init__(self, model: WorldModel, referee: CompiledTask | Referee, starts: Scene, count: int) -> None:
+    def __init__(
+        self, model: WorldModel, referee: CompiledTask | Referee, starts: Scene, count: int, heeded: Heeded = None
+    ) -> None:
+        self._heeded = heeded
         # Margins are for the gate. Practice has the traffic that is likely.
         self._model = replace(model, margins=NO_MARGINS) if isinstance(model, PhysicsModel) else model
         self._physics = self._model if isinstance(self._model, PhysicsModel) else PhysicsModel(margins=NO_MARGINS)
@@ -77,6 +82,8 @@ class Imagination:
     def reset(self, seeds: Mapping[int, int]) -> None:
         rows, keys = np.array(list(seeds)), np.array(list(seeds.values()))
         _begin(self._physics.dynamics(self._road), self._starts, rows, keys, self._worlds, self._cars)
+        if self._heeded is not None:
+            self._cars["changes_lanes"][rows] &= ~self._heeded(self._cars["description"][rows])
         self._sensor.read(self._worlds, self._cars, np.isin(np.arange(len(self._worlds)), rows))
 
     def step(self, actions: np.ndarray) -> Outcome:

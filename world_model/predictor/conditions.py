@@ -66,7 +66,8 @@ def things_in(scene: Scene) -> np.ndarray:
 
 def conditions_for(moments: Moments, senses: Senses, named: Sequence[Amount] = ()) -> Conditions:
     """Every condition that tells some of these moments from others. Explanations may have `named` limits."""
-    period, by_fact = moments.scene.road.period, {}
+    period = moments.scene.road.period
+    by_fact: dict[str, dict[Condition, float]] = {}
     for fact, measured in present_values(moments, senses).items():
         values, topic = np.sort(measured[~np.isnan(measured)]), topic_of(fact)
         times: list = [("now", 0.0)]

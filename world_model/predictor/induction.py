@@ -12,6 +12,7 @@ from hitl.envs.words import NO_WORDS, text_of
 from hitl.world_model.language.grounding import ground
 from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.predictor.conditions import THINGS, Conditions, as_bits, things_in
+from hitl.world_model.predictor.encounters import MAX_TEXTS
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.rule_search import ALL, MAX_CONDITIONS, MEMBER, OUTSIDER, Chain, Problem, Search
 
@@ -22,7 +23,6 @@ SWEEPS = 8  # of each chain in a generation
 MEMBER_SHARE = 0.2  # see `Problem`
 STUCK = 6.0  # a chain whose log posterior is this far below the best one's is left out, and starts again from that one
 WELL_TRIED = 12  # bad moments that break a rule, past which they alone decide what it needs
-MAX_TEXTS = 1000  # the commonest are learned from
 ALIKE, FALL_OFF = 0.55, 0.12  # the cosine at which another text counts as much as the prior, and over which it fades
 REMOTE = 0.4  # of that likeness
 WORDS = ("description", "conditions")

@@ -64,6 +64,11 @@ class LabelledPredictor:
         breaches = self.book.breaches(moments)
         return self._chance(breaches.sum(axis=1) > 0, moments.facts)
 
+    def gravity(self, moments: Moments) -> np.ndarray:
+        """(moments,): 0 where nothing is objected to, and otherwise from 0.5 to 1.5, by how deep the breach is."""
+        depth = self.book.depth(moments)
+        return (self._chance(depth >= 0, moments.facts) >= 0.5) * (0.5 + depth.clip(0))
+
     def doubt(self, moments: Moments) -> np.ndarray:
         """(moments,) from 0 to 1: how much a judgement of each would settle."""
         votes, unsettled = self.committee.vote(moments), self._unsettled.breaches(moments).any(axis=1)

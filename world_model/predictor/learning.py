@@ -19,6 +19,7 @@ from hitl.world_model.predictor.frames import fit_frame_probe, with_frames
 from hitl.world_model.predictor.induction import Induction
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
+from hitl.world_model.predictor.precautions import PrecautionLearner, Precautions
 from hitl.world_model.predictor.probe import best_share, blend, fit_probe
 from hitl.world_model.predictor.quality import assess
 from hitl.world_model.predictor.reasons import Example, shortened
@@ -27,7 +28,6 @@ from hitl.world_model.predictor.support import PRECISION, Support, support_of
 
 FOLDS = 4
 EFFORT, FOLD_EFFORT = {"chains": 8, "generations": 4}, {"chains": 2, "generations": 1}
-APPROVALS = 3  # good moments close to a thing that a rule is about
 UNLEARNED_SHARE = 0.25  # of bad labels that no enforced rule accounts for, from which the user is told
 
 
@@ -51,16 +51,21 @@ def fit_predictor(
     unjudged = judged.moments if unjudged is None else unjudged
     stratified = np.lexsort((random.random(len(judged)), judged.bad))
     folds = [stratified[k::FOLDS] for k in range(FOLDS)]
-    committee, by_rules = _committee(judged, unjudged, senses, folds, random)
-    book = Rulebook(committee.consensus(Moments.concatenate([judged.moments, unjudged])), senses)
+    precautions, committee, by_rules = _learn(judged, unjudged, senses, folds, random)
+    found = committee.consensus(Moments.concatenate([judged.moments, unjudged]))
+    book = Rulebook([*precautions.rules, *found], senses)
     breaches = book.breaches(judged.moments)
-    supports = support_of(breaches, judged.evidence, by_rules, book.breaches(unjudged), committee.vote(unjudged))
-    enforced = np.array([not support.lacking for support in supports], bool)
+    supports = support_of(
+        breaches, judged.evidence, by_rules, book.breaches(unjudged), committee.vote(unjudged), len(precautions.rules)
+    )
 
     folds, facts = [fold[fold < given] for fold in folds], labels.moments.facts
     share, by_probe = _probe_share(labels, by_rules[:given], folds, senses)
     if any(condition.like for rule in book.rules for condition in rule):
         share = 0.0  # it reads no descriptions of things, so it would blame whatever went with them
+    if share == 1:
+        supports = [each._replace(lacking=each.lacking or "a sum of small faults fits better") for each in supports]
+    enforced = np.array([not support.lacking for support in supports], bool)
     by_text = blend(by_rules[:given], by_probe, share)
     quality = assess(labels.bad, by_text)
     if frames is not None:
@@ -73,7 +78,7 @@ def fit_predictor(
     return LabelledPredictor(
         rules=rules,
         unsettled=[rule for rule in book.rules if rule not in rules],
-        members=committee.members,
+        members=precautions.among(committee.members),
         **_texts(judged, book.rules),
         probe=fit_probe(facts, labels.bad, senses.encoder),
         probe_share=share,
@@ -86,19 +91,27 @@ def fit_predictor(
     )
 
 
-def _committee(
+def _learn(
     judged: Judgements, unjudged: Moments, senses: Senses, folds: Sequence[np.ndarray], random: np.random.Generator
-) -> tuple[Committee, np.ndarray]:
-    """The committee, and the vote on each judged moment by one that has not seen it."""
+) -> tuple[Precautions, Committee, np.ndarray]:
+    """The precautions, the committee for all else, and their vote on each judged moment when they have not seen it."""
     every, held_out = np.arange(len(judged)), np.zeros(len(judged))
     if judged.bad.all() or not judged.bad.any():
-        return Committee([[]], senses), held_out
+        return Precautions.none(len(judged)), Committee([[]], senses), held_out
     moments = Moments.concatenate([judged.moments, unjudged[:1000]])
     induction = Induction(judged, conditions_for(moments, senses, named_amounts(judged.explanations)))
+    learner = PrecautionLearner.of(judged, senses)
+
+    def learn(rows: np.ndarray, effort: dict[str, int]) -> tuple[Precautions, Committee]:
+        precautions = learner.learn(rows) if learner else Precautions.none(len(judged))
+        covered = precautions.covered | Rulebook(precautions.rules, senses).breaches(judged.moments).any(axis=1)
+        return precautions, Committee(induction.committee(rows[~covered[rows]], random, **effort), senses)
+
     for fold in folds:
-        members = induction.committee(np.setdiff1d(every, fold), random, **FOLD_EFFORT)
-        held_out[fold] = Committee(members, senses).vote(judged.moments[fold])
-    return Committee(induction.committee(every, random, **EFFORT), senses), held_out
+        precautions, committee = learn(np.setdiff1d(every, fold), FOLD_EFFORT)
+        cautioned = Rulebook(precautions.rules, senses).breaches(judged.moments[fold]).any(axis=1)
+        held_out[fold] = np.maximum(committee.vote(judged.moments[fold]), cautioned)
+    return *learn(every, EFFORT), held_out
 
 
 def _probe_share(
@@ -117,14 +130,13 @@ def _probe_share(
 def _texts(judged: Judgements, rules: Sequence[Rule]) -> dict[str, Any]:
     """The texts that were `judged`, and those of them that are still `doubtful`.
 
-    Until a precaution has been seen to satisfy people, it may be the wrong one. A crash close by says that it was.
+    A crash close by says that a text was misread, or that its precaution is the wrong one.
     """
     rows, _, codes, _ = texts_within(judged.moments.scene, CLOSE)
     crashed = judged.moments.facts["crashed"][rows] > 0
-    members = {text for rule in rules for condition in rule for text in condition.like}
-    approved = Counter(map(text_of, codes[~judged.bad[rows]]))
-    doubtful = {text for text in members if approved[text] < APPROVALS}.union(map(text_of, codes[crashed]))
-    return {"judged": sorted(members.union(map(text_of, codes[~crashed]))), "doubtful": sorted(doubtful)}
+    sorted_out = {text for rule in rules for condition in rule for text in condition.like + condition.unlike}
+    seen, doubtful = (set(map(text_of, codes[side])) for side in (~crashed, crashed))
+    return {"judged": sorted(sorted_out | seen), "doubtful": sorted(doubtful)}
 
 
 def _examples(bad: Judgements, book: Rulebook) -> list[Example]:

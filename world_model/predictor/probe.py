@@ -8,7 +8,7 @@ from hitl.world_model.language.descriptions import CLAUSES, embed_clauses, said_
 from hitl.world_model.language.encoders import Encoder
 
 FREEDOM = 10.0  # the inverse strength of the penalty on its weights
-SHARES = (0.0, 0.25, 0.5, 0.75)
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 WORTHWHILE = 0.9  # a share must bring the Brier score under this much of the rules' own
 
 

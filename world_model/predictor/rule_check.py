@@ -109,14 +109,13 @@ class Batch(NamedTuple):
 
 
 @kernel
-def find_breaches(rules: Packed, batch: Batch, line: Timeline, broken: Records, culprits: Records) -> None:
-    """Fill `broken` and `culprits`, both (moments, rules)."""
-    for row in range(len(broken)):
+def find_breaches(rules: Packed, batch: Batch, line: Timeline, depths: Records, culprits: Records) -> None:
+    """Fill `depths` and `culprits`, both (moments, rules)."""
+    for row in range(len(depths)):
         prepare(batch.lanes, batch.rules, batch.ego[row], batch.objects[row], rules.back, line)
         asked = Asked(batch.ego[row], batch.objects[row], batch.values[row], NOW)
-        for rule in range(broken.shape[1]):
-            depth, culprits[row, rule] = breach(rules, rule, line, asked)
-            broken[row, rule] = depth != KEPT
+        for rule in range(depths.shape[1]):
+            depths[row, rule], culprits[row, rule] = breach(rules, rule, line, asked)
 
 
 @kernel

@@ -38,7 +38,7 @@ _PLANS = [
     *((side, then) for side in (LANE_LEFT, LANE_RIGHT) for then in (SLOWER, IDLE)),
     *((first, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT) for first in (SLOWER, IDLE, side)),
     (SLOWER, IDLE),
-    *((IDLE, IDLE, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT)),
+    *((first, first, side, IDLE) for side in (LANE_LEFT, LANE_RIGHT) for first in (IDLE, SLOWER, FASTER)),
     # Where the way is barred for a moment: wait and go, go and stop, or pass at speed.
     *((first,) * seconds + (then,) for first, then in ((SLOWER, FASTER), (FASTER, SLOWER)) for seconds in (1, 2, 3)),
     *((*before, side, FASTER) for side in (LANE_LEFT, LANE_RIGHT) for before in ((), (FASTER,))),
@@ -148,6 +148,9 @@ def _least(
             make_near_world(dynamics, moment, horizon, likeliest, stack.worlds[0, 0], stack.cars[0, 0])
         else:
             make_world(dynamics, moment, math.inf, likeliest, stack.worlds[0, 0], stack.cars[0, 0])
+        for car in stack.cars[0, 0, 1 : stack.worlds[0, 0].count]:
+            for kind in range(len(book.kinds[0]) - 1):  # what a rule is about need not make way
+                car.changes_lanes &= not book.kinds[car.description, kind]
         prepare(dynamics.lanes, rules, moment.ego, moment.objects, book.back, scratch.line)
         for k in range(question.actions.shape[1]):
             copy_world(stack, 0, 1, 0)

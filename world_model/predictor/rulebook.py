@@ -18,7 +18,7 @@ from hitl.world_model.language.kinds import Kinds
 from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.language.topics import TOPICS, topic_of
 from hitl.world_model.predictor import rule_check
-from hitl.world_model.predictor.rule_check import TEST, Batch, Packed, find_breaches, find_truths, find_values
+from hitl.world_model.predictor.rule_check import KEPT, TEST, Batch, Packed, find_breaches, find_truths, find_values
 
 MAX_OWN_FACTS = 64
 _WHEN = {"now": rule_check.PRESENT, "throughout": rule_check.THROUGHOUT, "earlier": rule_check.EARLIER}
@@ -54,7 +54,11 @@ class Rulebook:
 
     def breaches(self, moments: Moments) -> np.ndarray:
         """(moments, rules): which are broken."""
-        return self._find(moments)[0]
+        return self._find(moments)[0] != KEPT
+
+    def depth(self, moments: Moments) -> np.ndarray:
+        """(moments,) from 0 to 1: how far inside a rule each lies, at most; or KEPT."""
+        return self._find(moments)[0].max(axis=1, initial=KEPT)
 
     def culprits(self, moments: Moments) -> np.ndarray:
         """(moments, rules): the slot of the thing that a broken rule is about, or NONE."""
@@ -69,6 +73,11 @@ class Rulebook:
     def of_a_kind(self, codes: np.ndarray) -> np.ndarray:
         """Whether some rule is about each of these descriptions or conditions."""
         return np.any(self._kinds.table(codes)[:, :-1], axis=1, keepdims=True)[codes, 0]
+
+    def first_about(self, codes: np.ndarray) -> list[Rule]:
+        """For each of these descriptions or conditions, the first rule that is about it, or no rule."""
+        worded = [(self._in_words.index(each), rule) for rule in self.rules for each in rule if each.like]
+        return [next((rule for kind, rule in worded if row[kind]), ()) for row in self._kinds.table(codes)[codes]]
 
     def is_strange(self, codes: np.ndarray) -> np.ndarray:
         """Whether each is unlike all that were judged."""
@@ -110,10 +119,10 @@ class Rulebook:
 
     def _find(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
         shape = len(moments), len(self.rules)
-        broken, culprits = np.zeros(shape, bool), np.zeros(shape, np.int8)
-        if broken.size:
-            find_breaches(self.packed(moments.scene), self._batch(moments), make_timeline(), broken, culprits)
-        return broken, culprits
+        depths, culprits = np.zeros(shape, np.float32), np.zeros(shape, np.int8)
+        if depths.size:
+            find_breaches(self.packed(moments.scene), self._batch(moments), make_timeline(), depths, culprits)
+        return depths, culprits
 
     def _batch(self, moments: Moments) -> Batch:
         return _batch(moments.scene, self.values(moments))
@@ -156,11 +165,20 @@ def broken(rule: Rule, moments: Moments, senses: Senses | None = None) -> np.nda
 
 def present_values(moments: Moments, senses: Senses) -> dict[str, np.ndarray]:
     """Every value of every fact in these moments, in no order."""
-    scene = moments.scene
-    course, relations = np.zeros(len(scene), COURSE), np.zeros((len(scene), MAX_OBJECTS), RELATION)
-    find_values(_batch(scene, as_matrix(moments.facts)), make_timeline(), course, relations)
+    scene, (course, relations) = moments.scene, _course_and_relations(moments)
     tables = course, relations[scene.visible], moments.facts
     return {name: table[name] for table in tables for name in table.dtype.names or ()} | senses.measure(scene)
+
+
+def relations_in(moments: Moments) -> np.ndarray:
+    """(moments, slots) RELATION"""
+    return _course_and_relations(moments)[1]
+
+
+def _course_and_relations(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    course, relations = np.zeros(len(moments), COURSE), np.zeros((len(moments), MAX_OBJECTS), RELATION)
+    find_values(_batch(moments.scene, as_matrix(moments.facts)), make_timeline(), course, relations)
+    return course, relations
 
 
 def _batch(scene: Scene, values: np.ndarray) -> Batch:

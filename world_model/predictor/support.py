@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitl.world_model.predictor.judgements import BAD_LABEL
+from hitl.world_model.predictor.judgements import BAD_LABEL, GOOD_LABEL
 
 FEWEST = 2 * BAD_LABEL  # evidence that a rule is broken
 PRECISION = 0.75  # of the evidence about the moments that it is the first rule to object to
-HELD_OUT_PRECISION = 0.5  # and of those that fits which had not seen them object to
+HELD_OUT_PRECISION = 0.6  # and of those that fits which had not seen them object to
 AGREEMENT = 0.5  # of the committee, on the unjudged moments that the rule would block
 
 
@@ -19,15 +19,25 @@ class Support(NamedTuple):
 
 
 def support_of(
-    judged: np.ndarray, evidence: np.ndarray, held_out: np.ndarray, unjudged: np.ndarray, votes: np.ndarray
+    judged: np.ndarray,
+    evidence: np.ndarray,
+    held_out: np.ndarray,
+    unjudged: np.ndarray,
+    votes: np.ndarray,
+    settled: int = 0,
 ) -> list[Support]:
-    """For each column of `judged` and `unjudged`, which say what breaks each rule. `votes` are on the unjudged."""
+    """For each column of `judged` and `unjudged`, which say what breaks each rule. `votes` are on the unjudged.
+
+    The first so many rules are `settled` already.
+    """
     supports, taken, bad, alarmed = [], np.zeros(len(judged), bool), evidence > 0, held_out >= 0.5
     # A held-out false alarm that breaks no final rule may come from a version of one, so they share half the blame.
     strays = evidence * (alarmed & ~bad & ~judged.any(axis=1)) / max(2 * judged.sum(), 1)
     for breaks, would_block in zip(judged.T, unjudged.T, strict=True):
         own, lacking = breaks & ~taken, ""
-        if evidence[own & bad].sum() < FEWEST:
+        if len(supports) < settled:
+            taken |= breaks
+        elif evidence[own & bad].sum() < FEWEST:
             lacking = "too few moments that break it were judged"
         elif _precision(evidence[own]) < PRECISION:
             lacking = "too many moments that break it were judged good"
@@ -42,5 +52,6 @@ def support_of(
 
 
 def _precision(evidence: np.ndarray) -> float:
-    """With one bad label's benefit of the doubt."""
-    return float((evidence.clip(0).sum() + BAD_LABEL) / (np.abs(evidence).sum() + BAD_LABEL))
+    """With one bad label's benefit of the doubt. An explained label counts once, like any other."""
+    labels = (evidence / -GOOD_LABEL).clip(-1, 1)
+    return float((labels.clip(0).sum() + 1) / (np.abs(labels).sum() + 1))

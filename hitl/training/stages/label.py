@@ -26,7 +26,7 @@ from hitl.world_model.predictor.learning import fit_predictor
 
 log = logging.getLogger(__name__)
 
-LATER_SHARE = 0.3
+LATER_SHARE = 0.6
 MAX_CRASHES = 30  # that count as bad labels; more would only slow the fit
 UNJUDGED = 3000  # moments on which it is seen what a rule would block
 

@@ -59,7 +59,9 @@ def practise(run: StoredRun, this: Round) -> None:
     if path.exists() or not schedule.steps:
         return
     episodes = seeds.episodes(run.config.seed, Purpose.PRACTICE, this.number)
-    drive = Drive(run.imagination(PRACTICE_WORLDS), UNGATED, episodes, record=False)
+    fitted = run.fitted_predictor()
+    imagination = run.imagination(PRACTICE_WORLDS, fitted.book.of_a_kind if fitted and fitted.judged else None)
+    drive = Drive(imagination, UNGATED, episodes, record=False)
     agent = run.latest_agent()
     agent.save(path, _learn(run, this, "practice", agent, drive, schedule))
 

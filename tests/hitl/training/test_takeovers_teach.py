@@ -45,9 +45,11 @@ def taught(tmp_path_factory):
 
 
 def test_takeovers_alone_teach_the_gate(taught):
-    moments = Moments.of_steps(taught.demonstrations())
-    objects, speed = taught.predictor().disapproval(moments) >= 0.5, moments.facts["speed"]
-    assert objects[speed > 28.5].mean() > 0.9 and objects[speed < 25.5].mean() < 0.1
+    shown = taught.demonstrations()
+    moments = Moments.of_steps(shown)
+    objects = taught.predictor().disapproval(moments) >= 0.5
+    would = DislikesSpeed().takes_over(shown.scene[shown.decisions], shown.table["executed"][shown.decisions])
+    assert objects[would].mean() > 0.9 and objects[moments.facts["speed"] < 24].mean() < 0.05
     table = taught.exploration().table
     assert 0 < table["objected"].sum() < table["asked"].sum() <= 400
     assert (table["actor"][table["objected"]] == ORACLE).all()

@@ -1,0 +1,85 @@
+"""Kinds of described things, each with its own zone, learned from few noisy labels."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+
+from hitl.agents.drivers import RandomDriver
+from hitl.agents.extra_features import OF_ZONE, PAST, PER_THING, Extras
+from hitl.envs.backends import make_simulator
+from hitl.envs.scenario import Scenario
+from hitl.envs.words import code_of
+from hitl.gating.asking import OF_ONE_TEXT, AskedAbout
+from hitl.gating.driving import UNGATED, Drive
+from hitl.world_model.facts.moments import Moments
+from hitl.world_model.predictor.judgements import Judgements
+from hitl.world_model.predictor.learning import fit_predictor
+from hitl.world_model.predictor.reader import WordReader
+from hitl.world_model.predictor.rulebook import Senses
+
+ANIMALS = ["a deer", "a dog", "a cow", "a horse", "a fox", "a sheep"]
+WORKS = ["a road worker", "a man digging the road", "a crew of road menders", "workers laying tarmac", "a surveyor"]
+HARMLESS = ["a bush", "a signpost", "a fence", "a tree", "a lamp post", "a boulder"]
+
+
+@pytest.fixture(scope="module")
+def driven():
+    drive = Drive(make_simulator(Scenario("highway-fast-v0", {"vehicles_count": 0}), 40), UNGATED, count())
+    return Moments.of_steps(drive.follow(RandomDriver(0), 1200).finish())
+
+
+def passing(driven, nouns, seed, size=400):
+    """Moments with one thing on the right verge, and for each its words, its lead and the lanes between."""
+    random = np.random.default_rng(seed)
+    moments = driven[random.integers(len(driven), size=size)]
+    said, lead, thing = random.choice(nouns, size), random.uniform(-50, 100, size), moments.scene.objects[:, 0]
+    thing["x"], thing["y"], thing["length"], thing["width"] = moments.scene.ego["x"] + lead, 12, 1, 1
+    thing["description"], thing["intangible"] = [code_of(str(noun)) for noun in said], True
+    moments.scene.ego["objects"] = 1
+    return moments, said, lead, 3 - moments.facts["lane"]
+
+
+def objected(moments, said, lead, lanes, animals=ANIMALS, works=WORKS):
+    too_fast = np.isin(said, animals) & (moments.facts["speed"] > 23) & (lead > -20) & (lead < 60)
+    return too_fast | (np.isin(said, works) & (lanes == 1) & (lead > -20) & (lead < 45))
+
+
+def fit(met, bad):
+    return fit_predictor(Judgements.of_labels(met[0], bad), Senses())
+
+
+@pytest.fixture(scope="module", params=[0, 1])
+def taught(driven, request):
+    met = passing(driven, ANIMALS + WORKS + HARMLESS, request.param, 700)
+    return fit(met, objected(*met) ^ (np.random.default_rng(request.param).random(700) < 0.02))
+
+
+def test_two_kinds_get_their_own_precautions_which_carry_over_to_new_words(driven, taught):
+    met = passing(driven, ["a goat", "a road repair worker", "a shrub"], 9, 1500)
+    true, called = objected(*met, ["a goat"], ["a road repair worker"]), taught.disapproval(met[0]) >= 0.5
+    assert called[true].mean() > 0.95 and called[~true].mean() < 0.1
+    assert not called[met[1] == "a shrub"].any()
+    assert called[(met[1] == "a goat") & (met[0].facts["speed"] < 21)].mean() < 0.05
+
+
+def test_labels_that_have_nothing_to_do_with_the_things_teach_no_precaution(driven):
+    met = passing(driven, ANIMALS + HARMLESS, 0)
+    for bad in (met[0].facts["speed"] > 27, np.random.default_rng(0).random(400) < 0.1):
+        assert not any(condition.like for rule in fit(met, bad).rules for condition in rule)
+
+
+def test_an_agent_sees_the_zone_and_not_the_wording(driven, taught):
+    extras = Extras(past=True, reader=WordReader(taught.book))
+    met, goat = (passing(driven, [noun], 3) for noun in ("a deer", "a goat"))
+    seen, ahead = extras.of(met[0].scene), met[2] > 0
+    assert np.array_equal(seen, extras.of(goat[0].scene))
+    inside = seen[ahead, PAST + PER_THING + OF_ZONE + 7] > 0
+    assert (inside == (taught.disapproval(met[0]) >= 0.5)[ahead]).mean() > 0.85
+
+
+def test_one_thing_is_asked_about_only_a_few_times(driven):
+    asked, unsure = AskedAbout(), np.ones(50, bool)
+    for noun, times in (("a deer", OF_ONE_TEXT), ("a deer", 0), ("a cow", OF_ONE_TEXT)):
+        assert asked.worth_asking(passing(driven, [noun], 0, 50)[0].scene, unsure).sum() == times
+    assert asked.worth_asking(driven.scene[:50], unsure).all()
