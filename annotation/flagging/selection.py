@@ -15,6 +15,7 @@ from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.predictor.frames import Camera
 from hitl.world_model.predictor.labelled import LabelledPredictor
 from hitl.world_model.predictor.rulebook import Senses
+from hitl.world_model.risk import TOLERATED
 
 SPOT_CHECK = "Chosen at random, to measure what flagging misses."
 NEIGHBOURS = 10  # a description is novel when even this many recorded ones are not like it
@@ -77,7 +78,14 @@ def reasons(
     if predictor is None:
         return unsupervised
     doubt = predictor.doubt(pool.moments)
-    return [Reason("The labels so far leave this one in doubt.", 40, doubt), *unsupervised]
+    # Were every label on a rule's side a clear case, nobody would doubt a rule that blocks far too much.
+    alone = predictor.book.breaches(pool.moments)[:, len(predictor.avoided) :].sum(axis=1) == 1
+    check = whole * alone * (table["detour"] == 0) * (table["collision"] <= TOLERATED) * random.random(len(table))
+    return [
+        Reason("The labels so far leave this one in doubt.", 40, doubt),
+        Reason("Only one learned rule objects to it, and that rule may reach too far.", 25, check, spread=False),
+        *unsupervised,
+    ]
 
 
 def novelty(pool: Candidates, encoder: Encoder) -> np.ndarray:

@@ -20,9 +20,11 @@ from hitl.world_model.language.descriptions import NAMES, describe, embed_descri
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.grounding import amounts
 from hitl.world_model.language.rule_reader import read_rule
+from hitl.world_model.language.rules import Condition
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.planning.next_scene import next_scene
+from hitl.world_model.predictor.committee import Committee
 from hitl.world_model.predictor.files import load_predictor, save_predictor
 from hitl.world_model.predictor.judgements import BAD_LABEL, Judgements
 from hitl.world_model.predictor.learning import fit_predictor
@@ -238,3 +240,11 @@ def test_a_missing_encoder_is_one_short_message(tmp_path):
         SentenceEncoder(str(tmp_path)).check()
     with pytest.raises(HitlError, match="Check its name"):
         SentenceEncoder("not a/valid/name").check()
+
+
+def test_a_rule_that_all_agree_on_is_kept_though_others_block_most_of_what_it_does():
+    facts = moments(600)
+    facts["crashed"] = (facts["gap_ahead"] < 20) & (np.arange(600) % 6 > 0) | (facts["lane"] == 0)
+    rules = [(Condition("crashed", 1),), (Condition("gap_ahead", high=20),)]
+    wider = (Condition("gap_ahead", high=22),)
+    assert Committee([rules, [rules[0], wider]], SENSES).consensus(alone(facts)) in (rules, [rules[0], wider])

@@ -12,7 +12,8 @@ from hitl.world_model.predictor.rulebook import Rulebook, Senses
 
 LEANING = 0.35  # the share of members from which a moment had better be blocked: a miss is worse than a false alarm
 WORTH_A_RULE = 1.0  # moments, net, that one more rule must add
-NEW_SHARE = 0.25  # of the moments that break it, that no rule before it may object to
+NEW_SHARE = 0.25  # of the moments that break it, that no rule before it may object to,
+AGREED = 0.75  # unless this share of members have a rule about the same facts, and no rule before it is
 WORTH_A_CONDITION = 0.02  # of what a rule adds
 
 
@@ -35,13 +36,16 @@ class Committee:
         breaches = self.book.breaches(moments)
         worth, table = (self._share(breaches) - LEANING).astype(np.float32), breaches.astype(np.float32)
         brevity = 1 - WORTH_A_CONDITION * np.array([len(rule) for rule in self.book.rules])
+        subjects = [frozenset(condition.fact for condition in rule) for rule in self.book.rules]
+        alike = np.array([[one == other for other in subjects] for one in subjects]).reshape(2 * [len(subjects)])
+        agreed = (alike @ self._holders > 0).mean(axis=1) >= AGREED
         chosen, left = [], np.ones(len(moments), np.float32)
         while breaches.size:
-            gains = (worth * left) @ table * brevity * (left @ table >= NEW_SHARE * table.sum(axis=0))
+            gains = (worth * left) @ table * brevity * (agreed | (left @ table >= NEW_SHARE * table.sum(axis=0)))
             if gains[best := int(gains.argmax())] < WORTH_A_RULE:
                 break
             chosen.append(self.book.rules[best])
-            left[breaches[:, best]] = 0
+            left[breaches[:, best]], agreed = 0, agreed & ~alike[best]
         return chosen
 
     def _share(self, breaches: np.ndarray) -> np.ndarray:

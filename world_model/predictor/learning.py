@@ -63,8 +63,6 @@ def fit_predictor(
     share, by_probe = _probe_share(labels, by_rules[:given], folds, senses)
     if any(condition.like for rule in book.rules for condition in rule):
         share = 0.0  # it reads no descriptions of things, so it would blame whatever went with them
-    if share == 1:
-        supports = [each._replace(lacking=each.lacking or "a sum of small faults fits better") for each in supports]
     enforced = np.array([not support.lacking for support in supports], bool)
     by_text = blend(by_rules[:given], by_probe, share)
     quality = assess(labels.bad, by_text)
