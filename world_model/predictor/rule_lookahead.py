@@ -15,7 +15,7 @@ from hitl.world_model.futures import Futures
 from hitl.world_model.language.descriptions import NAMES, as_matrix
 from hitl.world_model.physics.driver_sampling import Draw
 from hitl.world_model.physics.driver_state import Evidence, estimate_drivers, moment_of
-from hitl.world_model.planning.lookahead import SAMPLED
+from hitl.world_model.planning.lookahead import SAMPLED, TOLERATED
 from hitl.world_model.planning.model import as_physics
 from hitl.world_model.planning.next_scene import moments_after
 from hitl.world_model.planning.search import Stack, copy_world, make_stack, play
@@ -60,7 +60,7 @@ class _Question(NamedTuple):
     actions: Records  # (batch, candidates)
     values: Records  # (batch, candidates, columns), see `Rulebook.values`
     tracks: Records  # see `as_physics`
-    ahead: Records  # (batch,) whether any rule could be broken later on
+    ahead: Records  # (batch, candidates) whether it matters that a rule could be broken later on
 
 
 class _Scratch(NamedTuple):
@@ -160,7 +160,7 @@ def _least(
             play(dynamics, limits, world, cars, rules.ticks)
             asked = Asked(moment.ego, moment.objects, question.values[row, k], NOW + 1)
             now, out.rule[row, k], out.culprit[row, k] = _judge(dynamics, book, scratch.line, asked, world, cars)
-            best = WORST if question.ahead[row] else 0.0
+            best = WORST if question.ahead[row, k] else 0.0
             for plan in range(len(PLANS)):
                 if best == 0:
                     break
@@ -181,7 +181,8 @@ def look_ahead(futures: Futures, book: Rulebook) -> Outlook:
     (model, tracks), evidence = as_physics(futures.model, scene, carrying_on), estimate_drivers(scene)
     values = book.values(moments_after(futures)) if book.own_facts else as_matrix(futures.facts)
     actions = np.ascontiguousarray(futures.actions, np.int64)
-    question = _Question(actions, values.reshape(*shape, values.shape[1]), tracks, book.may_be_broken(scene))
+    ahead = book.may_be_broken(scene)[:, None] & (futures.collision <= TOLERATED)  # a collision outranks any rule
+    question = _Question(actions, values.reshape(*shape, values.shape[1]), tracks, ahead)
     limits, packed = model.effort.limits(road)[SAMPLED], book.packed(scene)
 
     def work(rows: slice) -> None:
