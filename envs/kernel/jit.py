@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event, serialize
+from numba.core import caching, codegen, compiler, event, serialize
 
 from hitl.core.files import cache_folder
 
@@ -91,11 +91,40 @@ def _say_once(message: str) -> None:
     logging.getLogger(__name__).warning(message)
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile(function: Any, **options: Any) -> Any:
     # Kernels never allocate, so reference counting (`_nrt`), which costs more than their arithmetic, is off.
-    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    dispatcher._cache = _Cache(function)
-    return cast(F, dispatcher)
+    return numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+
+
+class _Unbuilt(codegen.JITCodeLibrary):
+    """Code that only goes into kernels. numba would optimise it and build machine code again at every level of call."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _PartCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _Unbuilt(_WithoutEngine(target.codegen()), "part"), *rest)
+
+
+class _WithoutEngine:
+    """A part has no address at which its environment could be set."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._generator, name)
+
+    def set_env(self, name: str, environment: Any) -> None:
+        pass
 
 
 def _widened(kind: Any) -> Any:
@@ -114,17 +143,21 @@ def _for_any_constant(dispatcher: Any) -> Any:
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL."""
-    return _compile(function, nogil=True)
+    dispatcher = _compile(function, nogil=True)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def part(function: F) -> F:
     """Compile a function that only other compiled functions call."""
-    return _for_any_constant(_compile(function, no_cpython_wrapper=True))
+    return _for_any_constant(_compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler))
 
 
 def inlined(function: F) -> F:
     """A `part` on the hottest path, where the call would cost as much as the body."""
-    return _for_any_constant(_compile(function, no_cpython_wrapper=True, forceinline=True))
+    return _for_any_constant(
+        _compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler, forceinline=True)
+    )
 
 
 class _CompileNotice(event.Listener):

@@ -6,11 +6,15 @@ import sys
 import pytest
 
 SOURCE = """
-from hitl.envs.kernel.jit import kernel
+from hitl.envs.kernel.jit import kernel, part
+
+@part
+def add(one, other):
+    return one + other
 
 @kernel
 def double(value):
-    return 2 * value
+    return add(value, value)
 """
 
 
@@ -48,3 +52,8 @@ def test_a_cache_that_cannot_be_written_is_done_without(fresh_kernel, tmp_path, 
     (tmp_path / "cache").write_text("a file where the folder should be")
     assert [fresh_kernel(), fresh_kernel()] == [False, False]
     assert "Set HITL_CACHE" in caplog.text and not list(tmp_path.rglob("*.nbi"))
+
+
+def test_parts_are_linked_into_their_kernel_and_not_kept_apart(fresh_kernel, tmp_path):
+    assert [fresh_kernel(), fresh_kernel()] == [False, True]
+    assert [file.name.partition("-")[0] for file in (tmp_path / "cache").rglob("*.nbc")] == ["one_kernel.double"]
