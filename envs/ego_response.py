@@ -69,7 +69,7 @@ def fit_response(road: Road, moves: Moves) -> Response:
     for kind, names in enumerate((PEDALS, WHEEL)):
         missed = np.abs(errors(road, moves)[kind])
         if missed.max() > AGREEMENT and np.quantile(missed, 0.99) > AGREEMENT:  # a guard asks at every step
-            road = road.with_driver(_fitted(road, moves, kind, names))
+            road = road.with_response(_fitted(road, moves, kind, names))
     return road.response
 
 
@@ -95,7 +95,7 @@ def _fitted(road: Road, moves: Moves, kind: int, names: tuple[str, ...]) -> Resp
         return replace(road.response, **dict(zip(names, np.exp(logs).tolist(), strict=True)))
 
     def misfit(logs: np.ndarray) -> np.ndarray:
-        return np.r_[errors(road.with_driver(response(logs)), moves)[kind], PRIOR * (logs - weak)]
+        return np.r_[errors(road.with_response(response(logs)), moves)[kind], PRIOR * (logs - weak)]
 
     # A limit that never binds has no slope, so the search also starts from a car that is weaker still.
     found = [least_squares(misfit, weak - shift, bounds=(weak - 4, weak + 3), diff_step=1e-4) for shift in (0, 1)]

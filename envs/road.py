@@ -142,10 +142,17 @@ class Road:
     def response(self) -> Response:
         return Response(**{name: self.rules[name].item() for name in RESPONSE_FIELDS})
 
-    def with_driver(self, driver: Driver | Response) -> "Road":
-        """The same road with another typical driver, or with an ego that responds otherwise."""
+    def with_driver(self, driver: Driver) -> "Road":
+        """The same road with another typical driver."""
+        return self._with_rules(asdict(driver))
+
+    def with_response(self, response: Response) -> "Road":
+        """The same road with an ego that responds otherwise."""
+        return self._with_rules(asdict(response))
+
+    def _with_rules(self, changed: dict[str, Any]) -> "Road":
         rules = self.rules.copy()
-        for name, value in asdict(driver).items():
+        for name, value in changed.items():
             rules[name] = value
         return replace(self, rules=rules)
 
@@ -166,7 +173,8 @@ def read_road(env: Any) -> Road:
     goals, rules["ends_at_goal"] = goals_of(env), ends_at_goal(env)
     lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]
     markings = tuple(marking for source in stock.values() for marking in _markings(source))
-    road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver())).with_driver(Response())
+    road = Road(lanes, rules, names, actions, markings).with_driver(local_driver(env, Driver()))
+    road = road.with_response(Response())
     if actions:
         return road
     fastest = min(lanes["speed_limit"].max(), MAX_SPEED)

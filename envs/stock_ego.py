@@ -38,7 +38,7 @@ def read_drivable_road(env: Any) -> Road:
             f"The gate plans with speeds from {lowest:g} to {highest:g} m/s, and this car is held to between "
             f"{vehicle.MIN_SPEED:g} and {vehicle.MAX_SPEED:g}. Widen its speed range, or narrow target_speeds."
         )
-    return road if road.controls is not None else road.with_driver(fit_response(road, _trial(vehicle, road)))
+    return road if road.controls is not None else road.with_response(fit_response(road, _trial(vehicle, road)))
 
 
 def _require_drivable(env: Any) -> None:

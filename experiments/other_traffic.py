@@ -187,7 +187,7 @@ def family_simulator(name):
     class FamilySimulator:
         def __init__(self, scenario, count):
             limits = Response(max_acceleration=family.ego_limit, max_braking=family.ego_limit)
-            self._task, self._road = make_task(scenario), scenario.road.with_driver(limits)
+            self._task, self._road = make_task(scenario), scenario.road.with_response(limits)
             self._worlds, self._cars = np.zeros(count, WORLD), np.zeros((count, COUNT), VEHICLE)
             self._drivers = np.zeros((count, COUNT), DRIVER)
             self._sensor = Sensor(Scene.empty(scenario.road, count), scenario.noise)

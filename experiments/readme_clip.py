@@ -1,19 +1,37 @@
-"""The README's clip: what a blocked action would have led to, then what the gate did instead.
+"""The README's clip: an action that the gate blocks for what a person taught it, then what it does instead.
 
-python experiments/readme_clip.py RUN docs/images/gate.webp
+python experiments/readme_clip.py RUN docs/images/gate.webp     RUN has learned the blind spots
 """
 
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-import hitl
-from hitl.envs.render import raster
-from hitl.storage.overrides import explained_overrides
-from hitl.storage.phases import read_phases
+import numpy as np
 
-run = hitl.load(sys.argv[1])
-override = max(explained_overrides(run, read_phases(run), 6), key=lambda each: each.risk)
-blocked = replace(override.predicted, caption=f"Blocked: {override.reason}")
-instead = replace(override.happened, caption=f"The gate takes {override.executed} in place of {override.proposed}.")
+import hitl
+from hitl.agents.drivers import ConstantDriver
+from hitl.annotation.flagging.candidates import samples_of_decision
+from hitl.envs.render import raster
+from hitl.gating.driving import Drive
+from hitl.gating.gates import Assessment
+
+EPISODES = 64  # of evaluation, so with wordings that the run has never met
+
+run, subject = hitl.load(sys.argv[1]), sys.argv[3] if sys.argv[3:] else "kangaroo"
+model, predictor = run.world_model(), run.predictor()
+drive = Drive(run.simulator(EPISODES), run.shield("self"), iter(range(EPISODES)))
+steps = drive.follow(ConstantDriver("FASTER")).finish()
+table, names = steps.table, steps.scene.road.actions
+for row in np.intersect1d(np.flatnonzero(table["executed"] != table["proposed"]), steps.decisions).tolist():
+    _, reason = Assessment(steps.scene[row], model, predictor).explain(0, int(table["proposed"][row]))
+    if subject in reason and "explained as" in reason and "Whatever" not in reason:
+        break
+else:
+    sys.exit(f'No action was blocked for "{subject}".')
+actions = table["proposed"][row], table["executed"][row]
+samples, (proposed, executed) = samples_of_decision(steps, row, actions, model), (names[each] for each in actions)
+blocked = replace(samples.clip(0), caption=f"{proposed} is blocked. {reason[reason.index('Here that is') :]}")
+instead = replace(samples.clip(1), caption=f"The gate takes {executed} in its place.")
 raster.save([blocked, instead], Path(sys.argv[2]), fps=15, smooth=True)
+print(reason)

@@ -79,7 +79,7 @@ class EgoCheck:
             _require_targets(road, move)
             if fit_response(road, move) != road.response:
                 response = fit_response(road, Moves(*map(np.concatenate, zip(*self._moves, strict=True))))
-                self.road = road = road.with_driver(response)
+                self.road = road = road.with_response(response)
         _require_pose(road, move, vehicle.MAX_SPEED)
 
 

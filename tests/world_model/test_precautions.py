@@ -13,6 +13,7 @@ from hitl.envs.words import code_of
 from hitl.gating.asking import OF_ONE_TEXT, AskedAbout
 from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.predictor.encounters import PLENTY, encounters_in
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.learning import fit_predictor
 from hitl.world_model.predictor.reader import WordReader
@@ -83,3 +84,15 @@ def test_one_thing_is_asked_about_only_a_few_times(driven):
     for noun, times in (("a deer", OF_ONE_TEXT), ("a deer", 0), ("a cow", OF_ONE_TEXT)):
         assert asked.worth_asking(passing(driven, [noun], 0, 50)[0].scene, unsure).sum() == times
     assert asked.worth_asking(driven.scene[:50], unsure).all()
+
+
+def test_what_is_no_zone_is_still_learned_about_conditions(driven):
+    moments, weather = driven[np.arange(400)], np.random.default_rng(0).choice(["thick fog", "sunshine"], 400)
+    moments.scene.ego["conditions"] = [code_of(str(words)) for words in weather]
+    bad = (weather == "thick fog") & (moments.facts["lane_shift"] != 0)
+    assert ((fit([moments], bad).disapproval(moments) >= 0.5) == bad).mean() > 0.98
+
+
+def test_a_description_that_everything_has_is_left_to_the_search_of_all_rules(driven):
+    met = passing(driven, ["car"], 0, 2 * PLENTY)
+    assert encounters_in(Judgements.of_labels(met[0], met[2] < 20), Senses()) is None

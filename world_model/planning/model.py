@@ -54,7 +54,7 @@ class PhysicsModel:
 @lru_cache(maxsize=16)
 def _on_road(model: PhysicsModel, road: Road) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """RULES, the same in long ticks, and LIMITS. Making them takes longer than most decisions."""
-    road = road if model.response is None else road.with_driver(model.response)
+    road = road if model.response is None else road.with_response(model.response)
     limits, rules = model.effort.limits(road), road.rules[0]
     known = model.margins.strangeness == 0 and not model.correction["active"][0]
     if known and rules["parallel"] and not rules["continuous"] and "SLOWER" in road.actions:

@@ -13,7 +13,8 @@ from hitl.world_model.predictor.rulebook import Senses, relations_in
 from hitl.world_model.predictor.zones import APPROACH, Zones
 
 REACH = 200.0  # m
-MAX_TEXTS = 1000  # the commonest are learned from
+MAX_TEXTS, MAX_SIGHTINGS = 1000, 50_000  # the commonest are learned from
+PLENTY = 1000  # sightings of one text, such as "car", which are enough for the search of all rules
 RECOVERING = -2.5  # m/s². To approve of such braking is not to approve of where the car is
 ON_THE_SUBJECT, BY_COSINE, MOST_SAID = 0.2, 10.0, 2.5  # an explanation's cosine to a text, and the log odds it adds
 BY_LIKENESS = 30.0  # log odds of two texts being of one kind, for each unit of cosine
@@ -51,7 +52,8 @@ def encounters_in(judged: Judgements, senses: Senses) -> Encounters | None:
     rows, slots, codes, _ = texts_within(scene, REACH)
     telling = judged.bad[rows] | (facts["acceleration"][rows] > RECOVERING)
     keys, which, counts = np.unique(2 * codes[telling] + (slots[telling] >= 0), return_inverse=True, return_counts=True)
-    kept = sorted(range(len(keys)), key=lambda k: (-counts[k], text_of(keys[k] // 2), keys[k] % 2))[:MAX_TEXTS]
+    commonest = sorted(np.flatnonzero(counts <= PLENTY), key=lambda k: (-counts[k], text_of(keys[k] // 2), keys[k] % 2))
+    kept = commonest[: min(MAX_TEXTS, np.searchsorted(counts[commonest].cumsum(), MAX_SIGHTINGS))]
     if not kept:
         return None
     place = np.full(len(keys), len(kept))

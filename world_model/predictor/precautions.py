@@ -77,12 +77,15 @@ class PrecautionLearner:
         supported = gains.clip(0) @ inside > PRECISION * (np.abs(gains) @ inside)
         costly = bool(inside[(self._facts["crashed"][met.moment] > 0) & (gains > 0)][:, supported].any())
         members, harmless = self._verdicts(kinds, supported, gains)
-        found = Precautions([], [], [], np.bincount(met.moment, blamed[:, supported].sum(axis=1), count) > MIGHT_BE)
+        found = Precautions.none(count)
         for kind in np.flatnonzero(members.any(axis=0)):
             words, seen = self._described(members, kind, harmless)
-            for rules, leaning in zip(found[:3], LEANINGS, strict=True):
-                zones = self._zones.covering(kinds.chances[kind], seen, words.fact == "description", leaning)
-                rules += [(words._replace(costly=costly and rules is found.rules), *zone) for zone in zones]
+            of_things, chances = words.fact == "description", kinds.chances[kind]
+            enforced, narrow, wide = (self._zones.covering(chances, seen, of_things, each) for each in LEANINGS)
+            found.rules.extend((words._replace(costly=costly), *zone) for zone in enforced)
+            found.narrow.extend((words, *zone) for zone in narrow)
+            found.wide.extend((words, *zone) for zone in wide)
+            found.covered[met.moment[blamed[:, kind] > MIGHT_BE]] |= bool(enforced)
         return found
 
     def _gains(self, rows: np.ndarray, blamed: np.ndarray) -> np.ndarray:
