@@ -81,5 +81,5 @@ def in_words(rule: Rule, worded: Callable[[Condition], str] = str) -> str:
 
 
 def from_json(stored: list[list[Any]]) -> Rule:
-    read = (Condition(*(tuple(part) if isinstance(part, list) else part for part in row)) for row in stored)
-    return tuple(read)
+    read = (Condition(*row) for row in stored)
+    return tuple(c._replace(like=tuple(c.like), unlike=tuple(c.unlike), others=tuple(c.others)) for c in read)

@@ -53,7 +53,7 @@ def encounters_in(judged: Judgements, senses: Senses) -> Encounters | None:
     telling = judged.bad[rows] | (facts["acceleration"][rows] > RECOVERING)
     keys, which, counts = np.unique(2 * codes[telling] + (slots[telling] >= 0), return_inverse=True, return_counts=True)
     commonest = sorted(np.flatnonzero(counts <= PLENTY), key=lambda k: (-counts[k], text_of(keys[k] // 2), keys[k] % 2))
-    kept = commonest[: min(MAX_TEXTS, np.searchsorted(counts[commonest].cumsum(), MAX_SIGHTINGS))]
+    kept = commonest[: min(MAX_TEXTS, int(np.searchsorted(counts[commonest].cumsum(), MAX_SIGHTINGS)))]
     if not kept:
         return None
     place = np.full(len(keys), len(kept))

@@ -1,6 +1,5 @@
 """From judgements to a committee: sets of rules, drawn by how simple they are and how well they fit."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -107,8 +106,8 @@ class Induction:
             # Texts on another subject altogether may never have been seen where the rule applies.
             remote = (self._channels == channel) & (told != MEMBER) & (self._likeness[like].max(axis=0) < REMOTE)
             unlike = np.flatnonzero((told == OUTSIDER) | remote)
-            texts = (tuple(self._texts[k][1] for k in side) for side in (like, unlike))
-            kind = Condition(WORDS[channel], -math.inf, math.inf, False, "now", 0.0, *texts)
+            members, outsiders = (tuple(self._texts[k][1] for k in side) for side in (like, unlike))
+            kind = Condition(WORDS[channel], like=members, unlike=outsiders)
             bits[kind] = np.bitwise_or.reduce(problem.places[like])
         return _joined(_needed(bits, problem.evidence))
 

@@ -59,7 +59,7 @@ class PrecautionLearner:
     @staticmethod
     def of(judged: Judgements, senses: Senses) -> "PrecautionLearner | None":
         met = encounters_in(judged, senses)
-        return met and PrecautionLearner(judged, met, senses)
+        return None if met is None else PrecautionLearner(judged, met, senses)
 
     def learn(self, rows: np.ndarray) -> Precautions:
         """From the judged moments in `rows`."""
@@ -69,16 +69,16 @@ class PrecautionLearner:
         for _ in range(PASSES):
             gains = self._gains(rows, blamed.sum(axis=1))
             fits = np.array([gains[met.of(text)] @ self._within(text) for text in texts], float)
-            if (kinds := group(fits, self._zones.log_priors, met.affinity)) is None:
+            if (grouped := group(fits, self._zones.log_priors, met.affinity)) is None:
                 return Precautions.none(count)
-            chances, shares = kinds.chances.T.astype(np.float32), kinds.shares
+            kinds, chances, shares = grouped, grouped.chances.T.astype(np.float32), grouped.shares
             blamed = np.concatenate([self._within(text) @ chances * shares[text] for text in texts])
         inside = blamed > 0.5
         supported = gains.clip(0) @ inside > PRECISION * (np.abs(gains) @ inside)
         costly = bool(inside[(self._facts["crashed"][met.moment] > 0) & (gains > 0)][:, supported].any())
         members, harmless = self._verdicts(kinds, supported, gains)
         found = Precautions.none(count)
-        for kind in np.flatnonzero(members.any(axis=0)):
+        for kind in np.flatnonzero(members.any(axis=0)).tolist():
             words, seen = self._described(members, kind, harmless)
             of_things, chances = words.fact == "description", kinds.chances[kind]
             enforced, narrow, wide = (self._zones.covering(chances, seen, of_things, each) for each in LEANINGS)
@@ -100,7 +100,7 @@ class PrecautionLearner:
         otherwise = 1 - (1 - by_traffic[met.moment]) * np.exp(all_clear[met.moment] - clear)
         objection = np.log1p(OBJECTED * (1 / otherwise - 1) * np.exp(met.said))
         weight = np.minimum(np.abs(self._evidence) / SURE, 1) * np.isin(np.arange(len(bad)), rows)
-        return np.float32(weight[met.moment] * np.where(bad[met.moment], objection, math.log(1 - OBJECTED)))
+        return (weight[met.moment] * np.where(bad[met.moment], objection, math.log(1 - OBJECTED))).astype(np.float32)
 
     def _verdicts(self, kinds: Grouping, supported: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(texts, kinds) members, and (texts,) the harmless, whose likeliest kind's zone people let the car well into.
@@ -131,4 +131,4 @@ class PrecautionLearner:
             for side in (members[:, kind], harmless, concerning & ~members[:, kind])
         )
         words = Condition("description" if of_things else "conditions", like=like, unlike=unlike, others=others)
-        return words, np.concatenate([met.approaches_of(text) for text in np.flatnonzero(members[:, kind])])
+        return words, np.concatenate([met.approaches_of(text) for text in np.flatnonzero(members[:, kind]).tolist()])

@@ -40,10 +40,10 @@ class Precedents:
         """The category of the nearest example, and a sentence that quotes the nearest one that was explained."""
         nearness = (self._clauses & said_clauses(facts_row)).mean(axis=1)
         # Words about a moment that is bad for another reason would explain nothing here.
-        related = np.array([rule is not None and rule in each.rules for each in self._examples], bool)
+        related = np.array([rule in each.rules for each in self._examples], bool)
         rows = np.flatnonzero(nearness >= nearness.max(initial=0) / 2 if rule is None else related)
         if about and len(rows):
-            vectors = self._encoder.embed([about, *(self._examples[k].about for k in rows)])
+            vectors = self._encoder.embed([about, *(self._examples[k].about for k in rows.tolist())])
             nearness[rows] += vectors[1:] @ vectors[0]
         alike = [self._examples[k] for k in rows[np.argsort(-nearness[rows], kind="stable")].tolist()]
         quote = next((example.explanation for example in alike if example.explanation), None)

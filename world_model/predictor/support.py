@@ -30,7 +30,8 @@ def support_of(
 
     The first so many rules are `settled` already.
     """
-    supports, taken, bad, alarmed = [], np.zeros(len(judged), bool), evidence > 0, held_out >= 0.5
+    supports: list[Support] = []
+    taken, bad, alarmed = np.zeros(len(judged), bool), evidence > 0, held_out >= 0.5
     # A held-out false alarm that breaks no final rule may come from a version of one, so they share half the blame.
     strays = evidence * (alarmed & ~bad & ~judged.any(axis=1)) / max(2 * judged.sum(), 1)
     for breaks, would_block in zip(judged.T, unjudged.T, strict=True):
