@@ -13,6 +13,7 @@ from hitl.envs.words import code_of
 from hitl.gating.asking import OF_ONE_TEXT, AskedAbout
 from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.facts.moments import Moments
+from hitl.world_model.language.rules import Condition, in_words
 from hitl.world_model.predictor.encounters import PLENTY, encounters_in
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.learning import fit_predictor
@@ -96,3 +97,8 @@ def test_what_is_no_zone_is_still_learned_about_conditions(driven):
 def test_a_description_that_everything_has_is_left_to_the_search_of_all_rules(driven):
     met = passing(driven, ["car"], 0, 2 * PLENTY)
     assert encounters_in(Judgements.of_labels(met[0], met[2] < 20), Senses()) is None
+
+
+def test_a_zone_is_put_into_plain_words():
+    zone = Condition("description", like=("a deer",)), Condition("its_lead", -23, 48), Condition("speed", 17)
+    assert in_words(zone) == 'speed over 17 m/s and something like "a deer", from 23 m behind to 48 m ahead'

@@ -51,6 +51,8 @@ class Condition(NamedTuple):
         if self.negated and (self.low == -math.inf or self.high == math.inf):
             flipped = Condition(self.fact, self.high) if self.low == -math.inf else Condition(self.fact, high=self.low)
             return flipped._at_one_time()
+        if self.fact == "its_lead" and -math.inf < self.low < 0 < self.high < math.inf and not self.negated:
+            return f"from {-self.low:.3g} m behind to {self.high:.3g} m ahead"
         lead = "with " if topic.scope == "relation" else ""
         return f"{lead}{topic.name} {'not ' if self.negated else ''}{self._span()} {topic.unit}".strip()
 
