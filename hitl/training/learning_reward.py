@@ -12,7 +12,7 @@ from hitl.world_model.facts.moments import Moments
 from hitl.world_model.predictor.labelled import LabelledPredictor
 
 CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
-TOLERATED_SHARE = 0.01  # of decisions that break a rule, some of which cannot be helped
+TOLERATED_SHARE = 0.01  # of decisions that break any one rule, some of which cannot be helped
 DOUBLING, MOST_CHARGE = 100_000, 6.0  # decisions in which the charge may double; more would make a crash look cheap
 
 
@@ -36,15 +36,16 @@ AMONG_SURPRISES = Charges(crash=100.0, objection=2.0)  # where drivers brake unf
 
 
 class RisingCharge:
-    """The charge for an objection. It rises while the agent keeps earning them, since no fixed one suits every rule."""
+    """The charge for breaking each rule. It rises while the agent keeps doing so, since no fixed one suits them all."""
 
     def __init__(self, least: float, most: float) -> None:
-        self._least, self._most, self._charge = least, most, least
+        self._least, self._most, self._charges = least, most, np.array([least])
 
     def on(self, gravity: np.ndarray) -> np.ndarray:
-        excess = min(np.mean(gravity > 0) / TOLERATED_SHARE - 1, 1.0)
-        self._charge = min(max(self._charge * 2 ** (excess * len(gravity) / DOUBLING), self._least), self._most)
-        return self._charge * gravity
+        """(batch,) from the `gravity` of each decision's breach of each rule."""
+        excess = np.minimum((gravity > 0).mean(axis=0) / TOLERATED_SHARE - 1, 1.0)
+        self._charges = (self._charges * 2 ** (excess * len(gravity) / DOUBLING)).clip(self._least, self._most)
+        return (self._charges * gravity).max(axis=1)
 
 
 def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:

@@ -65,9 +65,12 @@ class LabelledPredictor:
         return self._chance(breaches.sum(axis=1) > 0, moments.facts)
 
     def gravity(self, moments: Moments) -> np.ndarray:
-        """(moments,): 0 where nothing is objected to, and otherwise from 0.5 to 1.5, by how deep the breach is."""
-        depth = self.book.depth(moments)
-        return (self._chance(depth >= 0, moments.facts) >= 0.5) * (0.5 + depth.clip(0))
+        """(moments, rules + 1): 0 where a rule is kept, or else from 0.5 to 1.5 by how deep the breach is.
+
+        The last column is the probe's objection.
+        """
+        depths, by_probe = self.book.depths(moments), self._chance(np.zeros(len(moments), bool), moments.facts)
+        return np.column_stack([(depths >= 0) * (0.5 + depths), by_probe >= 0.5])
 
     def doubt(self, moments: Moments) -> np.ndarray:
         """(moments,) from 0 to 1: how much a judgement of each would settle."""

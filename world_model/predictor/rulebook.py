@@ -56,9 +56,9 @@ class Rulebook:
         """(moments, rules): which are broken."""
         return self._find(moments)[0] != KEPT
 
-    def depth(self, moments: Moments) -> np.ndarray:
-        """(moments,) from 0 to 1: how far inside a rule each lies, at most; or KEPT."""
-        return self._find(moments)[0].max(axis=1, initial=KEPT)
+    def depths(self, moments: Moments) -> np.ndarray:
+        """(moments, rules) from 0 to 1: how far inside each rule a moment lies, or KEPT."""
+        return self._find(moments)[0]
 
     def culprits(self, moments: Moments) -> np.ndarray:
         """(moments, rules): the slot of the thing that a broken rule is about, or NONE."""

@@ -93,4 +93,6 @@ def test_the_oracle_is_spared_what_they_have_answered(taught):
 
 def test_the_charge_for_a_rule_rises_only_while_it_is_broken():
     charge, always, seldom = RisingCharge(1, 6), np.ones(DOUBLING, bool), np.arange(DOUBLING) == 0
-    assert [charge.on(each).max().round(1) for each in (seldom, always, always, always, seldom)] == [1, 2, 4, 6, 3]
+    charged = [charge.on(np.c_[each, seldom[::-1]]) for each in (seldom, always, always, always, seldom)]
+    assert [each[0].round(1) for each in charged] == [1, 2, 4, 6, 3]
+    assert charged[-1][-1] == 1  # the other rule's has not risen with it
