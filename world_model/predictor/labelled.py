@@ -65,12 +65,13 @@ class LabelledPredictor:
         return self._chance(breaches.sum(axis=1) > 0, moments.facts)
 
     def gravity(self, moments: Moments) -> np.ndarray:
-        """(moments, rules + 1): 0 where a rule is kept, or else from 0.5 to 1.5 by how deep the breach is.
+        """(moments, rules): 0 where a rule is kept, or else from 0.5 to 1.5 by how deep the breach is.
 
-        The last column is the probe's objection.
+        Rules about described things count as one, since each is seldom met. The last column is the probe's objection.
         """
         depths, by_probe = self.book.depths(moments), self._chance(np.zeros(len(moments), bool), moments.facts)
-        return np.column_stack([(depths >= 0) * (0.5 + depths), by_probe >= 0.5])
+        each, worded = (depths >= 0) * (0.5 + depths), self.book.worded
+        return np.column_stack([each[:, ~worded], each[:, worded].max(axis=1, initial=0), by_probe >= 0.5])
 
     def doubt(self, moments: Moments) -> np.ndarray:
         """(moments,) from 0 to 1: how much a judgement of each would settle."""

@@ -99,7 +99,7 @@ class Rulebook:
         met = (scene.objects["description"], scene.ego["conditions"]) if self._in_words else ()
         back = min(math.ceil(tests["seconds"].max(initial=0) / scene.road.period - 1e-3), HISTORY)
         timed = ((tests["scope"] == rule_check.COURSE) | (tests["scope"] == rule_check.RELATION)).any()
-        return Packed(tests, starts, self._worded, self._kinds.table(*met), back if timed else NONE)
+        return Packed(tests, starts, self.worded, self._kinds.table(*met), back if timed else NONE)
 
     def values(self, moments: Moments) -> np.ndarray:
         """(moments, columns): the FACTS, then the researcher's own."""
@@ -132,7 +132,8 @@ class Rulebook:
         return list(dict.fromkeys(condition for rule in self.rules for condition in rule if condition.like))
 
     @cached_property
-    def _worded(self) -> np.ndarray:
+    def worded(self) -> np.ndarray:
+        """(rules,): whether each is about a description or the conditions."""
         return np.array([any(condition.like for condition in rule) for rule in self.rules], bool)
 
     @cached_property
