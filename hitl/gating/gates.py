@@ -250,7 +250,9 @@ class Intervention:
         # The gate would let these through, so the guarantee needs each of them asked.
         wanted |= (risk < self.threshold) & (risk >= (np.inf if self.ask_above is None else self.ask_above))
         if oracle.knows_more:
-            wanted |= self.asked_about.worth_asking(risks.scene, risks.unsure(proposed) >= UNSURE)
+            unsure = risks.unsure(proposed) >= UNSURE
+            # With no budget to spare, it keeps no count, and so the same seed gives the same decisions.
+            wanted |= unsure if oracle.budget == np.inf else self.asked_about.worth_asking(risks.scene, unsure)
         return np.flatnonzero(wanted)
 
 

@@ -11,9 +11,12 @@ from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario
 from hitl.envs.words import code_of
 from hitl.gating.asking import OF_ONE_TEXT, AskedAbout
-from hitl.gating.driving import UNGATED, Drive
+from hitl.gating.driving import UNGATED, Drive, Shield
+from hitl.gating.gates import Intervention, Oracle
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.rules import Condition, in_words
+from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.encounters import PLENTY, encounters_in
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.learning import fit_predictor
@@ -102,3 +105,23 @@ def test_a_description_that_everything_has_is_left_to_the_search_of_all_rules(dr
 def test_a_zone_is_put_into_plain_words():
     zone = Condition("description", like=("a deer",)), Condition("its_lead", -23, 48), Condition("speed", 17)
     assert in_words(zone) == 'speed over 17 m/s and something like "a deer", from 23 m behind to 48 m ahead'
+
+
+class Approves:
+    def act(self, scene):
+        return np.ones(len(scene), int)
+
+    def takes_over(self, scene, proposed):
+        return np.zeros(len(scene), bool)
+
+
+def test_a_guess_gives_way_to_someone_who_approves_and_a_guard_keeps_no_count(driven, taught):
+    moments, _, lead, _ = passing(driven, ["a goat"], 0, 200)
+    scene = moments.scene[(lead > 35) & (lead < 60) & (moments.facts["speed"] > 27)]
+
+    def overridden(gate):
+        shield = Shield(PhysicsModel(margins=NO_MARGINS), taught, gate)
+        return [(shield.decide(scene, np.ones(len(scene), int))[0].executed != 1).mean() for _ in range(2)]
+
+    assert overridden(Intervention(0.25, Oracle(Approves()))) == [0, 0]
+    assert overridden(Intervention(0.25, Oracle(Approves(), 1000), answered=None))[1] > 0.9
