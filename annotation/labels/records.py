@@ -3,10 +3,9 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from hitl.envs.render.clips import Clip
-from hitl.envs.track import Track
 
 Verdict = Literal["good", "bad"]
 CATEGORIES = ("collision_risk", "out_of_lane", "environmental_anomaly", "other")
@@ -25,7 +24,7 @@ class Task:
     predicted: bool  # the action was not taken, so the outcome is the world model's prediction
     facts: Mapping[str, float]  # the outcome in numbers; includes lane, speed and gap_ahead (inf: nothing ahead)
     clip: Callable[[], Clip] = field(repr=False, compare=False)  # built on demand
-    track: Track = field(default_factory=dict, repr=False, compare=False)  # see `track_of`
+    track: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)  # see `track_of`
 
 
 @dataclass(frozen=True)
