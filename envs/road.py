@@ -16,6 +16,7 @@ from hitl.core.errors import HitlError
 from hitl.envs.controls import Controls, spelled
 from hitl.envs.goals import ends_at_goal, goals_of
 from hitl.envs.kernel.drivers import HEADING_LAG, LATERAL_LAG, SPEED_LAG
+from hitl.envs.kernel.overlaps import find_overlaps
 from hitl.envs.kernel.state import (
     CAR_LENGTH,
     CIRCULAR,
@@ -169,6 +170,8 @@ def read_road(env: Any) -> Road:
     along_x = (lanes["shape"] == 0) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
     spaced = np.diff(lanes["y"]) >= lanes["width"][1:] - 1e-9
     rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
+    if not rules["parallel"]:
+        find_overlaps(lanes)
     rules["right_of_way"] = isinstance(env.road, RegulatedRoad)
     goals, rules["ends_at_goal"] = goals_of(env), ends_at_goal(env)
     lanes["goal"] = [goals.get(name, goals.get(name[:2], math.inf)) for name in names]

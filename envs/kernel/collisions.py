@@ -60,9 +60,16 @@ def _collide(cars: Records, first: int, second: int, dt: float) -> None:
         a.crashed = b.crashed = True
 
 
+@inlined
+def _pass_side_by_side(a: Record, b: Record, dt: float) -> bool:
+    """Whether the axis across `a` separates them for the whole tick, as it does nearly all neighbours."""
+    apart = abs((b.y - a.y) * a.cos - (b.x - a.x) * a.sin) - abs(b.speed * (b.sin * a.cos - b.cos * a.sin)) * dt
+    return apart > a.width / 2 + half_extent(b, -a.sin, a.cos) + 1e-6
+
+
 @part
 def collide_all(cars: Records, count: int, dt: float, reach: float) -> None:
-    """Test the pairs whose centres are within `reach` in x and in y."""
+    """Test the pairs whose centres are within `reach` in x."""
     for rank in range(count - 1):
         me = at(cars, rank).ranked
         car = at(cars, me)
@@ -71,5 +78,5 @@ def collide_all(cars: Records, count: int, dt: float, reach: float) -> None:
             other = at(cars, index)
             if other.x - car.x > reach:
                 break
-            if (car.checks_collisions | other.checks_collisions) and abs(other.y - car.y) <= reach:
+            if (car.checks_collisions | other.checks_collisions) and not _pass_side_by_side(car, other, dt):
                 _collide(cars, min(me, index), max(me, index), dt)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, inlined, part
-from hitl.envs.kernel.lanes import clamp, coordinates, follow_road, heading_at, position, reachable, wrap
+from hitl.envs.kernel.lanes import clamp, coordinates, follow_road, heading_at, place_on, position, reachable, wrap
 from hitl.envs.kernel.neighbours import AHEAD, BEHIND, at, lead, neighbour
+from hitl.envs.kernel.series import arcsine, power
 from hitl.envs.kernel.state import (
     COMMANDED,
     DIRECT,
@@ -44,7 +45,7 @@ def slip_of(steering: float) -> float:
 
 @inlined
 def _steer(lane: Record, car: Record, lateral_gain: float, heading_gain: float) -> float:
-    along, across = coordinates(lane, car.x, car.y)
+    along, across = place_on(lane, car)
     road_heading = heading_at(lane, along + car.speed * HEADING_LAG / 2)
     if road_heading == 0 and abs(across) + abs(car.heading) < 1e-12:
         return 0.0
@@ -53,7 +54,7 @@ def _steer(lane: Record, car: Record, lateral_gain: float, heading_gain: float) 
         turn = car.gains[3] * wrap(road_heading - car.heading) - car.gains[4] * across * per_speed
         return slip_of(clamp(turn * car.length * per_speed, -MAX_STEERING, MAX_STEERING))
     across = clamp(across, -car.max_lateral_speed / lateral_gain, car.max_lateral_speed / lateral_gain)
-    approach = math.asin(clamp(-across * per_speed * lateral_gain, -math.sqrt(0.5), math.sqrt(0.5)))
+    approach = arcsine(clamp(-across * per_speed * lateral_gain, -math.sqrt(0.5), math.sqrt(0.5)))
     turn_rate = wrap(road_heading + approach - car.heading) * heading_gain
     return clamp(car.length / 2 * per_speed * turn_rate, -MAX_SLIP, MAX_SLIP)
 
@@ -144,7 +145,7 @@ def free_acceleration(lanes: Records, driver: Record, car: Record) -> float:
     if driver.kind == LINEAR:
         return 0.0 if car.kind == DIRECT else driver.gains[0] * (car.target_speed - car.speed)
     wanted = max(abs(min(max(car.target_speed, 0.0), at(lanes, car.lane).speed_limit)), 0.01)
-    return driver.comfort_acceleration * (1 - math.pow(max(car.speed, 0.0) / wanted, driver.exponent))
+    return driver.comfort_acceleration * (1 - power(max(car.speed, 0.0) / wanted, driver.exponent))
 
 
 @inlined
@@ -206,9 +207,9 @@ def choose_lane(lanes: Records, rules: Record, cars: Records, count: int, me: in
 
 @inlined
 def drive_traffic(lanes: Records, rules: Record, cars: Records, count: int, me: int) -> None:
-    """Set the slip and acceleration of a vehicle that drives itself."""
+    """Set the slip and acceleration of a vehicle that drives itself. Call `find_leaders` first."""
     car = at(cars, me)
-    held_back = braking(lanes, rules, cars, car, car, neighbour(lanes, rules, cars, count, me, car.lane, AHEAD))
+    held_back = braking(lanes, rules, cars, car, car, car.leader)
     if car.changes_lanes:
         if car.lane != car.target_lane:
             same_road = at(lanes, car.lane).first == at(lanes, car.target_lane).first

@@ -148,16 +148,19 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def part(function: F) -> F:
+def part(function: F, **options: Any) -> F:
     """Compile a function that only other compiled functions call."""
-    return _for_any_constant(_compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler))
+    return _for_any_constant(_compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler, **options))
 
 
 def inlined(function: F) -> F:
     """A `part` on the hottest path, where the call would cost as much as the body."""
-    return _for_any_constant(
-        _compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler, forceinline=True)
-    )
+    return part(function, forceinline=True)
+
+
+def fused(function: F) -> F:
+    """An `inlined` part whose products need not be rounded before they are added."""
+    return part(function, forceinline=True, fastmath={"contract"})
 
 
 class _CompileNotice(event.Listener):

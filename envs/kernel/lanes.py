@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
 from numba import uint64
 
 from hitl.envs.kernel.jit import Record, Records, inlined, part
-from hitl.envs.kernel.state import CAR_LENGTH, CIRCULAR, NONE, SINE, STRAIGHT
+from hitl.envs.kernel.state import CAR_LENGTH, CIRCULAR, NONE, SINE, STRAIGHT, STRETCHES
 
 NEIGHBOUR_MARGIN = 1.0  # how far outside a lane a vehicle still counts as a neighbour in it
+ON_COURSE = 0.75  # m and rad together, within which a car can be on no lane but its last one's `overlaps`
 
 
 @inlined
@@ -19,7 +21,7 @@ def clamp(value: float, low: float, high: float) -> float:
 def wrap(angle: float) -> float:
     """Into [-pi, pi), rounding as highway-env does (see `traffic.move`)."""
     turned = angle + math.pi
-    return turned - 2 * math.pi * math.floor(turned * (0.5 / math.pi)) - math.pi
+    return turned - 2 * math.pi * np.floor(turned * (0.5 / math.pi)) - math.pi
 
 
 @part
@@ -38,6 +40,18 @@ def coordinates(lane: Record, x: float, y: float) -> tuple[float, float]:
     if lane.shape == SINE:
         across -= lane.amplitude * math.sin(lane.pulsation * along + lane.phase)
     return along, across
+
+
+@inlined
+def place_on(lane: Record, car: Record) -> tuple[float, float]:
+    """The `coordinates` of a VEHICLE. Those on an arc are dear, and wanted many times a tick, so it keeps the last."""
+    if lane.shape != CIRCULAR:
+        return coordinates(lane, car.x, car.y)
+    kept, name = car.on_arc, 1.0 + lane.first + lane.number
+    if not (kept[0] == name and kept[1] == car.x and kept[2] == car.y):
+        kept[0], kept[1], kept[2] = name, car.x, car.y
+        kept[3], kept[4] = _arc_coordinates(lane, car.x - lane.x, car.y - lane.y)
+    return kept[3], kept[4]
 
 
 @part
@@ -63,6 +77,12 @@ def heading_at(lane: Record, along: float) -> float:
 @inlined
 def covers(lane: Record, along: float, across: float, margin: float) -> bool:
     return (abs(across) <= lane.width / 2 + margin) & (along >= -CAR_LENGTH) & (along < lane.length + CAR_LENGTH)
+
+
+@inlined
+def lane_bit(index: int) -> int:
+    """In a set of lanes. Past 64 lanes they share bits, so a set may hold more than was put in."""
+    return uint64(1) << (uint64(index) & uint64(63))
 
 
 @part
@@ -95,22 +115,28 @@ def _least_distance(lane: Record, car: Record) -> float:
 @part
 def locate(lanes: Records, car: Record) -> None:
     """Set the car's lane to the closest in position and heading, and note all the lanes that it touches."""
-    previous, best = car.lane, math.inf
+    previous, best, possible = car.lane, math.inf, ~uint64(0)
     car.near_lanes = 0
     for k in range(len(lanes)):
         index = previous if k == 0 else k - (k <= previous)  # the last lane first, to rule the others out cheaply
-        lane = lanes[index]
+        lane, bit = lanes[index], lane_bit(index)
+        if not possible & bit:
+            continue
         reach = lane.width / 2 + NEIGHBOUR_MARGIN + (0.0 if lane.shape == CIRCULAR else CAR_LENGTH)
         if _least_distance(lane, car) > max(best, reach):
             continue
-        along, across = coordinates(lane, car.x, car.y)
+        along, across = coordinates(lane, car.x, car.y) if k else place_on(lane, car)
         if covers(lane, along, across, NEIGHBOUR_MARGIN):
-            car.near_lanes |= uint64(1) << uint64(index % 64)
+            car.near_lanes |= bit
         distance = _distance(lane, along, across)
         if distance <= best:
             distance += abs(wrap(car.heading - heading_at(lane, along)))
             if distance < best or (distance == best and index < car.lane):
                 best, car.lane = distance, index
+        if k == 0 and best < ON_COURSE:
+            possible = lane.overlaps[int(clamp(along / lane.length * STRETCHES, 0.0, STRETCHES - 1.0))] or possible
+            if possible == bit and len(lanes) <= 64:
+                return
 
 
 @part
@@ -133,7 +159,7 @@ def entry(lanes: Records, lane: Record, road: int, number: int, x: float, y: flo
 def follow_road(lanes: Records, car: Record) -> None:
     """At the end of the target lane, aim for the next one: the route's, or else the closest."""
     lane = lanes[car.target_lane]
-    along, _ = coordinates(lane, car.x, car.y)
+    along, _ = place_on(lane, car)
     if along <= lane.length - CAR_LENGTH / 2:
         return
     if car.route_at < car.route_end and car.route[car.route_at] == lane.first:

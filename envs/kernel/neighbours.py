@@ -5,8 +5,8 @@ import math
 from numba import uint32, uint64
 
 from hitl.envs.kernel.jit import Record, Records, inlined, part
-from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, clamp, coordinates, covers
-from hitl.envs.kernel.state import NONE
+from hitl.envs.kernel.lanes import NEIGHBOUR_MARGIN, clamp, covers, lane_bit, place_on
+from hitl.envs.kernel.state import IDM, LINEAR, NONE, SWEPT_LANES
 
 AHEAD, BEHIND = 1, -1
 SAME_WAY = 0.7  # cosine of the angle between two cars, above which one follows the other and does not cross it
@@ -34,19 +34,19 @@ def rerank(cars: Records, count: int) -> None:
 
 @part
 def _linked_neighbour(lanes: Records, cars: Records, count: int, me: int, index: int, side: int) -> int:
-    lane, wanted = lanes[index], uint64(0)
+    lane, wanted = at(lanes, index), uint64(0)
     for k in range(lane.links):
-        wanted |= uint64(1) << uint64(lane.link[k] % 64)
-    mine, _ = coordinates(lane, cars[me].x, cars[me].y)
+        wanted |= lane_bit(lane.link[k])
+    mine, _ = place_on(lane, cars[me])
     found, nearest = NONE, math.inf
     for other in range(count):
-        car = cars[other]
-        if other == me or not car.near_lanes & wanted or car.intangible:
+        car = at(cars, other)
+        if not car.near_lanes & wanted or other == me or car.intangible:
             continue
         for k in range(lane.links):
-            if not car.near_lanes >> uint64(lane.link[k] % 64) & uint64(1):
+            if not car.near_lanes & lane_bit(lane.link[k]):
                 continue
-            along, across = coordinates(lanes[lane.link[k]], car.x, car.y)
+            along, across = place_on(lanes[lane.link[k]], car)
             if covers(lanes[lane.link[k]], along, across, NEIGHBOUR_MARGIN):
                 lead = along + lane.link_offset[k] - mine
                 if (0 <= lead <= nearest) if side == AHEAD else (0 < -lead < nearest):
@@ -71,12 +71,43 @@ def neighbour(lanes: Records, rules: Record, cars: Records, count: int, me: int,
 
 
 @inlined
+def _sweep(lanes: Records, world: Record, cars: Records) -> None:
+    """From the front to the back, remembering the last vehicle in each lane."""
+    hindmost = world.hindmost
+    for index in range(SWEPT_LANES):
+        hindmost[index] = NONE
+    for rank in range(world.count - 1, -1, -1):
+        me = at(cars, rank).ranked
+        car = at(cars, me)
+        car.leader, own = at(hindmost, car.lane), at(lanes, car.lane)
+        if covers(own, car.x - own.x, car.y - own.y, -NEIGHBOUR_MARGIN - 1e-6) & (not car.intangible):
+            hindmost[uint32(car.lane)] = me
+        elif not car.intangible:
+            for index in range(len(lanes)):
+                lane = at(lanes, index)
+                if covers(lane, car.x - lane.x, car.y - lane.y, NEIGHBOUR_MARGIN):
+                    hindmost[index] = me
+
+
+@inlined
+def find_leaders(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
+    """Set the `leader` of every vehicle that follows one."""
+    if rules.parallel and len(lanes) <= SWEPT_LANES:
+        _sweep(lanes, world, cars)
+        return
+    for me in range(world.count):
+        car = at(cars, me)
+        if IDM <= car.kind <= LINEAR and not car.crashed:
+            car.leader = neighbour(lanes, rules, cars, world.count, me, car.lane, AHEAD)
+
+
+@inlined
 def lead(lanes: Records, rules: Record, car: Record, other: Record) -> float:
     """How far `other` is ahead of `car`, centre to centre, along the lane of `car`."""
     if rules.parallel:
         return other.x - car.x
     lane = at(lanes, car.lane)
-    return coordinates(lane, other.x, other.y)[0] - coordinates(lane, car.x, car.y)[0]
+    return place_on(lane, other)[0] - place_on(lane, car)[0]
 
 
 @part

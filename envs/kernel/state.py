@@ -5,6 +5,8 @@ import numpy as np
 NONE = -1  # no lane, no vehicle
 MAX_ROUTE = 12  # roads in a route
 MAX_LINKS = 12  # lanes that touch one lane end to end
+SWEPT_LANES = 8  # on a straight road of up to so many, one pass finds every leader
+STRETCHES = 16  # of a lane
 MAX_TARGET_SPEEDS = 64
 MAX_ACTIONS = 64
 
@@ -61,6 +63,7 @@ LANE = record(
     links="i4",
     link=f"{MAX_LINKS}i4",  # the lanes searched for neighbours, this one first
     link_offset=f"{MAX_LINKS}f8",
+    overlaps=f"{STRETCHES}u8",  # bit (lane % 64) for each lane near each stretch of this one; 0 if that is not known
     forbidden="?",
 )
 
@@ -118,6 +121,7 @@ VEHICLE = record(
     rank="i4",  # this vehicle's place in order of x
     ranked="i4",  # the vehicle whose rank is this record's index
     impact_from="i4",
+    leader="i4",  # the vehicle ahead in its lane when this tick began
     description="i4",  # see `words.py`
     intangible="?",  # an OBSTACLE that can be seen, and that nobody hits or brakes for
     crashed="?",
@@ -134,6 +138,7 @@ VEHICLE = record(
     impact_x="f8",
     impact_y="f8",
     near_lanes="u8",  # bit (lane % 64) is set for each lane it may be on
+    on_arc="5f8",  # what `lanes.place_on` last worked out, and of what
     gains="5f8",  # of the linear model: three for acceleration, two for steering
     foreseen_from="f8",  # working space of the right-of-way rule
     foreseen_x="f8",
@@ -156,4 +161,5 @@ WORLD = record(
     next_id="i4",
     conditions="i4",  # see `words.py`
     since_right_of_way="i4",  # ticks since it was last enforced
+    hindmost=f"{SWEPT_LANES}i4",  # working space of `find_leaders`
 )

@@ -15,8 +15,9 @@ from hitl.envs.kernel.drivers import (
 )
 from hitl.envs.kernel.jit import Record, Records, inlined, kernel, part
 from hitl.envs.kernel.lanes import follow_road, locate
-from hitl.envs.kernel.neighbours import at, rerank
+from hitl.envs.kernel.neighbours import at, find_leaders, rerank
 from hitl.envs.kernel.right_of_way import check_interval, enforce_right_of_way
+from hitl.envs.kernel.series import direction
 from hitl.envs.kernel.state import CAR_LENGTH, CAR_WIDTH, COMMANDED, DIRECT, MAX_SPEED, NONE, OBSTACLE, SCRIPTED
 from hitl.envs.words import NO_WORDS
 
@@ -37,7 +38,7 @@ def add(
     car.x, car.y, car.heading, car.speed = pose
     car.cos, car.sin = (1.0, 0.0) if car.heading == 0 else (math.cos(car.heading), math.sin(car.heading))
     car.length, car.width = (CAR_WIDTH if kind == OBSTACLE else CAR_LENGTH), CAR_WIDTH
-    car.lane = 0
+    car.lane, car.on_arc[0] = 0, 0.0
     locate(lanes, car)
     car.target_lane, car.target_speed = car.lane, (0.0 if kind >= DIRECT else car.speed)
     car.route_at, car.route_end, car.route_lane = 0, 0, NONE
@@ -82,7 +83,7 @@ def move(lanes: Records, rules: Record, car: Record) -> None:
         car.x += car.speed * cos * dt
         car.y += car.speed * sin * dt
         car.heading += car.speed * car.slip / (car.length / 2) * dt
-        car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
+        car.cos, car.sin = direction(car.heading) if rules.parallel else (math.cos(car.heading), math.sin(car.heading))
     if car.impact_from != NONE:
         car.x += car.impact_x
         car.y += car.impact_y
@@ -98,6 +99,7 @@ def move(lanes: Records, rules: Record, car: Record) -> None:
 def tick(lanes: Records, rules: Record, world: Record, cars: Records) -> None:
     """Everyone decides, in list order; then everyone moves; then collisions are found."""
     count = world.count
+    find_leaders(lanes, rules, world, cars)
     for me in range(count):
         car = at(cars, me)
         if car.kind >= DIRECT or (car.crashed and car.kind != COMMANDED):
