@@ -7,10 +7,10 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecEnv
 
 from hitl.agents.learners.protocol import Experience, Schedule
-from hitl.agents.learners.sb3 import Sb3Learner
+from hitl.agents.learners.sb3 import Chooser, Sb3Learner
 
 
-class Dqn(Sb3Learner):
+class Dqn(Chooser, Sb3Learner):
     model_class = DQN
 
     def preferences(self, observations: torch.Tensor) -> torch.Tensor:

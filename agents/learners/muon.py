@@ -1,15 +1,9 @@
-"""PPO for practice: it updates with Muon (Jordan et al. 2024) on a second core while it drives."""
+"""The Muon optimiser (Jordan et al. 2024)."""
 
-import copy
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
-from stable_baselines3 import PPO
-from stable_baselines3.common.logger import Logger
-
-from hitl.core.threads import one_thread
 
 MOMENTUM, SQUARES = 0.9, 0.99
 QUINTIC = (3.4445, -4.7750, 2.0315)  # pushes singular values towards 1
@@ -34,9 +28,11 @@ class Muon(torch.optim.Adam):
     torch's own Muon takes matrices only, and works in bfloat16, which many CPUs are very slow at.
     """
 
-    def __init__(self, parameters: Iterable[torch.Tensor], lr: float, **_: Any) -> None:
+    def __init__(self, parameters: Iterable[torch.Tensor], lr: float) -> None:
         every = list(parameters)
-        self._momenta = {weight: torch.zeros_like(weight) for weight in every if min((*weight.shape, 1)[:2]) >= NARROW}
+        self._momenta = {
+            weight: torch.zeros_like(weight) for weight in every if weight.ndim == 2 and min(weight.shape) >= NARROW
+        }
         rest = [weight for weight in every if weight not in self._momenta]
         super().__init__(rest, lr=lr, betas=(MOMENTUM, SQUARES), eps=1e-5, fused=True)
 
@@ -49,33 +45,3 @@ class Muon(torch.optim.Adam):
                 weight.sub_(orthogonalised(weight.grad.lerp(momentum, MOMENTUM)), alpha=size)
                 weight.grad = None  # `zero_grad` only reaches Adam's share
         return super().step(closure)
-
-
-class OverlappedPPO(PPO):
-    """A twin learns from each rollout while the next is driven, with weights one update old.
-
-    Driving draws from torch's generator and learning from NumPy's, so the result does not depend on their timing.
-    """
-
-    def learn(self, *arguments: Any, **options: Any) -> Any:
-        self._twin = copy.copy(self)
-        self._twin.policy, self._twin.rollout_buffer = copy.deepcopy((self.policy, self.rollout_buffer))
-        self._twin.policy.optimizer = Muon(self._twin.policy.parameters(), lr=0.0)
-        self._twin.set_logger(Logger(None, []))
-        self._update: Future[None] | None = None
-        with ThreadPoolExecutor(1) as self._worker:
-            super().learn(*arguments, **options)
-            self._catch_up()
-        return self
-
-    def train(self) -> None:
-        self._catch_up()
-        self._twin.rollout_buffer, self.rollout_buffer = self.rollout_buffer, self._twin.rollout_buffer
-        self._twin._current_progress_remaining = self._current_progress_remaining
-        self._update = self._worker.submit(one_thread()(PPO.train), self._twin)
-
-    def _catch_up(self) -> None:
-        if self._update is not None:
-            self._update.result()
-            self.logger.name_to_value.update(self._twin.logger.name_to_value)
-        self.policy.load_state_dict(self._twin.policy.state_dict())

@@ -1,4 +1,4 @@
-"""What the learners that Stable-Baselines3 trains have in common."""
+"""Learners whose networks are those of Stable-Baselines3, and those that it trains too."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -14,8 +14,8 @@ from hitl.agents.learners.imitation import imitate
 from hitl.agents.learners.protocol import DISCOUNT, Episodes, Experience, Schedule
 
 
-class Sb3Learner(ABC):
-    """A `Learner` whose network is the MlpPolicy of `model_class`. `act` and `imitate` are for discrete actions."""
+class Sb3Network(ABC):
+    """Its network is the MlpPolicy of `model_class`, so Stable-Baselines3 can load it."""
 
     model_class: Any
 
@@ -28,9 +28,27 @@ class Sb3Learner(ABC):
         """Its `net_arch`."""
         return [width, width]
 
+    def for_sb3(self) -> tuple[Any, dict[str, Any], dict[str, torch.Tensor]]:
+        """The stock algorithm, `policy_kwargs` and weights of a model that acts as this does."""
+        return self.model_class, dict(self.options), self.network.state_dict()
+
+
+class Chooser(Sb3Network):
+    """Among listed actions."""
+
+    @abstractmethod
     def preferences(self, observations: torch.Tensor) -> torch.Tensor:
         """(batch, actions): the higher, the more an action is wanted."""
-        raise NotImplementedError
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self.preferences(torch.from_numpy(observations)).argmax(dim=1).numpy()
+
+    def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
+        imitate(self.preferences, self.network.parameters(), shown, updates, rate, seed)
+
+
+class Sb3Learner(Sb3Network):
+    """Stable-Baselines3 trains it, on the reward less the cost."""
 
     @abstractmethod
     def values(self, observations: torch.Tensor) -> torch.Tensor:
@@ -40,30 +58,13 @@ class Sb3Learner(ABC):
     def model(self, env: VecEnv, schedule: Schedule, common: dict[str, Any]) -> Any:
         """What trains the network. `common` holds the arguments that every algorithm takes."""
 
-    def pay(self, step: Experience) -> np.ndarray:
-        """(batch,): what SB3 is given as the reward."""
-        return step.reward - step.cost
-
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        return self.preferences(torch.from_numpy(observations)).argmax(dim=1).numpy()
-
-    def imitate(self, shown: Experience, updates: int, rate: float, seed: int) -> None:
-        imitate(self.preferences, self.network.parameters(), shown, updates, rate, seed)
-
     def learn(self, episodes: Episodes, schedule: Schedule) -> None:
-        self.learn_with(episodes, schedule)
-
-    def learn_with(self, episodes: Episodes, schedule: Schedule, *callbacks: BaseCallback) -> None:
         common = {"gamma": DISCOUNT, "learning_rate": schedule.rate, "seed": schedule.seed, "device": "cpu"}
         model = self.model(_AsVecEnv(episodes, self), schedule, common | {"policy_kwargs": dict(self.options)})
         model.policy.load_state_dict(self.network.state_dict())
         model.set_logger(Logger(None, []))
         self.network = model.policy
-        model.learn(schedule.steps, [*callbacks, _Losses(episodes)], log_interval=None)
-
-    def for_sb3(self) -> tuple[Any, dict[str, Any], dict[str, torch.Tensor]]:
-        """The stock algorithm, `policy_kwargs` and weights of a model that acts as this does."""
-        return self.model_class, dict(self.options), self.network.state_dict()
+        model.learn(schedule.steps, _Losses(episodes), log_interval=None)
 
 
 class _Losses(BaseCallback):
@@ -100,7 +101,7 @@ class _AsVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         step = self._episodes.step(self._actions)
-        pay, cut_short = self._learner.pay(step).astype(np.float32), step.truncated & ~step.terminated
+        pay, cut_short = (step.reward - step.cost).astype(np.float32), step.truncated & ~step.terminated
         # SB3 would value each cut-short episode's last scene in a call of its own, which takes most of the time.
         with torch.no_grad():
             later = self._learner.values(torch.from_numpy(step.next_observations[cut_short]))

@@ -1,9 +1,14 @@
-"""Keeping PyTorch to one thread."""
+"""How PyTorch uses the processor."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+
+def cpu_has_bf16() -> bool:
+    """Without these instructions bf16 is emulated, and slower than fp32."""
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager

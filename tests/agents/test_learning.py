@@ -7,7 +7,7 @@ import torch
 
 from hitl.agents.agent import Agent
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, SimulatedExpert
-from hitl.agents.learners.overlapped_ppo import orthogonalised
+from hitl.agents.learners.muon import orthogonalised
 from hitl.agents.learners.protocol import Schedule
 from hitl.envs.backends import make_simulator
 from hitl.envs.scenario import Scenario

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from hitl.core.threads import cpu_has_bf16
+
 
 class CentredLinear(nn.Linear):
     """A linear layer that keeps the tokens' mean in fp32 and multiplies only their deviations in bf16.
@@ -26,11 +28,6 @@ class CentredLinear(nn.Linear):
 
 def device() -> str:
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-
-
-def cpu_has_bf16() -> bool:
-    """Without these instructions bf16 is emulated, and slower than fp32."""
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager
