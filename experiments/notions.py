@@ -123,9 +123,6 @@ TUNING = {
         lambda t: any(abs(s.side) == 1 and abs(s.ahead) < 12 and speed(t) - s.speed > 6 for s in now(t)),
         ["Blasted past them.", "Speed difference is too big when side by side."],
     ),
-}
-
-HELD_OUT = {
     "undertaking in the next lane": Notion(
         lambda t: any(
             a.ahead > 0 >= b.ahead and b.side == -1 and speed(t) > b.speed + 1 for _, (a, b) in neighbours(t, 2)
@@ -249,6 +246,124 @@ HELD_OUT = {
             "Has been at top speed for too long.",
             "over 100 km/h for three seconds",
             "Come back down to cruising speed.",
+        ],
+    ),
+}
+
+HELD_OUT = {
+    "gaining alongside on the right": Notion(
+        lambda t: any(s.side == -1 and abs(s.ahead) < 10 and speed(t) > s.speed + 2 for s in now(t)),
+        [
+            "Sneaking up the inside of that car.",
+            "If they're on your left, you shouldn't be going by them.",
+            "level with a vehicle on the left and over 2 m/s quicker than it",
+            "That's an undertake in progress.",
+        ],
+    ),
+    "three lane changes in 6 s": Notion(
+        lambda t: bool(changes(t)[-1]) and sum(map(bool, changes(t)[-6:])) >= 3,
+        [
+            "All over the road.",
+            "Yet another lane change. Settle down.",
+            "3 lane changes in the space of 6 seconds",
+            "Threading through traffic like it's a video game.",
+        ],
+    ),
+    "moving in and making the follower brake": Notion(
+        lambda t: (
+            any(changes(t)[-2:])
+            and any(
+                b.side == 0 and b.ahead < 0 and b.gap < 40 and b.speed < a.speed - 0.7 for _, (a, b) in neighbours(t, 2)
+            )
+        ),
+        [
+            "Cut him off and he had to back out of the throttle.",
+            "We barged in and the car behind paid for it.",
+            "new follower, under 40 m back, brakes after our lane change",
+            "Only merge where nobody needs to slow for you.",
+        ],
+    ),
+    "staying in the right-hand blind spot": Notion(
+        lambda t: any(all(s.side == -1 and 0 < s.ahead < 20 for s in seen) for _, seen in neighbours(t, 3)),
+        [
+            "If that driver moves right, he'll never see us.",
+            "Shadowing the car on the left from just behind.",
+            "2 seconds tucked behind their right shoulder",
+            "Too long in the passenger-side blind spot.",
+        ],
+    ),
+    "hogging the middle lane": Notion(
+        lambda t: lanes(t)[-2:] == [1, 1] and not any(s.side == 1 and -10 < s.ahead < 40 for s in now(t)),
+        [
+            "Classic middle-lane hog.",
+            "The slow lane is wide open, use it.",
+            "holds the centre lane with 40 m clear on the right",
+            "We aren't passing anybody, so why are we in the middle?",
+        ],
+    ),
+    "room in front of a lorry": Notion(
+        lambda t: any(
+            other["length"] > 10 and s.side == 0 and s.ahead < 0 and s.gap < 28 for other, (s,) in neighbours(t)
+        ),
+        [
+            "That truck could never stop in time if we braked.",
+            "Mirror full of lorry grille.",
+            "less than 28 m ahead of an HGV",
+            "Leave a semi its braking distance when you're in front of it.",
+        ],
+    ),
+    "dawdling in the outside lane": Notion(
+        lambda t: lanes(t)[-2:] == [0, 0] and speed(t) < 22.5 and speed(t, 1) < 22.5,
+        [
+            "Far too slow for the fast lane.",
+            "Rolling roadblock on the far left.",
+            "sitting at about 20 m/s in the passing lane",
+            "If you want to potter along, do it in another lane.",
+        ],
+    ),
+    "braking with someone close behind": Notion(
+        lambda t: speed(t) < speed(t, 1) - 2 and any(s.side == 0 and s.ahead < 0 and s.gap < 35 for s in now(t)),
+        [
+            "Asking to be rear-ended.",
+            "Check the mirror before you brake, there's a car right there.",
+            "sheds speed with a follower inside 35 m",
+            "Bad moment to slow down, with someone on our tail.",
+        ],
+    ),
+    "running up on the leader": Notion(
+        lambda t: any(s.side == 0 and s.ahead > 0 and s.gap < 4.5 * (speed(t) - s.speed) for s in now(t)),
+        [
+            "That car is coming up awfully fast.",
+            "Should have lifted off much earlier.",
+            "would hit the vehicle ahead in under 4.5 s at this rate",
+            "Closing too quickly for the space that's left.",
+        ],
+    ),
+    "sweeping across the road": Notion(
+        lambda t: bool(changes(t)[-1]) and changes(t)[-1] in changes(t)[-4:-1],
+        [
+            "Swept right across the carriageway.",
+            "Pause in the middle lane before you carry on over.",
+            "crossed 2 lanes in the same direction almost without a break",
+            "Dived from edge to edge as if we'd missed an exit.",
+        ],
+    ),
+    "pulling out with nothing to pass": Notion(
+        lambda t: changes(t)[-1] < 0 and not any(s.side == 1 and 0 < s.ahead < 45 for s in now(t)),
+        [
+            "Why move left? Our lane was clear.",
+            "Pointless lane change.",
+            "pulled out with nobody within 45 m ahead in the old lane",
+            "Only go left when there is something to overtake.",
+        ],
+    ),
+    "braking on an open road": Notion(
+        lambda t: speed(t) < speed(t, 1) - 2 and not any(s.side == 0 and s.ahead > 0 and s.gap < 45 for s in now(t)),
+        [
+            "Phantom braking.",
+            "There was nothing there to slow down for.",
+            "brakes although the next 45 m are empty",
+            "This is how traffic jams start out of nowhere.",
         ],
     ),
 }

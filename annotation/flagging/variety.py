@@ -9,14 +9,16 @@ from hitl.envs.scene import Scene, X, Y
 from hitl.envs.words import text_of
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.facts.texts import CLOSE, texts_within
+from hitl.world_model.language.common_notions import usual_rules
 from hitl.world_model.language.kinds import strangeness
 from hitl.world_model.predictor.conditions import as_bits, conditions_for, things_in
 from hitl.world_model.predictor.rule_search import ALL
-from hitl.world_model.predictor.rulebook import Senses
+from hitl.world_model.predictor.rulebook import Rulebook, Senses
 from hitl.world_model.risk import TOLERATED
 
 CONDITIONS, GUESSES = 500, 6000  # drawn at random
 COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
+USUAL_WORTH = 100.0  # of a notion that people commonly hold, against a rule that is guessed at random
 TELLING = 0.75  # of the boldest approach to a thing, from which a sample counts as showing it
 PLAIN_GAP, PLAIN_TIME = 0.5, 2.5  # s behind a vehicle and from a collision, that leave no near miss
 LIMITS_FROM = 1500  # candidates
@@ -30,7 +32,7 @@ class Reason(NamedTuple):
 
 
 class Variety:
-    """Guesses rules at random, and favours the candidates that break those which few samples break so far."""
+    """Guesses rules, common and random, and favours the candidates that break those which few samples break so far."""
 
     def __init__(self, pool: Moments, known: Moments, senses: Senses, random: np.random.Generator) -> None:
         from scipy.sparse import csr_array
@@ -44,18 +46,21 @@ class Variety:
         if truths[-1].any():
             guesses[::2, 0] = -1
         broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]
-        broken = [rows for rows in broken if RAREST <= len(rows) / truths.shape[1] <= COMMONEST]
+        broken += map(np.flatnonzero, Rulebook(usual_rules(), senses).breaches(moments).T)
+        shares = np.array([len(rows) for rows in broken]) / len(moments)
+        counted = np.flatnonzero((shares >= RAREST) & (shares <= COMMONEST))
+        broken, self._usual = [broken[k] for k in counted], counted >= len(guesses)
         rows, starts = np.concatenate([np.zeros(0, int), *broken]), np.cumsum([0, *map(len, broken)])
         table = csr_array((np.ones(len(rows), np.float32), rows, starts), (len(broken), truths.shape[1]))
         self._by_guess, self._counts = table[:, : len(pool)], table[:, len(pool) :].sum(axis=1).astype(float)
         self._by_candidate = self._by_guess.T.tocsr()
-        self.gains = self._by_candidate @ _worth(self._counts) + 1e-6  # (candidates,)
+        self.gains = self._by_candidate @ _worth(self._counts, self._usual) + 1e-6  # (candidates,)
 
     def take(self, candidate: int) -> None:
         guesses = self._by_candidate.indices[slice(*self._by_candidate.indptr[candidate : candidate + 2])]
-        before = _worth(self._counts[guesses])
+        before = _worth(self._counts[guesses], self._usual[guesses])
         self._counts[guesses] += 1
-        self.gains += (_worth(self._counts[guesses]) - before) @ self._by_guess[guesses]
+        self.gains += (_worth(self._counts[guesses], self._usual[guesses]) - before) @ self._by_guess[guesses]
 
 
 def _described(scene: Scene) -> np.ndarray:
@@ -75,8 +80,8 @@ def _head_on(scene: Scene, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return np.where(slots < 0, 1.0, 1 / (1 + np.abs(dy * cos - dx * sin) / 4) / (1 + 2 * passed))
 
 
-def _worth(counts: np.ndarray) -> np.ndarray:
-    return 1 / (1 + counts) ** 2
+def _worth(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    return np.where(usual, USUAL_WORTH, 1.0) / (1 + counts) ** 2
 
 
 class TextTurns:

@@ -76,18 +76,12 @@ def _sides(texts: Sequence[str]) -> list[int]:
     return [("right" in text) - ("left" in text) for text in texts]
 
 
-def _similarity(
-    texts: Sequence[str], sayings: Sequence[Sequence[str]], units: Sequence[str], encoder: Encoder
-) -> np.ndarray:
-    """(texts, sayings): the cosine to the nearest of each group. A unit in a text counts against groups not in it."""
+def nearest_of_each(texts: Sequence[str], sayings: Sequence[Sequence[str]], encoder: Encoder) -> np.ndarray:
+    """(texts, groups): the cosine to the nearest of each group of sayings."""
     known = [text.lower() for group in sayings for text in group]
     cosines = encoder.embed(texts) @ encoder.embed(known).T
     cosines -= WRONG_SIDE * (np.outer(_sides(texts), _sides(known)) < 0)
-    similarity = np.maximum.reduceat(cosines, np.cumsum([0, *map(len, sayings[:-1])]), axis=1)
-    for row, text in zip(similarity, texts, strict=True):
-        if written := [amount.unit for amount in amounts(text) if amount.unit]:
-            row += np.where(np.isin(units, written), 0.2, -0.1)
-    return similarity
+    return np.maximum.reduceat(cosines, np.cumsum([0, *map(len, sayings[:-1])]), axis=1)
 
 
 def named_amounts(explanations: Iterable[str | None]) -> list[Amount]:
@@ -128,5 +122,10 @@ def _nearest(phrase: str, texts: list[str], encoder: Encoder) -> float:
 
 
 def _fact_similarity(texts: Sequence[str], facts: Sequence[str], encoder: Encoder) -> np.ndarray:
+    """(texts, facts). A unit in a text counts against the facts that are not in it."""
     topics = [topic_of(fact) for fact in facts]
-    return _similarity(texts, [topic.sayings for topic in topics], [topic.unit for topic in topics], encoder)
+    similarity = nearest_of_each(texts, [topic.sayings for topic in topics], encoder)
+    for row, text in zip(similarity, texts, strict=True):
+        if written := [amount.unit for amount in amounts(text) if amount.unit]:
+            row += np.where(np.isin([topic.unit for topic in topics], written), 0.2, -0.1)
+    return similarity

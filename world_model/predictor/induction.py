@@ -1,13 +1,14 @@
 """From judgements to a committee: sets of rules, drawn by how simple they are and how well they fit."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from hitl.envs.kernel.jit import spread
 from hitl.envs.kernel.state import NONE
 from hitl.envs.words import NO_WORDS, text_of
+from hitl.world_model.language.common_notions import conditions_of_notions, hinted_notions
 from hitl.world_model.language.grounding import ground
 from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.predictor.conditions import THINGS, Conditions, as_bits, things_in
@@ -24,6 +25,7 @@ STUCK = 6.0  # a chain whose log posterior is this far below the best one's is l
 WELL_TRIED = 12  # bad moments that break a rule, past which they alone decide what it needs
 ALIKE, FALL_OFF = 0.55, 0.12  # the cosine at which another text counts as much as the prior, and over which it fades
 REMOTE = 0.4  # of that likeness
+HINTED = 1.0  # the weight of each condition of a notion that an explanation is about, where all facts together have 1
 WORDS = ("description", "conditions")
 
 
@@ -53,6 +55,7 @@ class Induction:
         self._grounding = ground(
             judgements.explanations.tolist(), conditions.facts, in_sight, conditions.senses.encoder, encoder
         )
+        self._hints = hinted_notions(judgements.explanations.tolist(), conditions.senses.encoder)
 
     def committee(self, rows: np.ndarray, random: np.random.Generator, chains: int, generations: int) -> Members:
         """Sets of rules that account for the judgements in `rows`."""
@@ -76,18 +79,24 @@ class Induction:
         slots = [[rule(tuple(indices.tolist()), told.tobytes()) for indices, told in state] for state in drawn]
         return [list(filter(None, member)) for member in slots]
 
+    @cached_property
+    def _of_notions(self) -> np.ndarray:
+        return conditions_of_notions(self._conditions.all, self._conditions.chances)
+
     def _problem(self, rows: np.ndarray) -> Problem:
         conditions, count = self._conditions, len(self._conditions.facts)
         # Before any explanation, no fact is likelier than another.
         chances = 1 / (count + len(WORDS)) + self._grounding.mentions[rows].sum(axis=0)
         facts = np.r_[np.repeat(np.arange(count), np.diff(conditions.starts)), count + np.arange(len(WORDS))]
-        priors = np.r_[conditions.chances, np.ones(len(WORDS))] * chances[facts] / chances.sum()
+        priors = np.r_[conditions.chances, np.ones(len(WORDS))] * chances[facts]
+        if (hints := self._hints[rows].sum(axis=0)).any():
+            priors[: -len(WORDS)] += HINTED * hints @ self._of_notions
         return Problem(
             self._truths[rows],
             self._solid[rows],
             conditions.starts,
             facts,
-            np.log(priors),
+            np.log(priors / priors.sum()),
             self._evidence[rows],
             self._grounding.support[rows],
             np.ascontiguousarray(self._places[:, rows]),
