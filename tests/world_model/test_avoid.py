@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitl.core.errors import HitlError
+from hitl.world_model.language.composition import opposite
 from hitl.world_model.language.descriptions import CLAUSES
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.paraphrases import bank, filled
@@ -96,6 +97,83 @@ def test_what_to_keep_to_becomes_what_to_avoid(words, form):
     assert set(read_rule(words, ENCODER)) == set(conditions(form))
 
 
+@pytest.mark.parametrize(
+    ("words", "form"),
+    [
+        ("driving at ludicrous speed", "speed > 27.5"),
+        ("driving at a lethargic pace", "speed < 22.5"),
+        ("accelerating like a drag racer", "acceleration > 3"),
+        ("speeding up and slowing down over and over", "acceleration < -2, acceleration > 2 within 2"),
+        ("Keep your speed steady.", "acceleration < -2, acceleration > 2 within 2"),
+        ("Change lanes gently.", "lane_change not 0 1, sideways_speed > 2.5"),
+        ("yanking the car into the next lane", "lane_change not 0 1, sideways_speed > 2.5"),
+        ("not leaving enough stopping distance", "time_gap < 1"),
+        ("Don't stop in the middle of the road.", "speed < 1"),
+        ("overtaking when a car is approaching from the opposite direction", "command in 0 2, oncoming_distance < 80"),
+        ("blasting down the freeway at over 90 km/h", "speed > 25"),
+        ("I don't like how close we get to the car in front", "time_gap < 1"),
+        ("It's scary when the car gets that close to the one ahead.", "time_gap < 1"),
+        ("Stop riding the tail of the car ahead, it's dangerous.", "time_gap < 1"),
+        ("Passing on the right is against the law.", "passing > 1, its_side < 0"),
+        ("Avoid sudden braking unless necessary.", "acceleration < -3"),
+        ("For safety, stay at least 40 m behind lorries.", "lanes_apart < 1, its_gap_ahead < 40, its_length > 8"),
+        ("Overtaking is prohibited on bends.", "command in 0 2, place in 1 2"),
+        ("Overtaking is only permitted on the left.", "passing > 1, its_side < 0"),
+        ("in the left lane do not brake", "lane < 1, command in 3 4"),
+        ("Stay in lane on roundabouts.", "command in 0 2, place in 6 7"),
+        ("Keep to the centre of the lane.", "off_centre > 1.2"),
+        ("ignoring the two-second rule", "time_gap < 2"),
+        ("We need the car below 90 km/h", "speed > 25"),
+        ("Before changing lanes, make sure there is at least 30 m behind you.", "command in 0 2, gap_behind < 30"),
+        ("weaving in and out at high speed", "lane_change not 0 1, lane_change not 0 1 within 4, speed > 27.5"),
+    ],
+)
+def test_ordinary_sentences_are_read(words, form):
+    assert set(read_rule(words, ENCODER)) == set(conditions(form))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I love it when we go over 100 km/h",
+        "I hate it when you don't go over 100 km/h",
+        "I don't mind tailgating",
+        "Driving under 100 km/h is safer",
+        "Driving in the right lane is polite",
+        "Not exceeding 100 km/h is a mistake",
+        "It is essential to be under 100 km/h",
+        "You must resist going over 100 km/h",
+        "Speeds over 100 km/h must end",
+        "abandoning the right lane",
+        "using only the left lane",
+        "following at an enormous distance",
+        "speeding to catch a flight",
+        "tailgating a driver you dislike",
+        "speeding when you are late for work",
+        "changing lanes while sneezing",
+        "hard braking on a metal grate",
+        "driving slowly to admire the view",
+    ],
+)
+def test_no_word_is_passed_over_that_turns_a_rule_round_or_cannot_be_sensed(words):
+    with pytest.raises(HitlError):
+        read_rule(words, ENCODER)
+
+
+def test_plain_words_need_no_encoder():
+    assert read_rule("following less than two seconds behind the car in front", None) == conditions("time_gap < 2")
+    assert read_rule("driving at a snail's pace", None) == conditions("speed < 22.5")
+
+
+def test_no_free_paraphrase_is_read_as_its_opposite():
+    for paraphrase in bank():
+        if paraphrase.free and "X" not in paraphrase.text:
+            meant = {each for form in paraphrase.meaning.forms for each in filled(form, 0)}
+            with suppress(HitlError):
+                rule = read_rule(("always " if paraphrase.kept else "avoid ") + paraphrase.text, ENCODER)
+                assert not meant & set(map(opposite, rule)), paraphrase.text
+
+
 def test_no_limit_on_speed_is_turned_round():
     avoiding = ["{}", "driving {}", "never drive {}", "don't go {}", "avoid speeds {}", "driving {} is not allowed"]
     avoiding += ["no driving {}", "your speed must never be {}", "the car should not travel {}", "not {}"]
@@ -131,7 +209,6 @@ def test_no_limit_on_speed_is_turned_round():
         "not in the left lane",
         "driving without tailgating",
         "no speeding and no tailgating",
-        "in the left lane do not brake",
         "please stay in the right lane",
         "drive under 100 km/h",
         "overtake on the right",
@@ -187,10 +264,11 @@ def test_an_encoder_that_knows_nothing_is_not_believed(encoder):
             read_rule(words, encoder)
 
 
-def test_every_paraphrase_is_in_known_words_and_about_known_facts():
+def test_every_paraphrase_is_readable_and_about_known_facts():
     for paraphrase in bank():
         assert paraphrase.senses, paraphrase.text
-        assert not paraphrase.senses & {UNKNOWN, "unsensed"}, paraphrase.text
+        assert "unsensed" not in paraphrase.senses, paraphrase.text
+        assert paraphrase.free or UNKNOWN not in paraphrase.senses, paraphrase.text
         for condition in (each for form in paraphrase.meaning.forms for each in filled(form, 2)):
             assert condition.when == "now" or TOPICS[condition.fact].remembered
             assert condition.fact in TOPICS

@@ -51,10 +51,7 @@ def compose(parts: Sequence[Part], mood: str) -> Rule:
         if part.meaning.name == "lasting":
             beside = at - 1 if at else 1
             choices[beside] = _lasting(choices[beside], part)
-    if any(
-        part.amount and choices[at][0][:1] and choices[at][0][0].fact in _TO_THE_CAR_AHEAD
-        for at, part in enumerate(parts)
-    ):
+    if any(rule and rule[0].fact in _TO_THE_CAR_AHEAD for rule, *_ in choices.values()):
         choices |= {at: [()] for at, p in enumerate(parts) if p.meaning.vague and not any(w.named for w in p.words)}
     for chosen in product(*choices.values()):
         rule = _without_repeats(_stated_over_usual(parts, chosen))

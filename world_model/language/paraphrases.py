@@ -1,9 +1,10 @@
 """Cuts a sentence into the parts that are most like the paraphrases of paraphrases.toml.
 
-A sentence embedding passes over a word that it cannot place, so a match is first priced word by word.
+A sentence embedding passes over a word that it cannot place, so a match is first priced word by word. The text encoder
+then matches a clause whose wording is new, but only where it loses no word that is known to tell.
 """
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,17 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.world_model.language.encoders import Encoder
-from hitl.world_model.language.grounding import QUANTITY
 from hitl.world_model.language.polarity import stance
 from hitl.world_model.language.rule_words import (
     AMOUNT,
     POLAR,
     SLIGHT,
+    UNKNOWN,
     Word,
     conditions,
     listed,
     read_table,
     split_words,
+    stems,
 )
 from hitl.world_model.language.rules import Rule, is_about_a_thing
 from hitl.world_model.language.topics import topic_of
@@ -34,9 +36,18 @@ POLAR_WORD = 3.0
 USUAL_WORD = 0.3  # the share that is paid for a word which another paraphrase of the same meaning has
 CUT = 0.45  # for each part after the first
 CUT_AT_A_JOINT = 0.1
+CUT_AT_A_PREPOSITION = 0.25
 NUDGE = 0.05  # breaks ties: towards a meaning that needs a named thing, and away from denying one
+QUOTED = 0.02  # and towards a paraphrase that is given word for word
 MATCHES = 4  # kept for each part
 BEAM = 24
+
+SAME_MEANING = 0.7  # the least cosine at which the text encoder matches a clause
+SAME_WORDING = 0.8  # and where no known word bears it out
+UNLIKENESS = 3.0  # the cost of such a match, for each unit that its cosine lacks
+LEAD = 0.03  # that it needs over the nearest paraphrase of another meaning
+NEIGHBOURS = 4  # the nearest paraphrases of its meaning, whose words the clause may have
+LONGEST_CLAUSE = 9  # telling words
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,8 @@ class Paraphrase(NamedTuple):
     text: str
     kept: bool  # it names the good driving
     senses: frozenset[str]
+    said: str  # as the text encoder is given it
+    free: bool  # in words of its own, so it is not matched sense by sense
 
 
 class Part(NamedTuple):
@@ -96,6 +109,10 @@ class Part(NamedTuple):
         return next((word for word in self.words if word.amounts), None)
 
     @property
+    def follows_a_preposition(self) -> bool:
+        return self.words[0].said.startswith(("at ", "in ", "on "))
+
+    @property
     def is_whole(self) -> bool:
         """Whether it has every telling word of its paraphrase."""
         return set() < self.paraphrase.senses - SLIGHT <= {word.sense for word in self.words}
@@ -103,6 +120,11 @@ class Part(NamedTuple):
     @property
     def unmatched(self) -> list[Word]:
         return [word for word in self.words if word.sense not in {*self.paraphrase.senses, *SLIGHT, AMOUNT}]
+
+
+class Nearness(NamedTuple):
+    paraphrase: Paraphrase
+    cosine: float
 
 
 class Cutting(NamedTuple):
@@ -123,68 +145,115 @@ def unit_of(form: str) -> str:
 def bank() -> list[Paraphrase]:
     found = []
     for name, table in read_table("paraphrases.toml").items():
-        texts = {side: listed(table.pop(side, "")) for side in ("avoid", "keep")}
+        texts = {side: listed(table.pop(side, "")) for side in ("avoid", "keep", "free_avoid", "free_keep")}
         meaning = Meaning(name, **table)
         for side, each in texts.items():
+            kept = side.endswith("keep")
             for text in each:
-                words = split_words(text)
-                senses = {word.sense for word in stance([Word("start", ""), *words] if side == "avoid" else words)[1]}
-                found.append(Paraphrase(meaning, text, side == "keep", frozenset(senses - {"start"})))
+                words = stance(split_words(text) if kept else [Word("start", ""), *split_words(text)])[1]
+                senses = frozenset(word.sense for word in words) - {"start"}
+                found.append(Paraphrase(meaning, text, kept, senses, _said(words), side.startswith("free")))
     return found
 
 
-def cuttings(words: Sequence[Word]) -> list[Cutting]:
-    """The cheapest ways to read all of `words`, cheapest first."""
+@cache
+def plain_paraphrases() -> list[Paraphrase]:
+    return [paraphrase for paraphrase in bank() if not paraphrase.free]
+
+
+def cuttings(words: Sequence[Word], encoder: Encoder | None = None) -> list[Cutting]:
+    """The cheapest ways to read all of `words`, cheapest first. With no `encoder` they are priced by words alone."""
     ending: list[list[Cutting]] = [[Cutting(0.0, ())]]
     for end in range(1, len(words) + 1):
         found = [
-            Cutting(
-                before.cost + part.cost + (CUT_AT_A_JOINT if part.joined else CUT) * (start > 0), (*before.parts, part)
-            )
+            Cutting(before.cost + part.cost + (_cut_before(part) if start else 0), (*before.parts, part))
             for start in range(end)
             if ending[start]
-            for part in _parts(words[start:end])
+            for part in _parts(words[start:end], encoder)
             for before in ending[start]
         ]
         ending.append(sorted(found, key=lambda cutting: cutting.cost)[:BEAM])
     return ending[-1]
 
 
-def nearest_in_meaning(text: str, encoder: Encoder) -> tuple[Paraphrase, float]:
-    """By the embedding of the whole of `text`, with the cosine. Amounts are masked."""
-    texts = [paraphrase.text.replace(AMOUNT, "some") for paraphrase in bank()]
-    cosines = encoder.embed(texts) @ encoder.embed([re.sub(QUANTITY, "some", text)])[0]
-    return bank()[int(cosines.argmax())], float(cosines.max())
+def nearest_in_meaning(words: Sequence[Word], among: Sequence[Paraphrase], encoder: Encoder) -> list[Nearness]:
+    """By the embedding of all of `words`, nearest first."""
+    vectors = encoder.embed([_said(words), *(paraphrase.said for paraphrase in among)])
+    cosines = vectors[1:] @ vectors[0]
+    return [Nearness(among[at], float(cosines[at])) for at in np.argsort(-cosines, kind="stable")]
 
 
-def _parts(words: Sequence[Word]) -> Iterator[Part]:
+def _cut_before(part: Part) -> float:
+    if part.joined:
+        return CUT_AT_A_JOINT
+    return CUT_AT_A_PREPOSITION if part.follows_a_preposition else CUT
+
+
+def _said(words: Sequence[Word]) -> str:
+    return " ".join(word.said for word in words if word.said)
+
+
+def _parts(words: Sequence[Word], encoder: Encoder | None) -> Iterator[Part]:
     start = next((at for at, word in enumerate(words) if word.sense != "when"), len(words))
     if start == len(words):
         return
-    yield from _matches(tuple(words[start:]), start > 0, False)
-    if words[start].sense == "not" and words[start + 1 :]:
-        yield from _matches(tuple(words[start + 1 :]), start > 0, True)
+    for denied in (False, True) if words[start].sense == "not" and words[start + 1 :] else (False,):
+        clause = tuple(words[start + denied :])
+        if sum(word.sense == "not" for word in clause) > 1:
+            continue
+        matches = _by_words(clause, start > 0)
+        polar = {word.sense for word in clause} & POLAR
+        for each in _wordings().get(stems(_said(clause)), []):
+            if each.senses & POLAR == polar and each.meaning.suited(clause):
+                matches.append((each, 0.0 if each.kept and not each.free else -QUOTED))
+        if encoder and all(cost > SLIGHT_WORD for _, cost in matches):
+            matches += _by_meaning(clause, encoder)
+        for paraphrase, cost in matches:
+            yield Part(clause, paraphrase, cost + NUDGE * (denied - paraphrase.meaning.named), start > 0, denied)
 
 
-def _matches(words: tuple[Word, ...], joined: bool, denied: bool) -> list[Part]:
-    senses, has, usual = _tables()
+def _by_words(words: Sequence[Word], joined: bool) -> list[tuple[Paraphrase, float]]:
+    places, missing, extra = _prices()
     said = {word.sense for word in words}
-    if sum(word.sense == "not" for word in words) > 1:
-        return []
-    among, weights = np.isin(senses, list(said)), np.array([_weight(sense) for sense in senses])
-    is_amount = senses == AMOUNT
-    missing = np.maximum(weights, LACKING_WORD) * ~among * ~((senses == "when") & joined)
-    extra = np.where(is_amount, SLIGHT_WORD, weights) * among
-    costs = has @ missing + (~has * np.where(usual, USUAL_WORD, 1)) @ extra + sum(map(_weight, said - set(senses)))
-    found: dict[tuple[str, bool], Part] = {}
+    among = [places[sense] for sense in sorted(said) if sense in places]
+    present = sorted({*among, places["when"]}) if joined else among
+    costs = missing.sum(axis=0) - missing[present].sum(axis=0) + extra[among].sum(axis=0)
+    costs = np.round(costs + sum(_weight(sense) for sense in said if sense not in places), 6)
+    found: dict[tuple[str, bool], tuple[Paraphrase, float]] = {}
+    suits = cache(lambda name: bool(_meanings()[name].suited(words)))
     for row in np.argsort(costs, kind="stable"):
-        paraphrase = bank()[row]
+        paraphrase = plain_paraphrases()[row]
         if len(found) == MATCHES or costs[row] >= POLAR_WORD:
             break
-        key, meaning = (paraphrase.meaning.name, paraphrase.kept), paraphrase.meaning
-        if key not in found and (said - SLIGHT or costs[row] == 0) and meaning.suited(words):
-            found[key] = Part(words, paraphrase, float(costs[row]) + NUDGE * (denied - meaning.named), joined, denied)
+        if (said - SLIGHT or costs[row] == 0) and suits(paraphrase.meaning.name):
+            found.setdefault((paraphrase.meaning.name, paraphrase.kept), (paraphrase, float(costs[row])))
     return list(found.values())
+
+
+def _by_meaning(words: Sequence[Word], encoder: Encoder) -> list[tuple[Paraphrase, float]]:
+    """The nearest paraphrase in the embedding, of those that the known words allow."""
+    said, unknown = {word.sense for word in words}, sum(word.sense == UNKNOWN for word in words)
+    fixed, telling = {*POLAR, AMOUNT}, said - SLIGHT - {UNKNOWN}
+    if len(words) > LONGEST_CLAUSE or words[-1].sense == "when":
+        return []
+    possible = {name for name, senses in _all_senses().items() if telling <= senses and _meanings()[name].suited(words)}
+    allowed = [
+        each
+        for each in bank()
+        if each.meaning.name in possible
+        and each.senses & fixed == said & fixed  # embeddings put opposites side by side
+        and len(each.senses - SLIGHT - said - {UNKNOWN}) <= unknown  # and "braking" beside "braking hard"
+    ]
+    if not allowed:
+        return []
+    nearest = nearest_in_meaning(words, allowed, encoder)
+    best, cosine = nearest[0]
+    rival = next((other for each, other in nearest if each.meaning != best.meaning), 0.0)
+    same = [each.senses for each, _ in nearest if (each.meaning, each.kept) == (best.meaning, best.kept)][:NEIGHBOURS]
+    is_unmoored = not telling or (UNKNOWN in best.senses and not unknown)
+    if cosine < max(SAME_WORDING if is_unmoored else SAME_MEANING, rival + LEAD) or not telling <= set().union(*same):
+        return []
+    return [(best, max(SLIGHT_WORD, UNLIKENESS * (1 - cosine)))]
 
 
 def _weight(sense: str) -> float:
@@ -192,10 +261,32 @@ def _weight(sense: str) -> float:
 
 
 @cache
-def _tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The senses, and by paraphrase and sense: whether it has that, and whether its meaning is often said with that."""
-    senses = np.array(sorted(set().union(*(paraphrase.senses for paraphrase in bank()))))
-    has = np.array([[sense in paraphrase.senses for sense in senses.tolist()] for paraphrase in bank()])
-    names = np.array([f"{paraphrase.meaning.name} {paraphrase.kept}" for paraphrase in bank()])
-    usual = {name: has[names == name].any(axis=0) & ~np.isin(senses, list(POLAR)) for name in set(names)}
-    return senses, has, np.array([usual[name] for name in names])
+def _meanings() -> dict[str, Meaning]:
+    return {paraphrase.meaning.name: paraphrase.meaning for paraphrase in bank()}
+
+
+@cache
+def _all_senses() -> dict[str, set[str]]:
+    return {name: {s for each in bank() if each.meaning.name == name for s in each.senses} for name in _meanings()}
+
+
+@cache
+def _wordings() -> dict[tuple[str, ...], list[Paraphrase]]:
+    found = defaultdict(list)
+    for paraphrase in bank():
+        found[stems(paraphrase.said)].append(paraphrase)
+    return found
+
+
+@cache
+def _prices() -> tuple[dict[str, int], np.ndarray, np.ndarray]:
+    """Each sense's row, and by sense and plain paraphrase, what a clause pays for lacking it and for having it."""
+    plain = plain_paraphrases()
+    senses = sorted(set().union(*(paraphrase.senses for paraphrase in plain)))
+    has = np.array([[sense in paraphrase.senses for paraphrase in plain] for sense in senses])
+    names = np.array([f"{paraphrase.meaning.name} {paraphrase.kept}" for paraphrase in plain])
+    usual = {name: has[:, names == name].any(axis=1) & ~np.isin(senses, list(POLAR)) for name in set(names)}
+    weights = np.array([[_weight(sense)] for sense in senses])
+    extra = ~has * np.where(np.transpose([usual[name] for name in names]), USUAL_WORD, 1)
+    extra *= np.where(np.array(senses)[:, None] == AMOUNT, SLIGHT_WORD, weights)
+    return {sense: row for row, sense in enumerate(senses)}, has * np.maximum(weights, LACKING_WORD), extra

@@ -20,6 +20,9 @@ UNSURE = "unsure"
 _DENIALS = {"not", "no", "never"}
 _FRAMING = _DENIALS | {"bad", "must", "fail", "only", "keep", "stay", "keeping"}
 _JUDGING = _DENIALS | {"bad", "must", "keep", "stay"}
+_IDLE = {"", "only", "keep", "stay", "keeping"}
+_VERDICTS = {"never", "bad", "must", "only"}
+_RELATIVES = {"that", "who", "which", "so"}
 _ACTS = {"brake", "accelerate", "change", "cut", "merge", "pass"}
 _COMPARING = {"under", "over", "least", "most", "limit", "minimum"}
 _BOUNDING = _COMPARING | _FRAMING - {"bad", "only"}
@@ -54,6 +57,9 @@ def stance(words: Sequence[Word]) -> tuple[str, list[Word]]:
     """The sentence's mood, and its other words, with each amount's bound."""
     moods, bounds = _classifiers()
     words = _main_clause_first(with_adjectives(words))
+    first, second, *_ = [word for word in words if word.sense] + [Word("", "")] * 2
+    if first.sense == "car" and not first.named and second.sense in ("never", "must"):
+        words.remove(first)  # "drivers must" speaks of us
     for at in [at for at, word in enumerate(words) if word.sense == AMOUNT]:
         if places := _bounding(words, at):
             words[at] = replace(words[at], bound=bounds.classify([words[place].sense for place in places]))
@@ -61,13 +67,12 @@ def stance(words: Sequence[Word]) -> tuple[str, list[Word]]:
                 words[place] = Word("", "")
     framing = _framing(words)
     mood = moods.classify(_mood_cues(words))
-    rest = [word for at, word in enumerate(words) if at not in framing]
+    rest = [word for at, word in enumerate(words) if at not in framing or word.sense in _IDLE]
     if any(first.text in ("and", ",") and second.sense in _JUDGING for first, second in pairwise(rest)):
         mood = "twice" if mood != "names" or any(word.sense == "never" for word in rest) else mood
-    senses = [word.sense for word in rest]
-    if mood == "names" and "must" in senses and not {"brake", *_DENIALS} & set(senses):  # "the gap must be safe"
-        mood, rest = "requires", [word for word in rest if word.sense != "must"]
     only = next((at for at, word in enumerate(words) if word.sense == "only"), None)
+    if only is not None and mood == "names" and {w.sense for w in words[only:][:4]}.isdisjoint({AMOUNT, "small"}):
+        mood = "unclear"  # "on the left only" may be a demand, but "only 10 m" is a complaint
     joint = next((word for word in words[only:] if word.sense == "when"), None)
     if only is not None and joint and mood in ("requires", "unclear"):  # "only when" is "never when not"
         at = rest.index(joint) + 1
@@ -77,12 +82,17 @@ def stance(words: Sequence[Word]) -> tuple[str, list[Word]]:
 
 def _telling(words: Sequence[Word]) -> list[Word]:
     """Without those that say nothing of which rule is meant."""
-    kept = [word for word in words if word.sense not in ("", "only", "keep", "stay", "keeping")]
+    places = [at for at, word in enumerate(words) if word.sense not in _IDLE]
+    spans = pairwise([0, *(at + 1 for at in places[:-1]), len(words)])
+    kept = [
+        replace(words[at], said=" ".join(word.masked for word in words[start:end] if word.text))
+        for at, (start, end) in zip(places, spans, strict=False)
+    ]
     found: list[Word] = []
     braking = any(word.sense in ("brake", "crash") for word in kept)
     for word, after in pairwise([*kept, Word("", "")]):
         if found and found[-1].sense == "after" and word.sense in _ACTS:  # what came first is not what is done now
-            found[-1] = Word(f"after {word.sense}", f"{found[-1].text} {word.text}")
+            found[-1] = Word(f"after {word.sense}", f"{found[-1].text} {word.text}", said=f"after {word.said}")
         elif word.sense == "behind" and after.sense in ("car", "traffic"):  # which is not "a car behind"
             found.append(replace(word, sense="follow"))
         elif word.sense == "behind" and _is_of_the_follower(found):
@@ -109,7 +119,9 @@ def _is_time(word: Word) -> bool:
 def _main_clause_first(words: list[Word]) -> list[Word]:
     """ "In fog, slow down" becomes "slow down when in fog"."""
     comma = next((at for at, word in enumerate(words) if word.text == ","), None)
-    if comma and (words[0].sense in ("when", "close", "behind") or words[0].text in ("in", "on", "at")):
+    if comma and (
+        words[0].sense in ("when", "close", "behind", "after", "prior") or words[0].text in ("in", "on", "at")
+    ):
         return [*words[comma + 1 :], *words[comma : comma + (words[0].sense != "when")], *words[:comma]]
     return words
 
@@ -117,6 +129,8 @@ def _main_clause_first(words: list[Word]) -> list[Word]:
 def _bounding(words: Sequence[Word], at: int) -> list[int]:
     """The places of the words that say how the amount at `at` is meant."""
     places: list[int] = []
+    if any(word.sense == "rule" for word in words[at + 1 : at + 2]):  # to break one is not to go over its amount
+        return places
     passed = 0
     for place in range(at - 1, -1, -1):
         sense = words[place].sense
@@ -133,13 +147,16 @@ def _bounding(words: Sequence[Word], at: int) -> list[int]:
 
 
 def _framing(words: Sequence[Word]) -> list[int]:
-    """The places of the words at either end that say what is thought of the rest."""
+    """The places of the words that say what is thought of the rest: at either end, or a verdict in the main clause."""
 
     def frames(at: int) -> bool:
         return words[at].sense in _FRAMING or not words[at].sense
 
     head = list(takewhile(frames, range(len(words))))
-    return head + list(takewhile(frames, range(len(words) - 1, len(head), -1)))[::-1]
+    tail = list(takewhile(frames, range(len(words) - 1, len(head), -1)))[::-1]
+    middle = range(len(head), len(words) - len(tail))
+    main = takewhile(lambda at: words[at].sense not in ("when", "force") and words[at].text not in _RELATIVES, middle)
+    return head + [at for at in main if words[at].sense in _VERDICTS and words[at - 1].text != "to"] + tail
 
 
 def _mood_cues(words: list[Word]) -> list[str]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from hitl.core.errors import HitlError
 from hitl.envs.scene import HISTORY
@@ -11,16 +12,15 @@ from hitl.world_model.language.composition import EITHER_WAY, UnreadableError, c
 from hitl.world_model.language.descriptions import CLAUSES, NAMES
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.grounding import MAX_CHARACTERS
-from hitl.world_model.language.paraphrases import Cutting, Part, cuttings, nearest_in_meaning
+from hitl.world_model.language.paraphrases import Cutting, cuttings, nearest_in_meaning, plain_paraphrases
 from hitl.world_model.language.polarity import stance
-from hitl.world_model.language.rule_words import AMOUNT, GRADED, UNKNOWN, Word, split_words
+from hitl.world_model.language.rule_words import AMOUNT, UNKNOWN, Word, split_words
 from hitl.world_model.language.rules import Condition, Rule, in_words
-from hitl.world_model.language.unknown_words import is_sound, with_guesses
+from hitl.world_model.language.unknown_words import is_sound, with_guesses, without_asides
 
 MAX_WORDS = 20  # that tell
-CLOSE_MATCH = 0.95  # the cost of a part up to which its words alone settle it
-LOOSE_MATCH = 2.0  # and up to which the text encoder may vouch for it
-SAME_MEANING = 0.7  # the cosine at which it does
+PLAIN = 0.42  # the cost of a reading up to which its words alone settle it
+CLOSE_MATCH = 0.95  # the most that a part may cost
 NEARLY_AS_GOOD = 0.33  # a reading that costs this much more stands in for one that makes no sense
 AS_GOOD = 0.01
 
@@ -62,18 +62,25 @@ def read_again(words: str, earlier: Rule, encoder: Encoder) -> Rule:
 
 
 def _by_paraphrases(words: str, encoder: Encoder) -> Rule:
-    text = words[: MAX_CHARACTERS + 1].lower()
-    found = split_words(text)
-    mood, telling = stance(with_guesses(found, encoder))
+    """The text encoder is asked only where the words alone do not settle it, since it takes seconds to load."""
+    found = split_words(words[: MAX_CHARACTERS + 1].lower())
+    with suppress(HitlError):
+        return _from_words(words, found, None, PLAIN)
+    if len(found) > 3 * MAX_WORDS or not is_sound(encoder):
+        return _from_words(words, found, None)
+    return _from_words(words, with_guesses(without_asides(found, encoder), encoder), encoder)
+
+
+def _from_words(words: str, found: Sequence[Word], encoder: Encoder | None, most: float = math.inf) -> Rule:
+    mood, telling = stance(found)
     if not 0 < len(telling) <= MAX_WORDS or len(words) > MAX_CHARACTERS:
         raise HitlError(f'Say what to avoid in a few words, such as "tailgating"; got "{words[:60]}".')
     if any(word.sense == "or" for word in telling):
         raise HitlError(f'"{words}" is not one situation to avoid. Name each situation in a rule of its own.')
-    ways = cuttings(telling)
-    if not ways or any(word.sense == "unsensed" for word in telling):
-        raise _not_understood(words, telling, ways, encoder)
-    good = [way for way in ways if way.cost <= ways[0].cost + (AS_GOOD if mood == "unclear" else NEARLY_AS_GOOD)]
-    if not (good := [way for way in good if all(_is_match(part, encoder) for part in way.parts)]):
+    is_sensed = all(word.sense != "unsensed" for word in telling)
+    ways = [way for way in cuttings(telling, encoder if is_sensed else None) if not _is_strained(way)]
+    good = [way for way in ways if way.cost <= min(most, ways[0].cost + _slack(way, mood))]
+    if not is_sensed or not (good := [way for way in good if all(part.cost <= CLOSE_MATCH for part in way.parts)]):
         raise _not_understood(words, telling, ways, encoder)
     return _settle(words, good, mood)
 
@@ -95,14 +102,16 @@ def _by_sayings(words: str, encoder: Encoder) -> Rule:
     return tuple(rule) if quoted else ()
 
 
-def _is_match(part: Part, encoder: Encoder) -> bool:
-    if part.cost <= CLOSE_MATCH:
-        return True
-    if part.cost > LOOSE_MATCH or not part.is_whole or any(word.sense in {*GRADED, UNKNOWN} for word in part.unmatched):
-        return False
-    nearest, cosine = nearest_in_meaning(part.text, encoder)
-    agrees = (nearest.meaning, nearest.kept) == (part.meaning, part.paraphrase.kept)
-    return agrees and cosine >= SAME_MEANING and is_sound(encoder)
+def _is_strained(way: Cutting) -> bool:
+    """Whether it takes a later part for good driving, as "on the right" for "keep right", on too little ground."""
+    first, *_ = kept = [part.paraphrase.kept and not part.denied for part in way.parts]
+    return any(first or part.cost > 0 or part.follows_a_preposition for part in compress(way.parts[1:], kept[1:]))
+
+
+def _slack(way: Cutting, mood: str) -> float:
+    """A bare instruction is not read loosely, unless that gives it just the words of some good driving."""
+    is_kept = way.parts[0].paraphrase.kept and way.parts[0].cost <= 0
+    return AS_GOOD if mood == "unclear" and not is_kept else NEARLY_AS_GOOD
 
 
 def _settle(words: str, ways: Sequence[Cutting], mood: str) -> Rule:
@@ -125,14 +134,16 @@ def _settle(words: str, ways: Sequence[Cutting], mood: str) -> Rule:
     return rule
 
 
-def _not_understood(words: str, telling: Sequence[Word], ways: Sequence[Cutting], encoder: Encoder) -> HitlError:
+def _not_understood(words: str, telling: Sequence[Word], ways: Sequence[Cutting], encoder: Encoder | None) -> HitlError:
     strays = [word for word in telling if word.sense in ("unsensed", UNKNOWN, "out", "approved")]
     strays += [word for way in ways[:1] for part in way.parts for word in part.unmatched if word.text]
     stray = f'"{strays[0].text}" in ' if strays else ""
     matched = [part for way in ways[:1] for part in way.parts if part.is_whole]
     texts = [part.paraphrase.text.replace(AMOUNT, part.amount.text if part.amount else "") for part in matched]
-    nearest = ", ".join(texts) or nearest_in_meaning(words.lower(), encoder)[0].text.replace(AMOUNT, "...")
+    if encoder and not texts:
+        texts = [nearest_in_meaning(telling, plain_paraphrases(), encoder)[0].paraphrase.text.replace(AMOUNT, "...")]
+    nearest = f'The nearest that it can is "{", ".join(texts)}". ' if texts else ""
     return HitlError(
-        f'Cannot read {stray}"{words}" as something that the car can sense. The nearest that it can is "{nearest}". '
+        f'Cannot read {stray}"{words}" as something that the car can sense. {nearest}'
         "Speak of lanes, speed, gaps, other vehicles or the weather, or label some examples instead."
     )

@@ -13,11 +13,13 @@ from hitl.world_model.language.grounding import QUANTITY, Amount, amounts
 from hitl.world_model.language.rules import Condition, Rule
 
 AMOUNT, UNKNOWN = "X", "?"
+MASKS = {AMOUNT: "10", "car": "car", "conditions": "fog"}  # each stands for all words of its sense
 
 _ONE = rf"(?:(?<!\S)[-\u2212])?{QUANTITY}"
 _PIECES = re.compile(
     r"(?:a second|2)(?= lanes?\b| times?\b(?! gap))"
-    rf"|(?P<amount>between {_ONE} and {_ONE}|{_ONE}(?: ?(?:to|-|\u2013) ?{QUANTITY})?|\bX\b)|[<>]=?|[≤≥%,;:]|[^\W\d]+"
+    rf"|(?P<amount>between {_ONE} and {_ONE}|{_ONE}(?: ?(?:to|-|\u2013) ?{QUANTITY})?|\bX\b)|[<>]=?|[≤≥%]|[^\W\d]+"
+    r"|(?P<pause>[,;:\u2014]|(?<=\w\w)[.!?](?= \w)| [-\u2013] )"
 )
 
 
@@ -28,6 +30,11 @@ class Word:
     amounts: tuple[Amount, ...] = ()  # two make a range
     bound: str = ""  # how the amount is meant: see polarity.toml
     named: Rule = ()  # what kind of thing or conditions it names
+    said: str = ""  # for the text encoder: with the idle words beside it, and with amounts and things masked
+
+    @property
+    def masked(self) -> str:
+        return MASKS.get(self.sense, self.text)
 
 
 def read_table(name: str) -> dict[str, Any]:
@@ -53,6 +60,12 @@ def conditions(form: str) -> Rule:
 
 def _stem(word: str) -> str:
     return re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=\w{3})(?:ing|ed|es|ly|s|e)$", "", word))
+
+
+def stems(text: str) -> tuple[str, ...]:
+    return tuple(
+        _stem(word) for word in text.split() if word not in ("a", "an", "the", "your", "another", "is", "being")
+    )
 
 
 def _lexicon() -> Iterator[tuple[str, tuple[Word, ...]]]:
@@ -89,7 +102,7 @@ def split_words(text: str) -> list[Word]:
         phrase = " ".join(texts[at : at + length])
         if pieces[at]["amount"]:
             found.append(_amount(phrase))
-        elif phrase in ",;:":
+        elif pieces[at]["pause"]:
             found.append(Word("when", ","))
         elif phrase == "stop" and "".join(texts[at + 1 : at + 2]).endswith("ing"):
             found.append(Word("bad", phrase))
