@@ -40,7 +40,8 @@ def _not_zero(value: float) -> float:
 
 @part
 def slip_of(steering: float) -> float:
-    return math.sin(math.atan(math.tan(steering) / 2))
+    half = math.tan(steering) / 2
+    return half / math.sqrt(1 + half * half)
 
 
 @inlined

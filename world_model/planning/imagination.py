@@ -10,8 +10,10 @@ import numpy as np
 from hitl.envs.compiled.tasks.task import CompiledTask
 from hitl.envs.goals import is_on_road
 from hitl.envs.kernel.drivers import command_of, obey
-from hitl.envs.kernel.jit import Records, kernel, spread
+from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
+from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import keyed_uniform, mix
+from hitl.envs.kernel.state import DIRECT
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
@@ -24,6 +26,7 @@ from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
 from hitl.world_model.reconstruction import blank_worlds
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
+SLIDE = 1.0  # s of driving, by which a lane's traffic may start ahead or behind
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
 
 Heeded = Callable[[np.ndarray], np.ndarray] | None  # of codes
@@ -35,6 +38,16 @@ class Referee(Protocol):
     def judge(self, before: Scene, actions: np.ndarray, after: Scene) -> Outcome: ...
 
 
+@part
+def _slide_lanes(key: int, world: Record, cars: Records) -> None:
+    """Move each other lane's traffic along as one. A few hundred recorded episodes would be learned by heart."""
+    me = cars[0]
+    for car in cars[1 : world.count]:
+        if car.kind < DIRECT and car.lane != me.lane and car.lane != me.target_lane:
+            car.x += SLIDE * me.speed * (2 * keyed_uniform(key, 2 + car.lane) - 1)
+    rerank(cars, world.count)
+
+
 @kernel
 def _begin(dynamics: Dynamics, starts: Evidence, rows: Records, seeds: Records, worlds: Records, cars: Records) -> None:
     for k in range(len(rows)):
@@ -42,6 +55,8 @@ def _begin(dynamics: Dynamics, starts: Evidence, rows: Records, seeds: Records, 
         moment = moment_of(starts, int(keyed_uniform(key, 0) * len(starts.ego)))
         draw = Draw(key, int(keyed_uniform(key, 1) < VARIED), 2)
         make_world(dynamics, moment, SECONDS + 6, draw, world, cars[rows[k]])
+        if dynamics.rules.parallel:
+            _slide_lanes(key, world, cars[rows[k]])
         world.seed = key
 
 
