@@ -17,6 +17,7 @@ from hitl.storage.config import flattened, merged, preset_settings, read_toml
 from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
 from hitl.sweep.arms import ARMS, DEMONSTRATIONS, LABELS, QUERIES, SEEDS, USUAL, Plan
+from hitl.training.precompile import precompile_meanwhile
 from hitl.training.stages import Stage
 from hitl.wrappers import GuardedByRun, ObservedByRun
 
@@ -116,6 +117,7 @@ def train(
     """As `hitl run`. `config` is a TOML file or its tables; `parts`, such as `gate=MyGate()`, replace ours."""
     from hitl.storage.opening import open_run
 
+    precompile_meanwhile()
     run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), _tables(config)), trust, parts)
     run.advance(until)
     return run

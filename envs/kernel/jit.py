@@ -148,6 +148,11 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def is_kept(compiled: Any) -> bool:
+    """Whether the cache has a `kernel`."""
+    return Path(compiled._cache._cache_file._index_path).exists()
+
+
 def part(function: F, **options: Any) -> F:
     """Compile a function that only other compiled functions call."""
     return _for_any_constant(_compile(function, no_cpython_wrapper=True, pipeline_class=_PartCompiler, **options))

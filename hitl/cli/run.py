@@ -112,7 +112,9 @@ def _open(folder: Path, settings: Settings | None, trust: bool) -> "Run":
         parse(tables)  # a typing mistake need not wait for the heavy imports
     from hitl.run import Run
     from hitl.storage.opening import open_run
+    from hitl.training.precompile import precompile_meanwhile
 
+    precompile_meanwhile()
     return open_run(Run, folder, tables, trust)
 
 

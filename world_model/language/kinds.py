@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hitl.envs.words import NO_WORDS, known_texts, text_of
+from hitl.envs.words import text_of
+from hitl.world_model.language.by_code import ByCode
 from hitl.world_model.language.encoders import Encoder
 from hitl.world_model.language.rules import Condition
 
@@ -72,20 +73,14 @@ class Kinds:
 
     def __init__(self, kinds: Sequence[Condition], judged: Sequence[str], encoder: Encoder) -> None:
         self._kinds, self._judged, self._encoder = kinds, judged, encoder
-        self._sorted = np.ones(1, bool)
-        self._table = np.zeros((1, len(kinds) + 1), bool)  # by code: each kind, then whether it is strange
+        self._table = ByCode(np.zeros(len(kinds) + 1, bool), self._sort)
 
     def table(self, *codes: np.ndarray) -> np.ndarray:
-        """(every code, kinds + 1), filled for `codes`."""
-        if (more := known_texts() - len(self._sorted)) > 0:
-            self._sorted, self._table = np.pad(self._sorted, (0, more)), np.pad(self._table, ((0, more), (0, 0)))
-        for met in codes:
-            if len(new := np.unique(met[~self._sorted[met]])):
-                self._table[new] = self._sort([text_of(code) for code in new if code != NO_WORDS])
-                self._sorted[new] = True
-        return self._table
+        """(every code, kinds + 1), filled for `codes`: each kind, then whether it is strange."""
+        return self._table.filled_for(*codes)
 
-    def _sort(self, texts: list[str]) -> np.ndarray:
+    def _sort(self, codes: np.ndarray) -> np.ndarray:
+        texts = [text_of(code) for code in codes]
         vectors = self._encoder.embed(texts)
 
         def embed(known: Sequence[str]) -> np.ndarray:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from hitl.envs.kernel.state import record
-from hitl.envs.words import known_texts, text_of
+from hitl.envs.words import text_of
+from hitl.world_model.language.by_code import ByCode
 from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.predictor.rulebook import Rulebook
 
@@ -16,18 +17,15 @@ READING = record(concern="?", lanes="f4", behind="f4", ahead="f4", speed="f4", m
 
 class WordReader:
     def __init__(self, book: Rulebook) -> None:
-        self._book, self._table, self._read = book, np.zeros(1, READING), np.ones(1, bool)
+        self._book, self._table = book, ByCode(np.zeros((), READING), self._read)
 
     def readings(self, *codes: np.ndarray) -> np.ndarray:
         """READING by code, filled for `codes`."""
-        if (more := known_texts() - len(self._read)) > 0:
-            self._table, self._read = np.r_[self._table, np.zeros(more, READING)], np.pad(self._read, (0, more))
-        for met in codes:
-            if len(new := np.unique(met[~self._read[met]])):
-                self._book.senses.description_encoder.embed([text_of(code) for code in new])  # together is quicker
-                self._table[new] = list(map(self._reading, new, self._book.first_about(new)))
-                self._read[new] = True
-        return self._table
+        return self._table.filled_for(*codes)
+
+    def _read(self, codes: np.ndarray) -> list[tuple]:
+        self._book.senses.description_encoder.embed([text_of(code) for code in codes])  # together is quicker
+        return list(map(self._reading, codes, self._book.first_about(codes)))
 
     def _reading(self, code: int, rule: Rule) -> tuple:
         """Texts of one kind read alike, so that what was learned with one wording holds for the others."""

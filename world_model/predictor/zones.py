@@ -54,19 +54,22 @@ class Zones(NamedTuple):
 
     def at_the_core(self, approaches: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """(approaches,): the chance of being well inside a zone. At its edges, people are not of one mind."""
-        likeliest = np.argsort(-chances)[:LIKELIEST]
-        cores = self.table[likeliest]
+        cores, shares = self._likeliest(chances)
         for name in ("behind", "ahead", "anticipation"):
             cores[name] *= CORE
-        return _hold(cores, approaches, self.period) @ chances[likeliest] / chances[likeliest].sum()
+        return _hold(cores, approaches, self.period) @ shares
+
+    def _likeliest(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A copy of those zones, and the share of each."""
+        rows = np.argsort(-chances)[:LIKELIEST]
+        return self.table[rows], chances[rows] / chances[rows].sum()
 
     def covering(self, chances: np.ndarray, seen: np.ndarray, of_a_thing: bool, leaning: float) -> list[Rule]:
         """One or two zones for the places that the zones with these `chances` cover with a chance over `leaning`."""
-        places, likeliest = _places(seen, self.speeds, of_a_thing), np.argsort(-chances)[:LIKELIEST]
-        heeded = self.table[likeliest]
+        places, (heeded, shares) = _places(seen, self.speeds, of_a_thing), self._likeliest(chances)
         heeded["anticipation"] *= HEEDED
         heeded["just_passed"] = 1  # or a car could speed up as it passes
-        worth = _hold(heeded, places, self.period) @ chances[likeliest] / chances[likeliest].sum() - leaning
+        worth = _hold(heeded, places, self.period) @ shares - leaning
         plain = np.flatnonzero((self.table["anticipation"] == 0) & (self.table["just_passed"] == 0))
         inside, chosen, least = _hold(self.table[plain], places, self.period), [], 0.0
         for _ in range(2):
