@@ -19,9 +19,11 @@ from hitl.gating.driving import Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.futures import every_action
+from hitl.world_model.language.common_notions import conditions_of_notions, hinted_notions
 from hitl.world_model.language.rules import Condition, in_words
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
+from hitl.world_model.predictor.conditions import conditions_for
 from hitl.world_model.predictor.files import load_predictor, save_predictor
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
@@ -208,3 +210,25 @@ def test_an_agent_sees_which_things_the_rules_are_about(steps, minds_animals):
     assert hedge[:, PAST + 3 * PER_THING].all() and np.abs(elk).max() <= 5
     changed = Moments.of_steps(steps).facts["lane_shift"]
     assert np.corrcoef(plain[steps.decisions + 1, 0], changed)[0, 1] > 0.9
+
+
+def test_a_place_is_named_and_not_numbered():
+    assert in_words((Condition("place", 7),)) == "approaching the junction or inside the junction"
+    assert in_words((Condition("place", high=1),)) == "on the open road"
+
+
+def test_flagging_shows_a_rare_but_common_sense_notion_often_enough(samples):
+    def surges(track):
+        changes = np.diff([speed for _, _, speed in track["ego"]])
+        return changes[-1] < -1.5 and (changes[-3:-1] > 1.5).any()
+
+    assert sum(surges(task.track) for task in samples.tasks()) >= 12
+
+
+def test_an_explanation_points_at_every_condition_of_its_notion(samples):
+    conditions = conditions_for(samples.moments, SENSES)
+    hints = hinted_notions(["Undertook that car.", None, "The radio is too loud."], SENSES.encoder)
+    weights = hints @ conditions_of_notions(conditions.all, conditions.chances)
+    likeliest = {conditions.all[index] for index in np.argsort(-weights[0])[:2]}
+    assert likeliest == {Condition("passing", 1), Condition("its_side", high=0)}
+    assert weights[1].sum() == 0 and weights[2].max() < weights[0].max() / 4

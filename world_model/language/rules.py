@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from hitl.world_model.facts.measures import ACTIONS
+from hitl.world_model.language.descriptions import CLAUSES, NAMES
 from hitl.world_model.language.topics import topic_of
 
 QUOTED = 3  # of the descriptions that make a kind
+_PLACES = {0.0: "on the open road"} | {each.low: each.text for each in CLAUSES if NAMES[each.fact] == "place"}
 
 
 class Condition(NamedTuple):
@@ -46,6 +48,8 @@ class Condition(NamedTuple):
         if self.fact == "command":
             names = [name for code, name in enumerate(ACTIONS) if (self.low <= code < self.high) != self.negated]
             return f"action {' or '.join(names)}"
+        if self.fact == "place":
+            return " or ".join(text for code, text in _PLACES.items() if (self.low <= code < self.high) != self.negated)
         if self.fact in ("crashed", "off_road"):
             return f"not {topic.name}" if (self.low <= 1 < self.high) == self.negated else topic.name
         if self.negated and (self.low == -math.inf or self.high == math.inf):
