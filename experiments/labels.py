@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import count, product
+from pathlib import Path
 
 import label_rules
 import notions as known
@@ -16,11 +17,13 @@ import numpy as np
 from cyclopts import App
 from notions import Notion
 
+import hitl
 from hitl.agents.drivers import ConstantDriver, LapsingDriver, Policy, RandomDriver, SimulatedExpert
+from hitl.agents.learners.protocol import Schedule
 from hitl.annotation.flagging.candidates import gather_candidates
 from hitl.annotation.flagging.samples import Samples
 from hitl.annotation.flagging.selection import choose_samples
-from hitl.envs.compiled.simulator import CompiledSimulator
+from hitl.envs.compiled.simulator import CompiledSimulator, make_task
 from hitl.envs.kernel.state import OBSTACLE
 from hitl.envs.scenario import Scenario
 from hitl.envs.steps import Steps
@@ -28,12 +31,16 @@ from hitl.envs.track import track_of
 from hitl.envs.words import code_of
 from hitl.gating.driving import UNGATED, Drive, Shield
 from hitl.gating.gates import SafeSelfExploration
+from hitl.training.episodes import LearningEpisodes
+from hitl.training.learning_reward import learning_reward
 from hitl.training.stages.label import UNJUDGED
+from hitl.training.stages.learn import PRACTICE_WORLDS
 from hitl.world_model.defaults import DESCRIPTION_MODEL
 from hitl.world_model.facts.moments import Moments
 from hitl.world_model.language.encoders import SentenceEncoder
 from hitl.world_model.language.rules import in_words
 from hitl.world_model.physics.margins import NO_MARGINS
+from hitl.world_model.planning.imagination import Imagination
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.labelled import LabelledPredictor
@@ -132,8 +139,12 @@ def drive_randomly(
     predictor: AnomalyPredictor, episodes: int, nouns: Sequence[str] = (), driver: Policy | None = None
 ) -> Driven:
     shield = Shield(MODEL, predictor, SafeSelfExploration(DEFAULT_THRESHOLD))
+    return drive_behind(shield, driver or RandomDriver(0), episodes, nouns)
+
+
+def drive_behind(shield: Shield, driver: Policy, episodes: int, nouns: Sequence[str] = ()) -> Driven:
     drive = Drive(Furnished(min(episodes, 256), nouns), shield, iter(range(EVALUATION, EVALUATION + episodes)))
-    steps = drive.follow(driver or RandomDriver(0)).finish()
+    steps = drive.follow(driver).finish()
     pairs = zip(steps.decisions.tolist(), Moments.of_steps(steps).facts, strict=True)
     return Driven(steps, [track_of(steps, row) | {"facts": facts} for row, facts in pairs])
 
@@ -167,6 +178,23 @@ def notions(which: str = "held_out", seed: int = 0, episodes: int = 200, explain
         rules = [*map(in_words, predictor.rules), *(f"unsettled: {in_words(rule)}" for rule in predictor.unsettled)]
         times = was.mean() / is_now if is_now else "all"
         row(name, bad, was.mean(), is_now, times, *after.figures(), needed, "; ".join(rules))
+
+
+@app.command
+def agents(run: Path, which: str = "held_out", seed: int = 0, steps: int = 1_800_000, episodes: int = 200) -> None:
+    """With the gate off: how often a run's agent breaks each notion, and after 300 labels and a round's practice."""
+    labelled, shown, loaded = session(seed), demonstrations(seed), hitl.load(run)
+    before = drive_behind(UNGATED, loaded.agent, episodes)
+    imagination = Imagination(MODEL, make_task(SCENARIO), shown.scene[shown.decisions], PRACTICE_WORLDS)
+    schedule = Schedule(steps, loaded.config.learning.practice_rates, batch=2048, overlapped=True)
+    row("Notion", "Before", "After", "Times less", "Crashes", "m/s")
+    row("none", "", "", "", *before.figures()[1:])
+    for name, notion in notion_set(which).items():
+        agent, pay = loaded.latest_agent(), learning_reward(hitl.load(run, predictor=labelled.fit(notion, False)))
+        agent.learn(LearningEpisodes(Drive(imagination, UNGATED, count(), record=False), agent, pay), schedule)
+        after = drive_behind(UNGATED, agent, episodes)
+        was, is_now = before.breaks(notion).mean(), after.breaks(notion).mean()
+        row(name, was, is_now, was / is_now if is_now else "all", *after.figures()[1:])
 
 
 def balanced_accuracy(called: np.ndarray, true: np.ndarray) -> float:

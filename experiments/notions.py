@@ -248,9 +248,6 @@ TUNING = {
             "Come back down to cruising speed.",
         ],
     ),
-}
-
-HELD_OUT = {
     "gaining alongside on the right": Notion(
         lambda t: any(s.side == -1 and abs(s.ahead) < 10 and speed(t) > s.speed + 2 for s in now(t)),
         [
@@ -364,6 +361,140 @@ HELD_OUT = {
             "There was nothing there to slow down for.",
             "brakes although the next 45 m are empty",
             "This is how traffic jams start out of nowhere.",
+        ],
+    ),
+}
+
+HELD_OUT = {
+    "ducking right to get round someone": Notion(
+        lambda t: (
+            1 in changes(t)[-2:] and any(s.side == -1 and 0 < s.ahead < 35 and speed(t) > s.speed + 1 for s in now(t))
+        ),
+        [
+            "Dived for the inside to get past him.",
+            "If the car ahead is slow, go round it on the left, not the right.",
+            "moved right and is gaining on a vehicle under 35 m ahead on the left",
+            "Lining up an undertake.",
+        ],
+    ),
+    "back-to-back lane changes": Notion(
+        lambda t: len(t["ego"]) > 2 and all(changes(t)[-2:]),
+        [
+            "Never even straightened up before swerving again.",
+            "changes lane 2 seconds running",
+            "Snaking about like a drunk.",
+            "Finish a lane change and settle before you start the next.",
+        ],
+    ),
+    "dragging the follower's speed down": Notion(
+        lambda t: any(
+            c.side == 0 and c.ahead < 0 and c.gap < 35 and c.speed < a.speed - 1.2 for _, (a, _, c) in neighbours(t, 3)
+        ),
+        [
+            "The guy behind was going along fine until we got in his way.",
+            "You can see the car on our tail having to back off.",
+            "close follower has lost more than 1.2 m/s because of us",
+            "We're making other people use their brakes.",
+        ],
+    ),
+    "lingering in a lorry's blind spot": Notion(
+        lambda t: any(
+            other["length"] > 10 and all(abs(s.side) == 1 and -4 < s.ahead < 22 for s in seen)
+            for other, seen in neighbours(t, 3)
+        ),
+        [
+            "The trucker has no idea we're down here.",
+            "Don't hang around next to a trailer.",
+            "spent 2 seconds beside or just off the back corner of an HGV",
+            "Get past the lorry or fall back, but get out of its blind spot.",
+        ],
+    ),
+    "settling in left of a free lane": Notion(
+        lambda t: lanes(t)[-4:] in ([0] * 4, [1] * 4) and not any(s.side == 1 and -12 < s.ahead < 30 for s in now(t)),
+        [
+            "Had plenty of time to pull back in and didn't.",
+            "There's a perfectly good gap on the right.",
+            "Just cruising along in an overtaking lane.",
+            "3 seconds in this lane and still not moving right into the space",
+        ],
+    ),
+    "merging near a lorry": Notion(
+        lambda t: (
+            bool(changes(t)[-1])
+            and any(other["length"] > 10 and s.side == 0 and s.gap < 38 for other, (s,) in neighbours(t))
+        ),
+        [
+            "Don't squeeze into a lane right by a truck.",
+            "joined the lane within 38 m of a lorry",
+            "That gap might do for a car, but not with a semi there.",
+            "Give big rigs more space, front or back, when you move over.",
+        ],
+    ),
+    "racing in the slow lane": Notion(
+        lambda t: lanes(t)[-1] == 2 and speed(t) > 27.5,
+        [
+            "Way too fast for the inside lane.",
+            "People join from slip roads on this side, ease off.",
+            "doing nearly 30 m/s in the rightmost lane",
+            "If you want to go that quickly, don't do it on the far right.",
+        ],
+    ),
+    "crawling with a clear lane ahead": Notion(
+        lambda t: (
+            len(t["ego"]) > 2
+            and all(speed(t, back) < 21.5 for back in range(3))
+            and not any(s.side == 0 and s.ahead > 0 and s.gap < 50 for s in now(t))
+        ),
+        [
+            "Get a move on, there's nobody in front.",
+            "Sunday driver.",
+            "keeps trundling along with over 50 m of empty lane ahead",
+            "The road opened up and it still hasn't picked up speed.",
+        ],
+    ),
+    "driving abreast at the same pace": Notion(
+        lambda t: any(
+            all(abs(s.side) == 1 and abs(s.ahead) < 9 for s in seen) and abs(speed(t) - seen[-1].speed) < 2.5
+            for _, seen in neighbours(t, 2)
+        ),
+        [
+            "Door to door with that car and going nowhere.",
+            "Stagger yourself, you've left no room to swerve.",
+            "Side by side like this, we're walling off the road.",
+            "stays level with the neighbour, speeds within 2.5 m/s",
+        ],
+    ),
+    "swinging out at the last moment": Notion(
+        lambda t: (
+            bool(changes(t)[-1]) and any(s.side == -changes(t)[-1] and s.ahead > 0 and s.gap < 18 for s in now(t))
+        ),
+        [
+            "Nearly clipped his back corner on the way out.",
+            "left the lane with the car in front less than 18 m away",
+            "Left that lane change far too late.",
+            "Move over sooner, don't drive up to their bumper and then flick out.",
+        ],
+    ),
+    "taking the middle lane opposite someone": Notion(
+        lambda t: (
+            bool(changes(t)[-1])
+            and lanes(t)[-1] == 1
+            and any(s.side == changes(t)[-1] and abs(s.ahead) < 16 for s in now(t))
+        ),
+        [
+            "The car on the far side could have gone for the same gap.",
+            "Look right across the road before you move to the middle.",
+            "entered the centre lane with a vehicle within 16 m in the lane beyond",
+            "Felt like we were steering straight at the driver over there.",
+        ],
+    ),
+    "accelerating straight after moving right": Notion(
+        lambda t: speed(t) > speed(t, 1) + 2 and 1 in changes(t)[-4:-1],
+        [
+            "Moves to a slower lane and then floors it?",
+            "You've only just pulled in, so hold your speed for a bit.",
+            "speeds up within 3 seconds of a lane change to the right",
+            "Going right tells people you're easing off, and then we shoot away.",
         ],
     ),
 }

@@ -40,11 +40,13 @@ class Case:
         return self.names.partition(",")[0]
 
 
+SUBCLASS = f"{Path(__file__).resolve().with_name('other_traffic.py')}:Dawdlers"
 RUN, DEFAULT, IMAGES = ("run",), ("default run",), ("novelty",)
 CASES = [
     Case("import hitl", "", "python -c 'import hitl'"),
     Case("--help", "", "hitl --help"),
     Case("default run", "", "hitl run default --seed 777"),
+    Case("default run in a subclass", "", f"hitl run subclass --seed 777 --scenario {shlex.quote(SUBCLASS)}"),
     Case("DQN recipe", "", "call dqn_recipe {dqn_steps}"),
     Case("run, hitl.train", "the quick preset", "hitl run run{s} --config run{s}.toml"),
     Case("demonstrate", "3,000 decisions", "hitl demonstrate staged{s} --config staged{s}.toml"),

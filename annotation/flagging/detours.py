@@ -15,7 +15,7 @@ from hitl.world_model.planning.next_scene import moments_after
 
 SECONDS, MOST_DECISIONS = 10.0, 10
 HABIT = 0.5  # the chance that a random walker repeats their action
-DOOMED = 0.3  # of `Futures.collision`, which ends a walk
+DOOMED = 0.3  # of `Futures.collision`: no walk goes on that way
 PURPOSE = 0.85  # the chance that a walker with a target makes for it
 PASSED = 20.0  # m behind, at which a target is done with
 ASIDE = (0.0, 0.0, 0.0, 0.0, -4.0, 4.0)  # m from a target, to aim at
@@ -49,6 +49,8 @@ def detours(
         choices = np.where(random.random(len(choices)) < HABIT, choices, random.permutation(choices))
         bold = (targets != NONE) & (random.random(len(choices)) < PURPOSE)
         choices = np.where(bold, np.where(doomed, np.inf, away).argmin(axis=1), choices)
+        escapes = (doomed + random.random(doomed.shape)).argmin(axis=1)  # or few walks would last to have a history
+        choices = np.where(doomed[np.arange(len(walkers)), choices] & (targets == NONE), escapes, choices)
         each = np.arange(len(walkers)), choices
         going = ~doomed[each] & ((targets == NONE) | (ahead[each] > -PASSED - target["speed"][each]))
         if not going.any():

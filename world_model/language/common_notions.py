@@ -14,6 +14,7 @@ from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.language.topics import topic_of
 
 LOOSER_AND_STRICTER = (0.6, 1.0, 1.6)  # times the usual limits
+LASTING = (1.0, 2.0)  # s
 UNRELATED, OF_NONE = 0.35, 5.0  # the cosine of a text that is about no notion, and as how many notions that counts
 LIMIT_DOUBT = 0.6  # the log of the factor by which someone's limit may differ from the usual one
 ELSEWHERE = 0.05  # the odds of a limit far from the usual one
@@ -30,9 +31,12 @@ def _notions() -> list[tuple[list[str], list[Rule]]]:
 
 
 def usual_rules() -> list[Rule]:
-    """Each notion at its usual limits, and at looser and stricter ones."""
+    """Each notion at its usual limits and at looser and stricter ones, for a moment and lasting."""
     usual = [rule for _, rules in _notions() for rule in rules if not np.isnan([_limits(each) for each in rule]).any()]
-    return list(dict.fromkeys(tuple(_scaled(c, by) for c in rule) for rule in usual for by in LOOSER_AND_STRICTER))
+    scaled = [tuple(_scaled(condition, by) for condition in rule) for rule in usual for by in LOOSER_AND_STRICTER]
+    return list(
+        dict.fromkeys([*scaled, *(tuple(_lasting(c, span) for c in rule) for rule in usual for span in LASTING)])
+    )
 
 
 def hinted_notions(explanations: Sequence[str | None], encoder: Encoder) -> np.ndarray:
@@ -71,6 +75,11 @@ def _scaled(condition: Condition, by: float) -> Condition:
     if topic_of(condition.fact).kind != "amount":
         return condition
     return condition._replace(low=condition.low * by, high=condition.high * by)
+
+
+def _lasting(condition: Condition, seconds: float) -> Condition:
+    can_last = condition.when == "now" and topic_of(condition.fact).remembered
+    return condition._replace(when="throughout", seconds=seconds) if can_last else condition
 
 
 def _sides(condition: Condition) -> Iterator[Condition]:
