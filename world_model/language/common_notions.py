@@ -34,9 +34,8 @@ def usual_rules() -> list[Rule]:
     """Each notion at its usual limits and at looser and stricter ones, for a moment and lasting."""
     usual = [rule for _, rules in _notions() for rule in rules if not np.isnan([_limits(each) for each in rule]).any()]
     scaled = [tuple(_scaled(condition, by) for condition in rule) for rule in usual for by in LOOSER_AND_STRICTER]
-    return list(
-        dict.fromkeys([*scaled, *(tuple(_lasting(c, span) for c in rule) for rule in usual for span in LASTING)])
-    )
+    lasting = [tuple(_lasting(condition, span) for condition in rule) for rule in usual for span in LASTING]
+    return list(dict.fromkeys(scaled + lasting))
 
 
 def hinted_notions(explanations: Sequence[str | None], encoder: Encoder) -> np.ndarray:
