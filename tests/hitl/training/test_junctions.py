@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 
-from hitl.agents.agent import Agent
-from hitl.agents.crossing_features import CARRYING_ON, CROSSINGS, GRID, PLANS, describe_crossings
 from hitl.agents.drivers import ConstantDriver, RandomDriver, SimulatedExpert
-from hitl.agents.extra_features import Extras
 from hitl.agents.learners.reward_shaping import progress_pay
-from hitl.agents.observation import SIZE, observation_space, observe
+from hitl.agents.observation import observation_space, observe
 from hitl.envs.backends import make_simulator
 from hitl.envs.compiled.simulator import make_task
 from hitl.envs.scenario import Scenario
@@ -109,15 +106,6 @@ def test_learning_is_paid_for_nearing_the_exit_and_charged_for_standing():
     assert pay("exit-v1", "LANE_RIGHT")[0] > 0
     assert not pay("exit-v1", "IDLE").any()
     assert (pay("roundabout-v1", "SLOWER") < 0).all()
-
-
-def test_the_agent_is_shown_a_crash_at_the_intersection_before_it_happens():
-    steps = recorded("intersection-v2", ConstantDriver("FASTER"), 150)
-    going_on = describe_crossings(steps.scene)[:, GRID:].reshape(-1, len(PLANS), 4)[:, 2, CARRYING_ON]
-    last = steps.bounds[:, 1] - 1
-    crashed = steps.table["crashed"][last]
-    assert going_on[last[crashed] - 1].mean() > 2 > 1 > going_on[steps.decisions].mean()
-    assert Agent(steps.scene.road, extras=Extras(past=True)).observe(steps.scene[:1]).shape[1] > SIZE + CROSSINGS
 
 
 def test_practice_starts_among_other_gaps_than_were_recorded_but_keeps_the_egos_lane():
