@@ -12,15 +12,15 @@ from hitl.envs.kernel.state import NONE, VEHICLE
 from hitl.envs.scene import SPEED, Scene
 
 STATIONS, SECONDS, LOOKS = 12, 5, 2  # places along the ego's way; and looks in each second
-CARRYING_ON, HURRYING = range(2)  # what the others may do
+MANNERS = 2  # what the others may do: carry on, or pick up speed
 PICKING_UP = 3.0  # m/s^2, of one who hurries
 LAID_OUT = 3.5  # s at the top speed, that the places cover
 REACH = 70.0  # m, within which a vehicle is followed
 SPARE = 1.5  # m between bodies, from which a place is free
 # What the ego might do: a share of its range of speeds until some second, and another from then on.
 PLANS = np.array([(0, 0, 0), (0.5, 0, 0.5), (1, 0, 1), (0, 1, 1), (0, 2, 1), (0.5, 1, 1), (0.5, 1, 0), (1, 1, 0)])
-GRID = 2 * SECONDS * STATIONS
-CROSSINGS = GRID + 2 * 2 * len(PLANS)
+GRID = MANNERS * SECONDS * STATIONS
+CROSSINGS = GRID + 2 * MANNERS * len(PLANS)
 
 
 class _Scratch(NamedTuple):
@@ -28,7 +28,7 @@ class _Scratch(NamedTuple):
     ego_path: Records  # STRETCH
     other_path: Records
     stations: Records  # (4, STATIONS): x, y, and the cosine and sine of the heading
-    own: Records  # (2, SECONDS * LOOKS, STATIONS): how surely one vehicle takes each up
+    own: Records  # (MANNERS, SECONDS * LOOKS, STATIONS): how surely one vehicle takes each up
     taken: Records  # the same of all
 
 
@@ -68,7 +68,7 @@ def _follow(lanes: Records, period: float, spacing: float, ego: Record, seen: Re
                 pose = pose_on(lanes, path, start + _travelled(seen.speed, acceleration, limit, (look + 1) / LOOKS))
                 if (pose[0] - middle[0]) ** 2 + (pose[1] - middle[1]) ** 2 < reach * reach:
                     _take_up(ego, seen, pose, work.stations, work.own[manner, look])
-    for manner in range(2):
+    for manner in range(MANNERS):
         for look in range(SECONDS * LOOKS):
             for k in range(STATIONS):
                 work.taken[manner, look, k] = max(work.taken[manner, look, k], work.own[manner, look, k] / turns)
@@ -77,7 +77,7 @@ def _follow(lanes: Records, period: float, spacing: float, ego: Record, seen: Re
 @part
 def _describe(rules: Record, ego: Record, spacing: float, taken: Records, out: Records) -> None:
     slowest, fastest = rules.target_speeds[0], rules.target_speeds[rules.speeds - 1]
-    for manner in range(2):
+    for manner in range(MANNERS):
         for look in range(SECONDS * LOOKS):
             for k in range(STATIONS):
                 out[(manner * SECONDS + look // LOOKS) * STATIONS + k] += taken[manner, look, k] / LOOKS
@@ -88,9 +88,9 @@ def _describe(rules: Record, ego: Record, spacing: float, taken: Records, out: R
             change = (slowest + share * (fastest - slowest) - speed) * (1 - math.exp(-rules.speed_gain / LOOKS))
             speed, distance = speed + change, distance + (speed + change / 2) / LOOKS
             k, beyond = divmod(clamp(distance / spacing, 0.0, STATIONS - 1.001), 1.0)
-            for manner in range(2):
+            for manner in range(MANNERS):
                 here = taken[manner, look, int(k)] * (1 - beyond) + taken[manner, look, int(k) + 1] * beyond
-                at = GRID + 4 * plan + 2 * manner + (look >= 2 * LOOKS)
+                at = GRID + 2 * (MANNERS * plan + manner) + (look >= 2 * LOOKS)
                 out[at] = max(out[at], 3 * here)
 
 
@@ -116,7 +116,8 @@ def describe_crossings(scene: Scene) -> np.ndarray:
     road, out = scene.road, np.zeros((len(scene), CROSSINGS), np.float32)
 
     def work(rows: slice) -> None:
-        (own_path, path), (own, taken) = np.zeros((2, PATH_LANES), STRETCH), np.zeros((2, 2, SECONDS * LOOKS, STATIONS))
+        own_path, path = np.zeros((2, PATH_LANES), STRETCH)
+        own, taken = np.zeros((2, MANNERS, SECONDS * LOOKS, STATIONS))
         scratch = _Scratch(np.zeros(1, VEHICLE)[0], own_path, path, np.zeros((4, STATIONS)), own, taken)
         _describe_all(road.lanes, road.rules[0], scene.ego[rows], scene.objects[rows], scratch, out[rows])
 

@@ -11,6 +11,8 @@ from hitl.world_model.facts.measures import pace
 from hitl.world_model.futures import Futures, WorldModel, every_action
 from hitl.world_model.risk import TOLERATED
 
+MEAN_LAPSE = 2.0  # s
+
 
 class Policy(Protocol):
     """Anything that drives: an agent, a demonstrator or an oracle."""
@@ -74,9 +76,9 @@ def _road_appeal(futures: Futures) -> np.ndarray:
 class LapsingDriver:
     """A simulated demonstrator: a good driver who now and then does nothing for a few seconds."""
 
-    def __init__(self, driver: Policy, rate: float, seed: int, seconds: float = 2.0) -> None:
+    def __init__(self, driver: Policy, rate: float, seed: int) -> None:
         """`rate` is lapses a second. Each row of the batch must stay the same car from call to call."""
-        self._driver, self._rate, self._seconds = driver, rate, seconds
+        self._driver, self._rate = driver, rate
         self._rng = np.random.default_rng(seed)
         self._away = np.zeros(0)  # s of lapse left, by row
 
@@ -84,7 +86,6 @@ class LapsingDriver:
         period = scene.road.period
         away = np.resize(self._away, len(scene)) - period
         starting = self._rng.random(len(scene)) < self._rate * period
-        self._away = np.where(starting, self._rng.exponential(self._seconds, len(scene)), away) * (
-            scene.ego["time"] > 0
-        )
+        away = np.where(starting, self._rng.exponential(MEAN_LAPSE, len(scene)), away)
+        self._away = np.where(scene.ego["time"] > 0, away, 0.0)
         return np.where(self._away > 0, ConstantDriver("IDLE").act(scene), self._driver.act(scene))

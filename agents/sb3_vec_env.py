@@ -32,6 +32,7 @@ class _SameStepEnvs(VecEnv):
     def __init__(self, envs: VectorEnv) -> None:
         self._envs: Any = DictInfoToList(envs)
         self._base: Any = envs.unwrapped
+        self._holds_envs = hasattr(self._base, "envs")  # a SyncVectorEnv does, and a compiled one does not
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> Any:
@@ -65,14 +66,14 @@ class _SameStepEnvs(VecEnv):
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         rows = self._get_indices(indices)
-        if hasattr(self._base, "envs"):  # Gymnasium's `get_attr` would call a method, where SB3's returns it
+        if self._holds_envs:  # Gymnasium's `get_attr` would call a method, where SB3's returns it
             return [self._base.envs[row].get_wrapper_attr(attr_name) for row in rows]
         values = self._base.get_attr(attr_name)
         return [values[row] for row in rows]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         rows = self._get_indices(indices)
-        if hasattr(self._base, "envs"):
+        if self._holds_envs:
             for row in rows:
                 self._base.envs[row].set_wrapper_attr(attr_name, value)
             return
@@ -82,11 +83,11 @@ class _SameStepEnvs(VecEnv):
         self._base.set_attr(attr_name, values)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        if hasattr(self._base, "envs"):
+        if self._holds_envs:
             return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
         results = self._base.call(method_name, *args, **kwargs)
         return [results[row] for row in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         rows = self._get_indices(indices)
-        return [hasattr(self._base, "envs") and is_wrapped(self._base.envs[row], wrapper_class) for row in rows]
+        return [self._holds_envs and is_wrapped(self._base.envs[row], wrapper_class) for row in rows]

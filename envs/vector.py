@@ -136,9 +136,7 @@ class CompiledVectorEnv(VectorEnv):
                 seed_world(state.worlds, row, secrets.randbits(64) if own is None else own)
         self._ended = ended
         state.task.spawn(state.worlds, state.cars, chosen)
-        worlds = state.worlds[chosen]
-        self._observations[chosen] = self._observe(worlds, state.cars[chosen], state.task.sights(worlds)[0])
-        state.worlds[chosen] = worlds  # shuffling draws from their generators
+        self._observations[chosen] = state.observe(self._observe, chosen)
         self._sense(chosen)
         return self._observations.copy(), self._info(chosen)
 

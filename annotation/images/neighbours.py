@@ -10,6 +10,7 @@ _COMPONENTS = 64
 _MAX_CELLS, _CELL_SIZE, _PROBES = 1024, 40, 12
 _SHORTLIST = 24
 _ROWS = 256
+_COMPARED = 5  # neighbours, whose mean a residual is taken from
 
 
 def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.ndarray:
@@ -24,9 +25,9 @@ def nearest(queries: np.ndarray, known: np.ndarray | None, count: int) -> np.nda
     return np.take_along_axis(found, itself_last[:, :-1], axis=1)
 
 
-def residuals(queries: np.ndarray, known: np.ndarray | None, count: int = 5) -> np.ndarray:
+def residuals(queries: np.ndarray, known: np.ndarray | None) -> np.ndarray:
     """(queries, d): what each query has that its nearest neighbours lack."""
-    pool, neighbours = queries if known is None else known, nearest(queries, known, count)
+    pool, neighbours = queries if known is None else known, nearest(queries, known, _COMPARED)
     residual = queries.copy()
     for rows in _chunks(len(queries)):
         residual[rows] -= pool[neighbours[rows]].mean(axis=1)

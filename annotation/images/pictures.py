@@ -1,5 +1,6 @@
 """Images, or parts of them, from files or from memory."""
 
+import base64
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -163,6 +164,10 @@ def to_bytes(image: Image.Image, kind: str) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, kind)
     return buffer.getvalue()
+
+
+def data_uri(image: Image.Image) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(to_bytes(image, 'JPEG')).decode()}"
 
 
 def _picture(image: str | Path | Image.Image | Picture, index: int) -> Picture:

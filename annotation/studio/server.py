@@ -78,8 +78,8 @@ class PrivateServer:
     another, a second one serves the same database.
     """
 
-    def __init__(self, folder: Path | None = None, port: int | None = None) -> None:
-        self.folder = folder or data_folder()
+    def __init__(self, port: int | None = None) -> None:
+        self.folder = data_folder()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.login = self._login()
         self.process: subprocess.Popen[bytes] | None = None

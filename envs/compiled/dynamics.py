@@ -21,7 +21,7 @@ from highway_env.vehicle.objects import Landmark, Obstacle
 
 from hitl.envs.class_changes import assigned, shadowed
 from hitl.envs.class_constants import DRIVER_CONSTANTS, STOCK_DRIVERS
-from hitl.envs.compiled.observations import Observer, make_observer
+from hitl.envs.compiled.observations import CompiledObserver, make_observer
 from hitl.envs.highway.shortcuts import (
     answer_next_observation,
     before_first_observation,
@@ -107,7 +107,7 @@ class _Dynamics:
     def __init__(self, observing: bool) -> None:
         self._observing = observing
         self._road: Road | None = None  # None where the kernel cannot play this episode
-        self._observer: Observer | None = None
+        self._observer: CompiledObserver | None = None
         self._episode = None  # highway-env's road, which each reset replaces
 
     def simulate(self, env: Any, action: Any = None) -> None:

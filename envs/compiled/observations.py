@@ -24,12 +24,12 @@ _COMPILED: dict[type, Any] = {
 }
 
 
-class Observer(Protocol):
+class CompiledObserver(Protocol):
     def __call__(self, worlds: np.ndarray, cars: np.ndarray, sights: np.ndarray) -> np.ndarray:
         """Each world's observation. `sights` is how far each ego sees, in m."""
 
 
-def make_observer(env: Any, road: Road) -> Observer | None:
+def make_observer(env: Any, road: Road) -> CompiledObserver | None:
     """The compiled version of an unwrapped environment's observation, if there is one."""
     stock = env.observation_type
     if type(stock) not in _COMPILED or changes(type(stock)) or shadowed(stock):

@@ -9,7 +9,7 @@ import numpy as np
 from hitl.core.errors import HitlError
 from hitl.envs.class_constants import driver_of
 from hitl.envs.compiled.coverage import task_class, why_not_batched, why_not_compiled
-from hitl.envs.compiled.observations import make_observer
+from hitl.envs.compiled.observations import CompiledObserver, make_observer
 from hitl.envs.compiled.tasks.task import CompiledTask
 from hitl.envs.highway.shortcuts import shuffles
 from hitl.envs.kernel.jit import spread
@@ -60,6 +60,13 @@ class Worlds:
         advance(road.lanes, road.rules, worlds, self.cars[rows], actions[rows])
         worlds["time"] += (actions[rows] != WAIT) / self.task.config["policy_frequency"]
 
+    def observe(self, observer: CompiledObserver, chosen: np.ndarray) -> np.ndarray:
+        """highway-env's observation of each row in the mask `chosen`."""
+        worlds = self.worlds[chosen]
+        observations = observer(worlds, self.cars[chosen], self.task.sights(worlds)[0])
+        self.worlds[chosen] = worlds  # shuffling draws from their generators
+        return observations
+
     def sense(self, sensor: Sensor, moved: np.ndarray) -> None:
         if self.task.dims_sight:
             sensor.sight = self.task.sights(self.worlds)[0]
@@ -106,9 +113,5 @@ class CompiledSimulator:
         return outcome.cut_off(state.worlds["time"] >= self._time_limit)
 
     def _observe(self, moved: np.ndarray) -> None:
-        if self._observer is None:
-            return
-        state, rows = self.state, np.flatnonzero(moved)
-        worlds = state.worlds[rows]
-        self.observations[rows] = self._observer(worlds, state.cars[rows], state.task.sights(worlds)[0])
-        state.worlds[rows] = worlds  # shuffling draws from their generators
+        if self._observer is not None:
+            self.observations[moved] = self.state.observe(self._observer, moved)

@@ -37,7 +37,7 @@ class Zones(NamedTuple):
     @staticmethod
     def on(road: Road, seen: np.ndarray) -> "Zones":
         """With each limit that the car can keep and can break, and with none. `seen` are speeds that it has had."""
-        held = road.rules["target_speeds"][0, : road.rules["speeds"][0]] if road.controls is None else np.zeros(1)
+        held = road.target_speeds if road.controls is None else np.zeros(1)
         low, high = min(held.min(), seen.min()), max(held.max(), seen.max())
         # A car that holds a speed, or is about to reach it, is as likely to be a little over a limit there as under.
         limits = [limit for limit in LIMITS if low < limit < high and np.abs(held - limit).min() > 1.5]

@@ -1,6 +1,5 @@
 """A vision-language model behind an OpenAI-compatible address."""
 
-import base64
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from PIL import Image
 from pydantic import HttpUrl, ValidationError
 
-from hitl.annotation.images.pictures import shrunk, to_bytes
+from hitl.annotation.images.pictures import data_uri, shrunk
 from hitl.core.errors import HitlError, require_extra
 
 KEY_VARIABLE = "HITL_API_KEY"
@@ -97,5 +96,4 @@ def _advice(status: int) -> str:
 def _wire_part(part: str | Image.Image) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    encoded = base64.b64encode(to_bytes(shrunk(part), "JPEG")).decode()
-    return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{encoded}"}}
+    return {"type": "image_url", "image_url": {"url": data_uri(shrunk(part))}}

@@ -1,6 +1,5 @@
 """Self-contained HTML pages with thumbnails as evidence."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from hitl.annotation.images.models.embedding import Embedded
 from hitl.annotation.images.neighbours import nearest, principal_axes
-from hitl.annotation.images.pictures import Picture, Unreadable, shrunk, to_bytes
+from hitl.annotation.images.pictures import Picture, Unreadable, data_uri, shrunk
 from hitl.core.page import write_page
 
 FEWEST_SHOWN, MOST_SHOWN = 20, 100  # between these, the page shows as many images as are novel
@@ -28,7 +27,7 @@ def thumbnail(picture: Picture) -> str:
         image = picture.open()
     except Unreadable:
         return ""
-    return f"data:image/jpeg;base64,{base64.b64encode(to_bytes(shrunk(image, 720), 'JPEG')).decode()}"
+    return data_uri(shrunk(image, 720))
 
 
 def novelty_evidence(
