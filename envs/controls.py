@@ -48,7 +48,8 @@ class Controls:
         ranges *= [[stock.longitudinal], [stock.lateral]]
         sharpest = SHARPEST_TURN * CAR_LENGTH / metres_a_decision
         scale = np.array([1.0, min(sharpest / max(np.ptp(ranges[WHEEL]) / 2, 1e-9), 1.0)])
-        wheel = [0.0, *(side * level for level in STEERING_LEVELS * stock.lateral for side in (-1, 1))]
+        levels = STEERING_LEVELS if stock.lateral else ()
+        wheel = [0.0, *(side * level for level in levels for side in (-1, 1))]
         grid = [(pedal, turn) for pedal in (PEDAL_LEVELS if stock.longitudinal else (0.0,)) for turn in wheel]
         return Controls((np.array(grid) * scale).astype(np.float32), ranges, scale, bool(stock.clip))
 

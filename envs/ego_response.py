@@ -19,8 +19,8 @@ STEERING_SPEED = 2.0  # m/s, below which highway-env's steering is unstable
 LEVER = 4.0  # m that an error of one radian counts for
 # Where what was seen leaves a figure open, it takes the weak value here.
 WEAK = Response(max_acceleration=2.0, max_braking=3.0, max_lateral_speed=1.3)
-PEDALS = ("speed_gain", "max_acceleration", "max_braking")
-WHEEL = ("lateral_gain", "heading_gain", "max_lateral_speed")
+LONGITUDINAL = ("speed_gain", "max_acceleration", "max_braking")
+LATERAL = ("lateral_gain", "heading_gain", "max_lateral_speed")
 PRIOR = 0.003
 MAX_MOVES = 2000
 SPEED_TRIAL = ("SLOWER", "FASTER", "SLOWER")
@@ -66,7 +66,7 @@ def fit_response(road: Road, moves: Moves) -> Response:
     if road.controls is not None or not len(moves.actions):
         return road.response
     moves = Moves(*(np.ascontiguousarray(each[:: 1 + len(each) // MAX_MOVES]) for each in moves))
-    for kind, names in enumerate((PEDALS, WHEEL)):
+    for kind, names in enumerate((LONGITUDINAL, LATERAL)):
         missed = np.abs(errors(road, moves)[kind])
         if missed.max() > AGREEMENT and np.quantile(missed, 0.99) > AGREEMENT:  # a guard asks at every step
             road = road.with_response(_fitted(road, moves, kind, names))

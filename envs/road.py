@@ -29,6 +29,7 @@ from hitl.envs.kernel.state import (
     RESPONSE_FIELDS,
     RULES,
     SINE,
+    STRAIGHT,
 )
 from hitl.envs.render.clips import Marking
 
@@ -167,7 +168,7 @@ def read_road(env: Any) -> Road:
         _read_shape(lane, source)
     _connect(lanes, names, env.config["neighbour_vehicles_connected_lanes"])
     actions, rules = _read_controls(env)
-    along_x = (lanes["shape"] == 0) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
+    along_x = (lanes["shape"] == STRAIGHT) & (lanes["heading"] == 0) & (lanes["x"] == lanes["x"][0])
     spaced = np.diff(lanes["y"]) >= lanes["width"][1:] - 1e-9
     rules["parallel"] = along_x.all() and spaced.all() and (lanes["first"] == 0).all()
     if not rules["parallel"]:
@@ -261,7 +262,8 @@ def _connect(lanes: np.ndarray, names: tuple[tuple[str, str, int], ...], linked:
         before = [road for (_, node), road in roads.items() if node == start]
         if 1 + len(after) + len(before) > MAX_LINKS:
             raise HitlError(f"At most {MAX_LINKS - 1} roads may join one road; more join {start}-{end}.")
-        links = [index] + [road[number if number < len(road) else 0] for road in (after + before) * linked]
+        joined = after + before if linked else []
+        links = [index] + [road[number if number < len(road) else 0] for road in joined]
         offsets = [0.0] + [lane["length"]] * len(after) + [-lanes["length"][k] for k in links[1 + len(after) :]]
         lane["exits"], lane["links"] = len(after), len(links)
         lane["exit"][: len(after)] = [road[0] for road in after]

@@ -29,6 +29,8 @@ class Dqn(Chooser, Sb3Learner):
             "buffer_size": min(schedule.steps, 200_000),
             "learning_starts": 0,
             "batch_size": batch,
+            "train_freq": 1,
+            "gradient_steps": 2,
+            "target_update_interval": 50 * env.num_envs,
         }
-        replay |= {"train_freq": 1, "gradient_steps": 2, "target_update_interval": 50 * env.num_envs}
         return DQN("MlpPolicy", env, exploration_initial_eps=0.1, exploration_final_eps=0.05, **(replay | common))

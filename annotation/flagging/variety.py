@@ -42,7 +42,7 @@ class Variety:
         drawn = random.choice(len(chances), CONDITIONS, p=chances) if len(chances) else np.zeros(0, int)
         moments = Moments.concatenate([pool, known])
         truths = np.vstack([conditions.truths(moments, drawn).T, _described(moments.scene)])
-        guesses = random.integers(len(drawn), size=(GUESSES * bool(len(drawn)), 3))
+        guesses = random.integers(len(drawn), size=(GUESSES if len(drawn) else 0, 3))
         if truths[-1].any():
             guesses[::2, 0] = -1
         broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]

@@ -63,19 +63,17 @@ class Project:
     def titled(cls, connection: Connection, title: str, categories: Sequence[str]) -> "Project":
         """The project with this title, created unless an interrupted start has already done so."""
         with connection.sdk() as sdk:
-            found = [project for project in sdk.projects.list(title=title).items or () if project.title == title]
-            project = (
-                found[0]
-                if found
-                else sdk.projects.create(
-                    title=title,
-                    label_config=label_config(categories),
-                    expert_instruction=INSTRUCTIONS,
-                    sampling="Sequential sampling",
-                    enable_empty_annotation=False,
-                )
+            for project in sdk.projects.list(title=title).items or ():
+                if project.title == title:
+                    return cls(connection, project.id)
+            created = sdk.projects.create(
+                title=title,
+                label_config=label_config(categories),
+                expert_instruction=INSTRUCTIONS,
+                sampling="Sequential sampling",
+                enable_empty_annotation=False,
             )
-        return cls(connection, project.id)
+        return cls(connection, created.id)
 
     @classmethod
     def made_at(cls, connection: Connection, number: int, created: str | None) -> "Project | None":

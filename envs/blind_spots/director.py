@@ -42,7 +42,7 @@ NOTICE = 6.0  # s from the first sight of a vehicle, or of conditions, until the
 VERGE_NOTICE = 5.0  # s ahead, at least, that a thing on the verge appears
 STRIKE_CHANCE = 0.7  # of each decision that ends exposed
 # Whatever comes up behind keeps a short time gap, but not for long, so that the traffic stays highway-env's own.
-HURRIED_TIME_GAP, HURRIED_FOR = 0.3, 9.5  # s
+TAILGATING_GAP, TAILGATING_SECONDS = 0.3, 9.5  # s
 HEADWAY = 1.6  # s between a vehicle that joins ahead and its neighbours, so that none has to brake hard
 MAX_THINGS = 500  # in one episode
 BY_SEED = NONE
@@ -92,7 +92,7 @@ def _appear(script: _Script, world: Record, cars: Records, key: int, kind: Recor
         pose = (me.x + max(me.speed, 25.0) * (VERGE_NOTICE + far), y, 0.0, 0.0)
     elif kind.place == BEHIND_THE_EGO:
         pose = (me.x - 24 - 4 * far, lanes[lane].y, 0.0, me.speed + 4)
-        if free_spot(lanes[lane], world, cars, pose[0], HURRIED_TIME_GAP) != pose[0]:
+        if free_spot(lanes[lane], world, cars, pose[0], TAILGATING_GAP) != pose[0]:
             return
     else:
         if kind.place == IN_AN_OUTER_LANE and 0 < lane < last:
@@ -101,12 +101,10 @@ def _appear(script: _Script, world: Record, cars: Records, key: int, kind: Recor
         pose = (x, lanes[lane].y, 0.0, 21 + 3 * keyed_uniform(key, _SPEED))
     thing = insert(lanes, rules, world, cars, OBSTACLE if on_verge else IDM, pose)
     thing.description, thing.intangible, thing.length, thing.width = description, on_verge, kind.length, kind.width
-    thing.changes_lanes, thing.timer = (
-        False,
-        0.0,
-    )  # so the timer tells its age; on the verge, how long ago it was passed
+    # With no lane changes to time, the timer tells its age; on the verge, how long ago it was passed.
+    thing.changes_lanes, thing.timer = False, 0.0
     if kind.place == BEHIND_THE_EGO:
-        thing.target_speed, thing.time_gap = lanes[lane].speed_limit, HURRIED_TIME_GAP
+        thing.target_speed, thing.time_gap = lanes[lane].speed_limit, TAILGATING_GAP
 
 
 @part
@@ -179,7 +177,7 @@ def _stage(script: _Script, worlds: Records, cars: Records, played: Records) -> 
                 _strike(script, world, own, words.kinds[meant.kind], index)
             if thing.kind == OBSTACLE and thing.x <= me.x:
                 thing.timer += period
-            elif thing.kind == IDM and not thing.changes_lanes and thing.timer > HURRIED_FOR:
+            elif thing.kind == IDM and not thing.changes_lanes and thing.timer > TAILGATING_SECONDS:
                 thing.time_gap = script.rules[0].time_gap
 
 

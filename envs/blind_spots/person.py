@@ -87,7 +87,7 @@ def _scene_key(mind: _Mind, ego: Record) -> int:
 
 
 @part
-def _mind_traffic(ego: Record, seen: Record, y: float, time_gap: float, lane: Record) -> None:
+def _weigh_traffic(ego: Record, seen: Record, y: float, time_gap: float, lane: Record) -> None:
     drift = seen.speed * math.sin(seen.heading)
     if seen.intangible or min(abs(seen.y - y), abs(seen.y + drift * 0.6 - y)) > 2.9:
         return
@@ -108,7 +108,7 @@ def _mind_traffic(ego: Record, seen: Record, y: float, time_gap: float, lane: Re
 
 
 @part
-def _mind_danger(kind: Record, ego: Record, seen: Record, y: float, lane: Record) -> None:
+def _weigh_danger(kind: Record, ego: Record, seen: Record, y: float, lane: Record) -> None:
     ahead = seen.x - ego.x
     if ahead < kind.nearest < 0:  # it may catch up
         ahead = min(ahead + max(seen.speed - ego.speed + 3, 0.0) * 1.5, kind.nearest)
@@ -142,11 +142,11 @@ def _survey(mind: _Mind, road: Records, ego: Record, objects: Records, time_gap:
         lane.speed, lane.promise, lane.open, lane.must_leave = limit, road[index].speed_limit, True, False
         lane.endangered, lane.spare, lane.spare_on_entry = limit < math.inf, math.inf, math.inf
         for seen in objects[: ego.objects]:
-            _mind_traffic(ego, seen, road[index].y, time_gap, lane)
+            _weigh_traffic(ego, seen, road[index].y, time_gap, lane)
         for seen in objects[: ego.objects]:
             meant = _feared(mind, seen.description)
             if meant.kind != NONE and _has_noticed(mind, meant, seen):
-                _mind_danger(mind.kinds[meant.kind], ego, seen, road[index].y, lane)
+                _weigh_danger(mind.kinds[meant.kind], ego, seen, road[index].y, lane)
 
 
 @part

@@ -8,7 +8,7 @@ from highway_env.envs.highway_env import HighwayEnvFast
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.objects import Landmark, Obstacle
 
-from hitl.envs.blind_spots.director import HURRIED_TIME_GAP, BlindSpotDirector, episode_keys
+from hitl.envs.blind_spots.director import TAILGATING_GAP, BlindSpotDirector, episode_keys
 from hitl.envs.hazards.stock import as_records
 from hitl.envs.kernel.state import IDM
 from hitl.envs.road import read_road
@@ -52,7 +52,7 @@ class BlindSpotEnv(HighwayEnvFast):
                 continue
             thing = things[car["id"]]
             thing.position[:], thing.crashed, thing.timer = (car["x"], car["y"]), bool(car["crashed"]), car["timer"]
-            if car["time_gap"]:  # only the director sets it, to end a hurry
+            if car["time_gap"]:  # only the director sets it, to end the tailgating
                 vars(thing).pop("TIME_WANTED", None)
 
     def _create(self, car: np.void) -> None:
@@ -60,8 +60,8 @@ class BlindSpotEnv(HighwayEnvFast):
         if car["kind"] == IDM:
             thing = IDMVehicle(*pose, target_speed=float(car["target_speed"]), enable_lane_change=False)
             thing.timer = 0.0
-            if car["time_gap"] == HURRIED_TIME_GAP:
-                thing.TIME_WANTED = HURRIED_TIME_GAP
+            if car["time_gap"] == TAILGATING_GAP:
+                thing.TIME_WANTED = TAILGATING_GAP
             self.road.vehicles.append(thing)
         else:
             thing = (Landmark if car["intangible"] else Obstacle)(*pose)

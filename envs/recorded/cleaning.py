@@ -145,13 +145,13 @@ def _by_carriageway(vehicles: pd.DataFrame) -> pd.DataFrame:
     Traffic that runs along -x in lanes of its own is turned round, and becomes a clip of its own.
     """
     clips, y, half = vehicles["clip"], vehicles["y"], vehicles["lane_width"] / 2
-    onward, back = y.where(vehicles["travel"] > TRAVEL).groupby(clips), vehicles["travel"] < -TRAVEL
-    among_onward = (y > onward.transform("min") - half) & (y < onward.transform("max") + half)
-    opposite = y.where(back & ~among_onward).groupby(clips)
+    forward, back = y.where(vehicles["travel"] > TRAVEL).groupby(clips), vehicles["travel"] < -TRAVEL
+    among_forward = (y > forward.transform("min") - half) & (y < forward.transform("max") + half)
+    opposite = y.where(back & ~among_forward).groupby(clips)
     highest, lowest = opposite.transform("max"), opposite.transform("min")
-    turned = (y > lowest - half) & (y < highest + half) & ~among_onward & (vehicles["travel"] <= TRAVEL)
+    turned = (y > lowest - half) & (y < highest + half) & ~among_forward & (vehicles["travel"] <= TRAVEL)
     # Where all of a clip runs along -x and no lane lies below y = 0, `y` already counts from its drivers' left.
-    flipped = turned & (onward.transform("count").gt(0) | (lowest < -half))
+    flipped = turned & (forward.transform("count").gt(0) | (lowest < -half))
     leftmost = y.where(flipped & (y > highest - half)).groupby(clips).transform("median")
     carriageway = vehicles.groupby([clips, turned], sort=False).ngroup()
     sign = np.where(turned, -1.0, 1.0)

@@ -71,13 +71,13 @@ def _longest_way(lanelets: dict[str, Element]) -> np.ndarray:
     """The centre line of the run of lanelets that gets furthest. At a fork it goes the straighter way."""
     centres = {name: np.mean(_bounds(lanelet), axis=0) for name, lanelet in lanelets.items()}
     ahead = {name: (centre[-1] - centre[0]) / _stations(centre)[-1] for name, centre in centres.items()}
-    onward = {
+    successors = {
         name: [each.get("ref", "") for each in lanelet.findall("successor")] for name, lanelet in lanelets.items()
     }
     ways = []
-    for name in sorted(lanelets.keys() - {after for names in onward.values() for after in names} or lanelets):
+    for name in sorted(lanelets.keys() - {after for names in successors.values() for after in names} or lanelets):
         way = [name]
-        while choices := [after for after in onward[way[-1]] if after in lanelets and after not in way]:
+        while choices := [after for after in successors[way[-1]] if after in lanelets and after not in way]:
             way.append(choices[np.argmax([ahead[after] @ ahead[way[-1]] for after in choices])])
         ways.append(np.concatenate([centres[each] for each in way]))
     # Of ways that are about as long, a ramp is the one that turns most.

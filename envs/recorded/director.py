@@ -25,7 +25,7 @@ from hitl.envs.seeds import EVALUATION_SEEDS
 
 REACH = SIGHT + 50  # m from the ego, within which vehicles are on the road
 SIDE_ROOM, END_ROOM, TIME_ROOM = 0.4, 1.0, 0.4  # m, m and s: a driver who would get less is in someone's way
-FORESIGHT, GLANCE = 3.0, 0.2  # s that a driver looks ahead at the least, and between the moments looked at
+HORIZON, GLANCE = 3.0, 0.2  # s that a driver looks ahead at the least, and between the moments looked at
 BRAKING = 5.0  # m/s^2 that a driver counts on
 BRAKE_LIGHT = 1.0  # m/s^2 of braking, from which those behind expect a stop
 # Of one who has left their track.
@@ -70,10 +70,10 @@ def _is_in_way(script: _Script, frame: float, car: Record, stray: Record) -> boo
         return False
     stopping = behind and stray.acceleration < -BRAKE_LIGHT
     closing = car.speed if stopping else max(car.speed - stray.speed if behind else stray.speed - car.speed, 0.0)
-    foresight, aimed = FORESIGHT + closing / (2 * BRAKING), script.lanes[stray.target_lane].y
-    if _gap(car, car.x, stray, stray.x) > (closing + BRAKING) * foresight + END_ROOM + TIME_ROOM * car.speed:
+    horizon, aimed = HORIZON + closing / (2 * BRAKING), script.lanes[stray.target_lane].y
+    if _gap(car, car.x, stray, stray.x) > (closing + BRAKING) * horizon + END_ROOM + TIME_ROOM * car.speed:
         return False
-    for glance in range(int(foresight / GLANCE) + 1):
+    for glance in range(int(horizon / GLANCE) + 1):
         x, y, _, speed = pose_at(script.recorded, car.id, frame + glance * GLANCE * RATE)
         seconds = min(glance * GLANCE, stray.speed / BRAKING) if stopping else glance * GLANCE
         there = stray.x + seconds * (stray.speed - (BRAKING * seconds / 2 if stopping else 0.0))

@@ -33,7 +33,7 @@ _NGSIM_CLASSES = {1: "motorcycle", 2: "car", 3: "truck"}
 
 def read_sightings(path: Path) -> pd.DataFrame:
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
-        return _with_marks(path, _read_by_hand(path))
+        return _with_marks(path, _read_sheet(path))
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
         top = file.read(TOP)
     if not top.strip():
@@ -73,11 +73,11 @@ def _read_plain(path: Path, top: str) -> pd.DataFrame:
     except (ValueError, pd.errors.ParserWarning):
         if path.suffix.lower() == ".gz":
             raise
-        return _read_by_hand(path)
+        return _read_sheet(path)
     return table[list(kinds)]
 
 
-def _read_by_hand(path: Path) -> pd.DataFrame:
+def _read_sheet(path: Path) -> pd.DataFrame:
     """Slowly, for a sheet that a person has worked on. It also names the row that cannot be read."""
     table = read_table(path, REQUIRED, ALIASES)
     numbers = {name: np.array(table.numbers(name), float) for name in NUMBERS if name in table.columns}

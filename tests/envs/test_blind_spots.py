@@ -142,7 +142,7 @@ def test_a_danger_is_described_from_first_sight_and_for_several_seconds_before_i
     assert (seen_long.any(axis=1) | meaning_of(before.ego["conditions"])["dangerous"]).mean() > 0.97
 
 
-def test_strikes_and_hurried_vehicles_leave_the_earned_margins_at_none():
+def test_strikes_and_tailgaters_leave_the_earned_margins_at_none():
     for steps in (driven(Unaware(), 100), driven(KnowingPerson(), 60)):
         fitted = fit_world_model(steps, Lookahead(), updates=0)
         assert fitted.model.margins == NO_MARGINS and fitted.figures["explained"] > EXPLAINED + 0.02

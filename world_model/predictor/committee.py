@@ -37,7 +37,7 @@ class Committee:
         worth, table = (self._share(breaches) - LEANING).astype(np.float32), breaches.astype(np.float32)
         brevity = 1 - WORTH_A_CONDITION * np.array([len(rule) for rule in self.book.rules])
         subjects = [frozenset(condition.fact for condition in rule) for rule in self.book.rules]
-        alike = np.array([[one == other for other in subjects] for one in subjects]).reshape(2 * [len(subjects)])
+        alike = np.array([one == other for one in subjects for other in subjects]).reshape(len(subjects), len(subjects))
         agreed = (alike @ self._holders > 0).mean(axis=1) >= AGREED
         chosen, left = [], np.ones(len(moments), np.float32)
         while breaches.size:

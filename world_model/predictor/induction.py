@@ -134,7 +134,9 @@ def _needed(bits: dict[Condition, np.ndarray], evidence: np.ndarray) -> list[Con
         return np.bitwise_and.reduce([bits[condition] for condition in conditions]) != 0
 
     kept = list(bits)
-    for condition in bits if bits and (covered(kept) & (evidence > 0)).sum() >= WELL_TRIED else ():
+    if not kept or (covered(kept) & (evidence > 0)).sum() < WELL_TRIED:
+        return kept
+    for condition in bits:
         rest = [other for other in kept if other != condition]
         if rest and not condition.like and not (covered(rest) & ~covered(kept) & (evidence < 0)).any():
             kept = rest

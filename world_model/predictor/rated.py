@@ -106,11 +106,8 @@ def fit_ratings(exposures: np.ndarray, ratings: np.ndarray) -> RatingModel | Non
 
     if len(ratings) < FEWEST_CLIPS or not np.ptp(ratings) or not (varied := exposures.std(axis=0) > 1e-3).any():
         return None
-    centre, spread, mean = (
-        exposures.mean(axis=0),
-        np.where(varied, exposures.std(axis=0), np.inf),
-        float(ratings.mean()),
-    )
+    centre, spread = exposures.mean(axis=0), np.where(varied, exposures.std(axis=0), np.inf)
+    mean = float(ratings.mean())
     clips = _standard(exposures, centre, spread)
     values, vectors = np.linalg.eigh(_kernel(clips, clips))
     shares, variances = vectors.T @ (ratings - mean), values + NOISES[:, None]
@@ -122,13 +119,13 @@ def fit_ratings(exposures: np.ndarray, ratings: np.ndarray) -> RatingModel | Non
     ranks = (ranks - ranks.mean(axis=0)) / ranks.std(axis=0).clip(min=1e-9)
     correlations = ranks.T @ ranks / len(ranks)
     leanings, limit = correlations[-1, :-2], float(ratings.min() + OBJECTIONABLE * np.ptp(ratings))
-    quality: dict[str, Any] = {
+    quality = {
         "clips": len(ratings),
         "spearman": float(correlations[-1, -2]),
         "error": error,
         "limit": limit,
+        "findings": _findings(clips, ratings, correlations),
     }
-    quality["findings"] = _findings(clips, ratings, correlations)
     return RatingModel(centre, spread, clips, weights, mean, limit, error, leanings, quality)
 
 

@@ -50,7 +50,7 @@ class Draft(NamedTuple):
 
 class Scratch(NamedTuple):
     drafts: Draft  # each field with one more axis: MAX_RULES rules, then one on trial
-    odds: np.ndarray  # (the larger of conditions and moments + 3,)
+    odds: np.ndarray  # (3 more than the most of conditions, moments and texts,)
     totals: np.ndarray  # (conditions,)
     worth: np.ndarray  # (MAX_RULES, moments): what each rule makes of each moment; -inf where it is not broken
     rival: np.ndarray  # (moments,): the most that any other rule makes of it
