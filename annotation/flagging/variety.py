@@ -12,7 +12,7 @@ from hitl.world_model.facts.texts import CLOSE, texts_within
 from hitl.world_model.language.common_notions import usual_rules
 from hitl.world_model.language.kinds import strangeness
 from hitl.world_model.predictor.conditions import as_bits, conditions_for, things_in
-from hitl.world_model.predictor.rule_search import ALL
+from hitl.world_model.predictor.rule_check import EVERYTHING
 from hitl.world_model.predictor.rulebook import Rulebook, Senses
 from hitl.world_model.risk import TOLERATED
 
@@ -68,7 +68,7 @@ def _described(scene: Scene) -> np.ndarray:
     close = np.zeros(scene.objects.shape, bool)
     rows, slots, _, _ = texts_within(scene, 2 * CLOSE)
     close[rows, slots] = slots >= 0
-    return np.where(scene.ego["conditions"], np.uint16(ALL), as_bits(close, things_in(scene)))
+    return np.where(scene.ego["conditions"], np.uint16(EVERYTHING), as_bits(close, things_in(scene)))
 
 
 def _head_on(scene: Scene, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:

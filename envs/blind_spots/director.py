@@ -28,8 +28,9 @@ from hitl.envs.blind_spots.kinds import (
     Lexicon,
     lexicon,
 )
-from hitl.envs.hazards.placing import free_spot, insert, rank_afresh
+from hitl.envs.hazards.placing import free_spot, insert
 from hitl.envs.kernel.jit import Record, Records, kernel, part
+from hitl.envs.kernel.neighbours import rank_afresh
 from hitl.envs.kernel.random import keyed_uniform, mix
 from hitl.envs.kernel.state import IDM, NONE, OBSTACLE
 from hitl.envs.road import Road

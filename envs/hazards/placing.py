@@ -1,7 +1,7 @@
 """Adding things to an episode that is under way."""
 
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.neighbours import rerank
+from hitl.envs.kernel.neighbours import rank_afresh
 from hitl.envs.kernel.state import OBSTACLE
 from hitl.envs.kernel.traffic import add
 
@@ -15,13 +15,6 @@ def free_spot(lane: Record, world: Record, cars: Records, x: float, headway: flo
         if abs(other.y - lane.y) < lane.width and abs(other.x - x) < room:
             x = other.x + room
     return x
-
-
-@part
-def rank_afresh(world: Record, cars: Records) -> None:
-    for index in range(world.count):
-        cars[index].rank = cars[index].ranked = index
-    rerank(cars, world.count)
 
 
 @part

@@ -33,6 +33,14 @@ def rerank(cars: Records, count: int) -> None:
 
 
 @part
+def rank_afresh(world: Record, cars: Records) -> None:
+    """After vehicles were added or removed."""
+    for index in range(world.count):
+        cars[index].rank = cars[index].ranked = index
+    rerank(cars, world.count)
+
+
+@part
 def _linked_neighbour(lanes: Records, cars: Records, count: int, me: int, index: int, side: int) -> int:
     lane, wanted = at(lanes, index), uint64(0)
     for k in range(lane.links):

@@ -12,7 +12,7 @@ import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, locate
-from hitl.envs.kernel.neighbours import rerank
+from hitl.envs.kernel.neighbours import rank_afresh
 from hitl.envs.kernel.random import integer
 from hitl.envs.kernel.state import COMMANDED, DIRECT, NONE
 from hitl.envs.kernel.traffic import add, clear
@@ -166,9 +166,7 @@ def _stage_world(script: _Script, world: Record, cars: Records) -> None:
             kept += 1
     world.count = kept
     _admit(script, frame, world, cars)
-    for index in range(world.count):
-        cars[index].rank = cars[index].ranked = index
-    rerank(cars, world.count)
+    rank_afresh(world, cars)
     _leave_tracks(script, frame, world, cars)
     for index in range(1, world.count):
         car = cars[index]

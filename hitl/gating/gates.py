@@ -18,7 +18,7 @@ from hitl.world_model.risk import COLLISION_SCORE, AnomalyPredictor, Risk
 
 Mode = Literal["self", "intervention", "joint", "off"]
 NO_ANSWER = -1
-A_LANE, A_RISK = 3.0, 10.0  # m/s that a lane's difference, and a risk of 1, count as in choosing a substitute
+LANE_WORTH, RISK_WORTH = 3.0, 10.0  # m/s that a lane's difference, and a risk of 1, count as in choosing a substitute
 
 _EFFECT = np.dtype([("speed", float), ("lane_shift", float), ("pace", float)])
 
@@ -70,16 +70,16 @@ class Assessment:
                 return near
             return nearest_safe(self.scene, rows, near, self.of(near, rows), self._of_several, threshold)
         risk = np.maximum(self.of_all(rows), np.nextafter(threshold, 0))
-        fussy = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
+        not_idle = np.broadcast_to(np.array(self.scene.road.actions) != "IDLE", risk.shape)
         cost = -self._effects["pace"][rows] if near is None else self._distances(rows, near)
-        return np.lexsort((fussy, cost, risk))[:, 0]
+        return np.lexsort((not_idle, cost, risk))[:, 0]
 
     def _distances(self, rows: np.ndarray, near: np.ndarray) -> np.ndarray:
         """(rows, actions) m/s: how far each action is from `near`, and how likely to need another override."""
         effects = self._effects[rows]
         wanted = effects[np.arange(len(rows)), near, None]
         speed, lanes = (np.abs(effects[name] - wanted[name]) for name in ("speed", "lane_shift"))
-        return speed + A_LANE * lanes + (effects["speed"] - effects["pace"]) + A_RISK * self.known[rows]
+        return speed + LANE_WORTH * lanes + (effects["speed"] - effects["pace"]) + RISK_WORTH * self.known[rows]
 
     def no_safe_action(self, executed: np.ndarray) -> np.ndarray:
         """(batch,): whether every action is predicted to risk a collision, as far as `executed` was judged at all."""

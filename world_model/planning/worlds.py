@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.envs.kernel.jit import Record, Records, part
-from hitl.envs.kernel.neighbours import rerank
+from hitl.envs.kernel.neighbours import rank_afresh
 from hitl.envs.kernel.random import mix
 from hitl.envs.kernel.state import DIRECT, IDM, OBSTACLE, SCRIPTED
 from hitl.envs.kernel.traffic import tick
@@ -73,9 +73,7 @@ def _thin_out(world: Record, cars: Records) -> None:
         cars[kept] = car
         kept += 1
     world.count = kept
-    for index in range(kept):
-        cars[index].rank = cars[index].ranked = index
-    rerank(cars, kept)
+    rank_afresh(world, cars)
 
 
 @part

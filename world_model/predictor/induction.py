@@ -14,7 +14,8 @@ from hitl.world_model.language.rules import Condition, Rule
 from hitl.world_model.predictor.conditions import THINGS, Conditions, as_bits, things_in
 from hitl.world_model.predictor.encounters import MAX_TEXTS
 from hitl.world_model.predictor.judgements import Judgements
-from hitl.world_model.predictor.rule_search import ALL, MAX_CONDITIONS, MEMBER, OUTSIDER, Chain, Problem, Search
+from hitl.world_model.predictor.rule_check import EVERYTHING
+from hitl.world_model.predictor.rule_search import MAX_CONDITIONS, MEMBER, OUTSIDER, Chain, Problem, Search
 
 Members = list[list[Rule]]
 
@@ -41,7 +42,7 @@ class Induction:
         for code in np.setdiff1d(np.take_along_axis(scene.objects["description"], things, 1), [NO_WORDS]):
             places[0, text_of(code)] = as_bits(scene.objects["description"] == code, things)
         for code in np.setdiff1d(scene.ego["conditions"], [NO_WORDS]):
-            places[1, text_of(code)] = np.where(scene.ego["conditions"] == code, ALL, 0)
+            places[1, text_of(code)] = np.where(scene.ego["conditions"] == code, EVERYTHING, 0)
         self._texts = sorted(sorted(places, key=lambda key: (-np.count_nonzero(places[key]), key))[:MAX_TEXTS])
         self._places = np.array([places[key] for key in self._texts], np.uint16).reshape(-1, len(judgements))
         self._channels = np.array([channel for channel, _ in self._texts], np.int64)

@@ -12,6 +12,7 @@ import numpy as np
 from hitl.envs.kernel.jit import Records, kernel, part
 from hitl.envs.kernel.random import keyed_uniform
 from hitl.envs.kernel.state import NONE
+from hitl.world_model.predictor.rule_check import EVERYTHING
 
 MAX_RULES = 12
 MAX_CONDITIONS = 5  # beside those in words
@@ -21,7 +22,6 @@ ANOTHER_RULE = 2.0  # makes up for scoring one rule where many near copies of it
 NEGLIGIBLE = 12.0  # log odds below the best
 FOR, AGAINST = 1.0, -2.5  # log odds from which the evidence says that a text is of a kind, or is not
 MEMBER, UNTOLD, OUTSIDER = 1, 0, -1
-ALL = 0xFFFF
 
 
 class Problem(NamedTuple):
@@ -99,7 +99,7 @@ def _size(rule: Draft) -> int:
 
 @part
 def _bits(problem: Problem, rule: Draft, moment: int) -> int:
-    bits = ALL if rule.conditions[MAX_CONDITIONS] != NONE else problem.solid[moment]
+    bits = EVERYTHING if rule.conditions[MAX_CONDITIONS] != NONE else problem.solid[moment]
     for place in range(MAX_CONDITIONS):
         if rule.conditions[place] != NONE:
             bits &= problem.truths[moment, rule.conditions[place]]
@@ -220,7 +220,7 @@ def _mask(problem: Problem, rule: Draft, channel: int) -> None:
 @part
 def _sort_texts(problem: Problem, work: Scratch, rule: Draft, channel: int, patience: float) -> None:
     """Give a rule the likeliest kind in a channel: each text in turn is in or out, given all else."""
-    rule.masks[channel, :] = ALL
+    rule.masks[channel, :] = EVERYTHING
     rule.conditions[MAX_CONDITIONS + channel] = len(problem.log_priors) - CHANNELS + channel
     _cover(problem, work, rule)
     work.cover[:], rule.costs[channel] = 0, 0.0

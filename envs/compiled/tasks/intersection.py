@@ -10,7 +10,7 @@ from hitl.envs.compiled.tasks.task import CompiledTask, randomise_behaviour, res
 from hitl.envs.goals import has_arrived
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import coordinates, position
-from hitl.envs.kernel.neighbours import rerank
+from hitl.envs.kernel.neighbours import rank_afresh, rerank
 from hitl.envs.kernel.random import integer, normal, uniform
 from hitl.envs.kernel.state import CAR_LENGTH, COMMANDED, NONE
 from hitl.envs.kernel.traffic import add, clear, tick
@@ -75,9 +75,7 @@ def _remove(world: Record, cars: Records, index: int) -> None:
     world.ego -= index < world.ego
     for later in range(index, world.count):
         cars[later] = cars[later + 1]
-    for other in range(world.count):
-        cars[other].rank = cars[other].ranked = other
-    rerank(cars, world.count)
+    rank_afresh(world, cars)
 
 
 @part
