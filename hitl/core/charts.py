@@ -22,7 +22,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "points": {"mode": "markers"},
     "steps": {"mode": "lines", "line": {"shape": "hv"}},
     "dashed": {"mode": "lines", "line": {"dash": "dash"}},
-    "bars": {"type": "bar"},
 }
 
 
@@ -31,8 +30,8 @@ class Series:
     name: str
     x: Values
     y: Values
-    style: Literal["line", "marked", "joined", "points", "steps", "dashed", "bars"] = "line"
-    interval: Values | None = None  # (n, 2), of y: whiskers on points, joined or not, and bars; else a band
+    style: Literal["line", "marked", "joined", "points", "steps", "dashed"] = "line"
+    interval: Values | None = None  # (n, 2), of y: whiskers on points, joined or not; else a band
     colour: str | None = None  # by default, that of its place
     notes: Sequence[str] | None = None  # shown on hovering over each point
 
@@ -46,13 +45,11 @@ def colour_of(place: int) -> str:
     return "#" + "".join(f"{round(255 * part):02x}" for part in shade)
 
 
-def chart(
-    series: Sequence[Series], x: str, y: str, *, percent: str = "", log: str = "", height: int = 300, **layout: Any
-) -> Markup:
+def chart(series: Sequence[Series], x: str, y: str, *, percent: str = "", height: int = 300, **layout: Any) -> Markup:
     """A chart with the axis titles `x` and `y`.
 
-    Both axes include zero, so that a small gap looks small. `percent` and `log` name axes ('x', 'y' or 'xy') that
-    hold fractions, or are logarithmic. `layout` is Plotly's own; its `xaxis` and `yaxis` add to the usual ones.
+    Both axes include zero, so that a small gap looks small. `percent` names the axes ('x', 'y' or 'xy') that
+    hold fractions. `layout` is Plotly's own; its `xaxis` and `yaxis` add to the usual ones.
     """
     if not any(len(each.x) for each in series):
         return Markup('<p class="note">There is nothing to draw: no episode gave this figure.</p>')
@@ -61,7 +58,6 @@ def chart(
         usual = {"title": {"text": plain(title), "standoff": 8}, "automargin": True, "zeroline": False}
         usual |= {"gridcolor": "#8a93a12e", "hoverformat": ".4~g", "rangemode": "tozero"}
         usual |= {"tickformat": ".2~%", "hoverformat": ".2~%"} if axis in percent else {}
-        usual |= {"type": "log"} if axis in log else {}
         layout[f"{axis}axis"] = usual | layout.get(f"{axis}axis", {})
     legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
     frame = {"showlegend": len(series) > 1, "legend": legend, "margin": {"l": 8, "r": 8, "t": 12, "b": 8}}
@@ -82,15 +78,15 @@ def _traces(series: Series, colour: str) -> list[dict[str, Any]]:
     y = np.asarray(series.y, float)
     trace = {"name": name, "legendgroup": name, "x": x, "y": y.tolist(), "cliponaxis": False, **style}
     trace["line"] = {"color": colour, "width": 2, **style.get("line", {})}
-    trace["marker"] = {"color": colour} | ({} if series.style == "bars" else {"size": 8})
+    trace["marker"] = {"color": colour, "size": 8}
     if series.notes is not None:
         trace["hovertext"] = [plain(note) for note in series.notes]
     if series.interval is None:
         return [trace]
     low, high = np.asarray(series.interval, float).reshape(-1, 2).T
-    if series.style in ("joined", "points", "bars") or len(x) == 1:
+    if series.style in ("joined", "points") or len(x) == 1:
         whiskers = {"array": (high - y).tolist(), "arrayminus": (y - low).tolist(), "thickness": 1.2}
-        return [trace | {"error_y": whiskers | {"color": GREY if series.style == "bars" else colour}}]
+        return [trace | {"error_y": whiskers | {"color": colour}}]
     band = {"x": [*x, *x[::-1]], "y": np.r_[high, low[::-1]].tolist(), "fill": "toself", "fillcolor": f"{colour}2a"}
     band["line"] = trace["line"]
     return [band | {"mode": "none", "legendgroup": name, "showlegend": False, "hoverinfo": "skip"}, trace]

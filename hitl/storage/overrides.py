@@ -20,7 +20,6 @@ from hitl.world_model.risk import AnomalyPredictor, CollisionsOnly
 @dataclass(frozen=True)
 class Override:
     round: int
-    row: int  # of that round's steps
     proposed: str
     executed: str
     actor: str
@@ -80,7 +79,6 @@ def _explain(model: WorldModel, predictor: AnomalyPredictor, phase: Phase, row: 
     samples = samples_of_decision(phase.steps, row, (step["proposed"], step["executed"]), model)
     return Override(
         round=phase.round.number,
-        row=row,
         proposed=names[step["proposed"]],
         executed=names[step["executed"]],
         actor=ACTORS[step["actor"]],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +26,6 @@ from hitl.storage.plugins import built, require_parts
 from hitl.storage.ratings import Ratings
 from hitl.storage.scenarios import make_scenario, with_kept_tracks
 from hitl.world_model.predictor.rated import RatingModel
-
-if TYPE_CHECKING:
-    pass
 
 
 def code_named_by(config: Config) -> list[str]:

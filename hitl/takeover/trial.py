@@ -25,7 +25,7 @@ PLUGIN_ROWS_AT_ONCE = 128  # a row of someone's own simulator may be a whole env
 
 # One episode under one policy.
 EPISODE = record(
-    **dict.fromkeys(("seconds", "person_seconds", "fallback_seconds", "metres", "least_gap", "impact_speed"), "f8"),
+    **dict.fromkeys(("seconds", "person_seconds", "fallback_seconds", "metres", "impact_speed"), "f8"),
     success_seconds="f8",  # since the start, when the task was done; 0 unless `success`
     lead_seconds="f8",  # summed over `warnings`
     **dict.fromkeys(("requests", "warnings", "switches", "near_misses"), "i4"),  # a warning is a true request
@@ -61,7 +61,6 @@ def _play(
         episodes = list(seeds[first : first + size]) * policies
         simulator = ForkingSimulator(setup.start, setup.scenario.road, len(episodes))
         log = np.zeros(len(episodes), EPISODE)
-        log["least_gap"] = np.inf
         drive = Drive(simulator, replace(setup.shield, gate=make_gate(simulator)), iter(episodes), record=False)
         drive.listeners.append(partial(_account, log, setup.agent, simulator))
         drive.listeners += [partial(listener, simulator) for listener in listeners]
@@ -104,7 +103,7 @@ def _account(logs: np.ndarray, agent: Policy, simulator: ForkingSimulator, turn:
 
     close = events["gap"] < NEAR_MISS
     log["near_misses"] += log["too_close"] & ~close  # counted once it is over, so the run-up to a crash is none
-    log["too_close"], log["least_gap"] = close, np.minimum(log["least_gap"], events["gap"])
+    log["too_close"] = close
     arrived_earlier = log["success"] & road.has_goal  # an episode may go on after its task is done
     log["success_seconds"] = events["success"] * np.where(arrived_earlier, log["success_seconds"], log["seconds"])
     for name in ("crashed", "from_behind", "impact_speed", "success"):

@@ -53,8 +53,6 @@ def _draw(axes: Axes, trace: dict[str, Any]) -> Any:
         return axes.fill_between(x[:half], y[:half], y[half:][::-1], step=step, color=trace["fillcolor"], linewidth=0)
     whiskers = trace.get("error_y")
     errors = np.clip(np.array([whiskers["arrayminus"], whiskers["array"]], float), 0, None) if whiskers else None
-    if trace.get("type") == "bar":
-        return axes.bar(x, y, yerr=errors, color=line["color"])
     if errors is not None:
         axes.errorbar(x, y, errors, fmt="none", ecolor=line["color"], elinewidth=1, capsize=2)
     return axes.plot(
@@ -72,15 +70,12 @@ def _set_axis(axes: Axes, name: str, settings: dict[str, Any]) -> None:
     axis = getattr(axes, f"{name}axis")
     axis.set_label_text(html.unescape(settings["title"]["text"]))
     axis.grid(color="#e4e6ea", linewidth=0.6)
-    if settings.get("type") == "log":
-        axes.set(**{f"{name}scale": "log"})
-    elif "range" in settings:
+    if "range" in settings:
         axes.set(**{f"{name}lim": settings["range"]})
     elif settings.get("rangemode") == "tozero":
         low, high = axis.get_data_interval()
         low, high = min(low, 0), max(high, 0) or float(low >= 0)
         axes.set(**{f"{name}lim": (low - 0.02 * (high - low), high + 0.05 * (high - low))})
-    if axis.get_scale() == "linear":
-        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer="dtick" in settings))
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer="dtick" in settings))
     if settings.get("tickformat", "").endswith("%"):
         axis.set_major_formatter(PercentFormatter(1))
