@@ -8,8 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from hitl.audit.scoring import ScoredDriver, ratings_of, score_drivers
-from hitl.core.errors import HitlError
-from hitl.core.page import write_page
+from hitl.core.page import require_page_name, write_page
 from hitl.envs.recorded.decisions import steps_of, whole_tracks
 from hitl.envs.recorded.reading import read_tracks
 from hitl.envs.recorded.recording import RATE, Recording
@@ -40,8 +39,7 @@ class RiskyMoment:
 def audit(run: StoredRun, tracks: Path | str, out: Path | str | None = None) -> dict[str, Any]:
     tracks = Path(tracks)
     page = Path(out or run.path / "scores" / f"{tracks.resolve().name.partition('.')[0]}.html")
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise HitlError(f"The page needs a name that ends in .html, not {page}.")
+    require_page_name(page)
     recording, where = read_tracks(tracks), tracks_scenario(tracks)
     shield, threshold = run.shield("self", familiar=run.has_driven_in(where)), run.config.gate.threshold
     drivers = score_drivers(recording, where.road, shield, threshold)

@@ -3,11 +3,12 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
+from hitl.cli.run import Switch, Texts
 from hitl.core.errors import HitlError
 
 if TYPE_CHECKING:
@@ -15,25 +16,23 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Texts = Annotated[list[str] | None, Parameter(negative="")]
-
 
 @Parameter(name="*", group="Objects and subsets")
 @dataclass(frozen=True)
 class Selection:
     boxes: Path | None = None
     """Use patches of the objects in these KITTI, COCO, YOLO or BDD annotations (a file or a folder)."""
-    detect: Annotated[bool, Parameter(negative="")] = False
+    detect: Switch = False
     """Use patches of the objects that a detector finds."""
     detector: str | None = None
     """The transformers detection model; implies --detect. The default is facebook/detr-resnet-50."""
-    red_box: Annotated[bool, Parameter(negative="")] = False
+    red_box: Switch = False
     """Outline each object in its patch."""
     metadata: Path | None = None
     """A table with a 'path' column, for conditions on its other columns."""
     where: Texts = None
     """Keep what meets this condition, such as class=car,van or 'speed>10'. Repeat it for several."""
-    trust: Annotated[bool, Parameter(negative="")] = False
+    trust: Switch = False
     """Open a run whose settings name code of its own."""
 
     def pictures(

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 from hitl.cli.label_report import print_disagreements, report, report_changes
 from hitl.cli.output import Json, print_json, print_table
 from hitl.cli.ratings import import_ratings
-from hitl.cli.run import RunFolder, Trust
+from hitl.cli.run import RunFolder, Switch, Texts, Trust
 from hitl.core.errors import HitlError, unknown
 
 if TYPE_CHECKING:
     from hitl.annotation.labels.store import LabelStore, Selector
 
 app = App(name="label", help="Label a run's flagged samples in Label Studio, or from a file.")
-
-
-Switch = Annotated[bool, Parameter(negative="")]
 
 
 @app.command
@@ -30,7 +27,7 @@ def studio(
     url: str | None = None,
     port: int | None = None,
     annotators: int | None = None,
-    category: Annotated[list[str] | None, Parameter(negative="")] = None,
+    category: Texts = None,
     once: Switch = False,
     new_project: Switch = False,
     moved: Switch = False,
@@ -120,7 +117,7 @@ def settle(
     verdict: Literal["good", "bad"],
     /,
     *,
-    category: Annotated[list[str] | None, Parameter(negative="")] = None,
+    category: Texts = None,
     explanation: str | None = None,
     json: Json = False,
 ) -> None:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from hitl.run import Run
 
 Mode = Literal["self", "intervention", "joint", "off"]
+Switch = Annotated[bool, Parameter(negative="")]
+Texts = Annotated[list[str] | None, Parameter(negative="")]
 RunFolder = Annotated[Path, Parameter(name="RUN", help="The run folder.")]
 AnyFolder = Annotated[Path, Parameter(name="RUN", help="The run folder, new or existing.")]
 Trust = Annotated[bool, Parameter(negative="", help="Run the plug-in code that the run's settings name.")]
@@ -41,7 +43,7 @@ class Settings:
     """Who takes over. A person supervises part of each round in the cockpit."""
     labeller: Literal["simulated", "studio", "file"] | None = None
     """Who labels the flagged samples."""
-    avoid: Annotated[list[str] | None, Parameter(negative="")] = None
+    avoid: Texts = None
     """A rule in words, such as "tailgating". May be repeated."""
     budget: int | None = None
     """Samples flagged for labelling in the whole run."""

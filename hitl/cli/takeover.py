@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from hitl.cli.output import Json, print_json, print_table
-from hitl.cli.run import Trust
+from hitl.cli.run import Texts, Trust
 
 
 def takeover(
@@ -17,7 +17,7 @@ def takeover(
     episodes: int | None = None,
     seed: int | None = None,
     miss_rate: float | None = None,
-    rule: Annotated[list[str] | None, Parameter(negative="")] = None,
+    rule: Texts = None,
     config: Path | None = None,
     out: Path | None = None,
     trust: Trust = False,

@@ -44,16 +44,21 @@ class Cockpit(DriveLoop):
             self._mode = "demonstrate"
             raise
 
+    @property
+    def _call_is_served(self) -> bool:
+        """Whether a run has called, and all the decisions that it waits for have been supervised."""
+        return self._call is not None and self._call.decisions <= 0
+
     def _advance(self) -> None:
-        if self._call is not None and self._call.decisions <= 0:
+        if self._call_is_served:
             self._finish_call()
         else:
             super()._advance()
 
     def _decided(self, episode: Episode) -> None:
-        self._owe(episode, -1)
+        self._add_to_call(episode, -1)
 
-    def _owe(self, episode: Episode, decisions: int) -> None:
+    def _add_to_call(self, episode: Episode, decisions: int) -> None:
         """Change what a calling run still waits for."""
         if self._call is not None and episode.wheel.mode != "demonstrate":
             self._call = replace(self._call, decisions=self._call.decisions + decisions)
@@ -116,7 +121,7 @@ class Cockpit(DriveLoop):
             case messages.Button(type="pause" | "resume"):
                 self._paused = message.type == "pause"
             case messages.Button(type="next") if self._episode is not None and self._episode.result:
-                if self._call is not None and self._call.decisions <= 0:
+                if self._call_is_served:
                     self._finish_call()
                 else:
                     self._episode, self._paused = None, False
@@ -149,7 +154,7 @@ class Cockpit(DriveLoop):
             episode.stop()
             episode.file = moved
             self._session.tally["episodes"] += -1 if discarding else 1
-            self._owe(episode, episode.count if discarding else -episode.count)
+            self._add_to_call(episode, episode.count if discarding else -episode.count)
         self._say("Discarded: nothing will learn from that episode." if discarding else "The episode is restored.")
         self._revise()
 

@@ -20,7 +20,8 @@ class ReportUpdates:
     def start_if_wanted(self) -> None:
         if self._wanted and (self._process is None or self._process.poll() is not None):
             self._wanted = False
-            self._process = start_command("report", self._run_path, self._run_path / "report.log", True)
+            log = self._run_path / "report.log"
+            self._process = start_command("report", self._run_path, log, outlasts_ctrl_c=True)
 
     def status(self) -> str | None:
         code = 0 if self._process is None else self._process.poll()

@@ -8,9 +8,16 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from hitl.core.errors import HitlError
 from hitl.core.files import replacing
 
 MISSING = "\N{EN DASH}"
+PAGE_SUFFIXES = (".html", ".htm")
+
+
+def require_page_name(path: Path | str) -> None:
+    if Path(path).suffix.lower() not in PAGE_SUFFIXES:
+        raise HitlError(f"The page needs a name that ends in .html, not {path}.")
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -55,8 +62,11 @@ def span(interval: Sequence[float] | None, unit: str = "", digits: int = 1) -> s
 
     One without width is left out: it only says that the sample had no spread.
     """
-    for shown in range(digits, digits + 4) if interval else ():
-        low, high = ((percent if unit == "%" else number)(end, shown) for end in interval or ())
+    if not interval:
+        return ""
+    in_words = percent if unit == "%" else number
+    for shown in range(digits, digits + 4):
+        low, high = (in_words(end, shown) for end in interval)
         if low != high:
             return f"{low} to {high}"
     return ""

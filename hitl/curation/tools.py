@@ -38,10 +38,9 @@ def open_images(images: Images, subset: str, trust: bool = False) -> list[Pictur
         folder, _, named = str(images).rpartition(":")
         for path, wanted in ((Path(images), subset), (Path(folder or images), named)):
             if Folder.is_run(path):
+                # These load the simulator and the agents, which folders of images do without.
                 from hitl.curation.run_scenes import run_scenes
-                from hitl.storage.run import (
-                    StoredRun,  # the simulator and the agents, which folders of images do without
-                )
+                from hitl.storage.run import StoredRun
 
                 return run_scenes(StoredRun.at(path, trust=trust), wanted)
     return gather(images)

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from hitl.core.charts import Series, chart, colour_of
 from hitl.core.errors import HitlError
-from hitl.core.page import write_page
+from hitl.core.page import require_page_name, write_page
 from hitl.core.statistics import bootstrap_interval
 from hitl.report.contrasts import Contrast, SceneSet, contrast, scene_set
 from hitl.report.figures import EXPLORED, count_axis
@@ -55,8 +55,8 @@ def report_runs(*paths: Path | str, out: Path | str | None = None, trust: bool =
     folders = list({folder.resolve(): folder for path in paths for folder in _runs_in(Path(path))}.values())
     if not folders:
         raise HitlError("Name at least one run to report on.")
-    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
-        raise HitlError(f"The page needs a name that ends in .html, not {out}.")
+    if out is not None:
+        require_page_name(out)
     if len(folders) == 1:
         run = StoredRun.at(folders[0], trust=trust)
         summary = summarise(run)
@@ -145,7 +145,8 @@ def _contrasts(groups: dict[str, list[ComparedRun]]) -> list[Contrast]:
     if len(groups) == 1:
         groups = {f"seed {entry.settings['seed']}": [entry] for entry in next(iter(groups.values()))}
     first, *others = (SceneSet.joined(name, [entry.scenes for entry in each]) for name, each in groups.items())
-    return [found for other in others[:CONTRASTS] if (found := contrast(other, first, len(others[:CONTRASTS])))]
+    others = others[:CONTRASTS]
+    return [found for other in others if (found := contrast(other, first, len(others)))]
 
 
 def _curves(groups: dict[str, list[ComparedRun]], name: str) -> Markup:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hitl.core.page import PAGE_SUFFIXES
 from hitl.report.page import render_report
 from hitl.storage.export.bundle import PARTS, export_page, export_parts
 from hitl.storage.folder import Folder
@@ -35,7 +36,7 @@ def _page_at(path: Path) -> Path | None:
     """The page that `path` is, or that a sweep's or a takeover comparison's folder holds."""
     if Folder.is_run(path):
         return None
-    if path.suffix.lower() in (".html", ".htm"):
+    if path.suffix.lower() in PAGE_SUFFIXES:
         return path
     pages = (path / f"{name}.html" for name in ("help", "comparison", "takeover"))
     return next((page for page in pages if page.is_file()), None)

@@ -55,10 +55,15 @@ def outcome_differences(groups: Mapping[str, BySeed]) -> list[dict[str, Any]]:
         for reference, name in pairs
         for outcome in OUTCOMES
     ]
+    add_adjusted_p_values(rows)
+    return [row | {"verdict": _verdict(row)} for row in rows]
+
+
+def add_adjusted_p_values(rows: Sequence[dict[str, Any]]) -> None:
+    """Give each row that has a `p_value` an `adjusted_p_value`, which allows for all the others."""
     tested = [row for row in rows if row["p_value"] is not None]
     for row, adjusted in zip(tested, adjusted_p_values([row["p_value"] for row in tested]), strict=True):
         row["adjusted_p_value"] = adjusted
-    return [row | {"verdict": _verdict(row)} for row in rows]
 
 
 def _compare(ours: BySeed, theirs: BySeed, outcome: str) -> dict[str, Any]:

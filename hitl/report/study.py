@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hitl.core.statistics import adjusted_p_values, paired_means
+from hitl.core.statistics import paired_means
+from hitl.report.outcomes import add_adjusted_p_values
 from hitl.storage.study.columns import MEASURES
 from hitl.storage.study.records import Row, StudyRecords
 from hitl.storage.study.schedule import condition_orders
@@ -34,9 +35,7 @@ def _results(records: StudyRecords) -> dict[str, Any]:
         for measure in titles
         if (compared := _compare(means[measure, first], means[measure, second]))
     ]
-    tested = [each for each in comparisons if each["p_value"] is not None]
-    for each, adjusted in zip(tested, adjusted_p_values([each["p_value"] for each in tested]), strict=True):
-        each["adjusted_p_value"] = adjusted
+    add_adjusted_p_values(comparisons)
     return {
         "study": study,
         "table": records.table.relative_to(records.path.parent.parent).as_posix(),

@@ -20,7 +20,8 @@ from hitl.core.files import write_text
 from hitl.storage.config import Config, flattened, merged, parse, read_toml
 
 FORMAT = 2
-RAISABLE = BUDGET, ROUNDS = "labels.budget", "exploration.rounds"
+BUDGET, ROUNDS = "labels.budget", "exploration.rounds"
+RAISABLE = (BUDGET, ROUNDS)
 GUARDED, COUNTED = "guarded", "guarded/counted"  # what guards recorded, with its scenes and without
 UNTRAINED = "untrained.parquet"  # in round 1 of a run without demonstrations: the driving that it starts from
 PACKAGES = ("hitl-drive", "highway-env", "gymnasium", "stable-baselines3", "torch", "numba", "numpy", "transformers")
@@ -274,18 +275,18 @@ class Folder:
 
     def supervision_files(self) -> list[Path]:
         """The episodes that the agent drove in the cockpit."""
-        return sorted((self.path / "supervision").glob("[!.]*.parquet"))
+        return self._parquet_files("supervision")
 
     def guarded_files(self) -> list[Path]:
         """The episodes that other learners drove behind the run's guard."""
-        return sorted((self.path / GUARDED).glob("[!.]*.parquet"))
+        return self._parquet_files(GUARDED)
 
     def counted_files(self) -> list[Path]:
         """More of those, whose scenes were not kept."""
-        return sorted((self.path / COUNTED).glob("[!.]*.parquet"))
+        return self._parquet_files(COUNTED)
 
     def demonstration_files(self) -> list[Path]:
-        return sorted((self.path / "demonstrations").glob("[!.]*.parquet"))
+        return self._parquet_files("demonstrations")
 
     def discarded_files(self) -> list[Path]:
         """The episodes that people discarded in the cockpit. Nothing learns from them."""
@@ -301,4 +302,8 @@ class Folder:
         ]
 
     def sample_files(self) -> list[Path]:
-        return sorted((self.path / "samples").glob("[!.]*.parquet"))
+        return self._parquet_files("samples")
+
+    def _parquet_files(self, subfolder: str) -> list[Path]:
+        """Without the hidden ones, which are still being written."""
+        return sorted((self.path / subfolder).glob("[!.]*.parquet"))

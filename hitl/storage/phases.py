@@ -15,6 +15,7 @@ from hitl.world_model.facts.measures import observed_facts
 
 WINDOWS, SMALLEST_WINDOW = 8, 256  # the most points of a curve in a round, and the fewest decisions behind one
 LIFETIMES = 4  # a window lasts this many of the longest episodes, or it would show the stages of an episode as a trend
+TOTAL_POINTS = 400  # of a running total
 CLOSE_CALL, TAILGATING = 3.0, 0.5  # s to collision, and s of time gap: SUMO's limits
 # By file name.
 DEMONSTRATORS = {
@@ -109,7 +110,7 @@ def read_phases(run: StoredRun) -> list[Phase]:
     found += [("exploration", f"round {r.number}", [r.file("steps.parquet")], r) for r in run.folder.rounds()]
     found += [("supervision", "people", run.folder.supervision_files(), None)]
     found += [("guarded", "your own learner", run.folder.guarded_files(), None)]
-    loaded = [(kind, source, run.steps(paths), number) for kind, source, paths, number in found]
+    loaded = [(kind, source, run.steps(paths), r) for kind, source, paths, r in found]
     return [Phase(kind, source, steps, r) for kind, source, steps, r in loaded if steps and len(steps.decisions)]
 
 
@@ -146,10 +147,10 @@ def evaluated_rounds(summary: dict[str, Any]) -> list[tuple[int, dict[str, Any]]
     return [(0, alone.get("cloned") or alone["random"]), *zip(ends[-len(rows) :], rows, strict=True)]
 
 
-def running_total(events: np.ndarray, points: int = 400) -> Curve:
-    """The count so far at the start, at the end, and at each event, or at `points` of them if there are more."""
+def running_total(events: np.ndarray) -> Curve:
+    """The count so far at the start, at the end, and at each event, or at TOTAL_POINTS of them if there are more."""
     at = np.flatnonzero(events) + 1
-    at = np.unique(np.r_[0, at[:: max(len(at) // points, 1)], len(events)])
+    at = np.unique(np.r_[0, at[:: max(len(at) // TOTAL_POINTS, 1)], len(events)])
     return at, np.r_[0, np.cumsum(events)][at]
 
 

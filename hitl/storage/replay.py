@@ -191,8 +191,9 @@ def _play(
         before, actions = simulator.scene[rows], np.full(len(batch), WAIT)
         actions[rows] = [batch[row][1][time] for row in rows]
         outcome = simulator.step(actions)
-        for row in rows if observing else ():
-            shown[row].append(simulator.observations[row].copy())
+        if observing:
+            for row in rows:
+                shown[row].append(simulator.observations[row].copy())
         columns = {"proposed": actions, "executed": actions, "reward": outcome.reward, "crashed": outcome.crashed}
         columns |= {"ended": outcome.ended, "success": outcome.success & outcome.ended}
         recorder.add(before, {"episode": rows} | {name: values[rows] for name, values in columns.items()})

@@ -200,7 +200,9 @@ class StoredRun(RunWorldModel):
         }
         if mode not in gates:
             raise unknown("gate mode", mode, gates)
-        return (mode != "off" and self.part("gate")) or gates[mode]()
+        if mode != "off" and (own := self.part("gate")):
+            return own
+        return gates[mode]()
 
     def _answered(self) -> Answered:
         files = self.folder.explored_files() + self.folder.supervision_files()

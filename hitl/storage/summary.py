@@ -6,7 +6,7 @@ from hitl.annotation.labels.records import digest
 from hitl.envs.backends import resolve_backend
 from hitl.gating.metrics import counts, table_counts
 from hitl.storage.folder import read_json, write_json
-from hitl.storage.inventory import AGENT_FILES, GATE_FILES
+from hitl.storage.inventory import AGENT_FILES, CALIBRATION, GATE_FILES
 from hitl.storage.person_time import person_minutes
 from hitl.storage.run import StoredRun
 
@@ -84,6 +84,6 @@ def guarantee_in_words(summary: dict[str, Any]) -> str:
 
 def _calibration(run: StoredRun) -> dict[str, Any] | None:
     """The episodes and crashes of all calibration, which is a phase of its own, and the latest result."""
-    spent = [read_json(path)["spent"] for path in run.path.glob("rounds/*/calibration.json")]
+    spent = [read_json(path)["spent"] for path in run.path.glob(f"rounds/*/{CALIBRATION}")]
     totals = {name: sum(each[name] for each in spent) for name in ("episodes", "crashes")}
     return totals | {"latest": run.calibration()} if spent else None

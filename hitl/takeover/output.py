@@ -75,7 +75,9 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
         series.append(Series(policy["name"], x, y, "marked", interval, colour))
     if name in ("crash_rate", "success_rate"):
         for fixed, colour in (("never", GREY), ("always", "#b08968")):
-            for point in policies[fixed]["points"] if fixed in policies else ():
+            if fixed not in policies:
+                continue
+            for point in policies[fixed]["points"]:
                 level = (point["by_hazard"][hazard] if hazard else point)[name]
                 series.append(Series(fixed, [0, right], [level, level], "dashed", colour=colour))
     line = {"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1}

@@ -49,7 +49,7 @@ class RuleInputs:
 
     @cached_property
     def recorded(self) -> Steps:
-        return Steps.concatenate([s for s in (self.run.demonstrations(), self.run.exploration()) if s is not None])
+        return self.run.driving()
 
     @cached_property
     def novelty(self) -> dict[int, EmbeddingNovelty]:

@@ -52,8 +52,9 @@ def make_setup(run: StoredRun, settings: TakeoverSettings) -> Setup:
     if stages_hazards(run):
         scenario = with_hazards(run.scenario, settings.hazards)
         # The run's margins were earned without hazards, where a slow car can be trusted to make way.
-        wary = NO_MARGINS._replace(strangeness=CAUTIOUS.strangeness)
-        driver = CarefulDriver(replace(run.physics, effort=replace(run.effort, samples=PERSON_SAMPLES), margins=wary))
+        margins = NO_MARGINS._replace(strangeness=CAUTIOUS.strangeness)
+        effort = replace(run.effort, samples=PERSON_SAMPLES)
+        driver = CarefulDriver(replace(run.physics, effort=effort, margins=margins))
         agent = BelowTrainedSpeeds(run.agent, run.scenario.road)
     habits = settings.person
     person = SimulatedPerson(run.part("oracle") or driver, times, habits.error_rate, habits.no_answer_rate)

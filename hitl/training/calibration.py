@@ -84,6 +84,5 @@ def calibrate(
         rows = np.random.default_rng(0).permutation(steps.decisions)[:SAMPLED]
         usual = signal(assess(steps.scene[rows]), steps.table["proposed"][rows].astype(np.int64))
         alarm_rate = float((usual >= threshold).mean())
-    return Calibration(
-        miss_rate, threshold, alarm_rate, episodes, len(scores), unsafe_episodes_needed(miss_rate)
-    ), scores
+    needed = unsafe_episodes_needed(miss_rate)
+    return Calibration(miss_rate, threshold, alarm_rate, episodes, len(scores), needed), scores

@@ -44,7 +44,7 @@ def evaluate(
         raise HitlError(f"At most {MAX_EPISODES:,} episodes can be evaluated at once, not {episodes:,}.")
     if backend not in (None, *BATCH):
         raise unknown("back end", str(backend), BATCH)
-    seeds.evaluation_episodes(seed, episodes)
+    seeds.evaluation_episodes(seed, episodes)  # refuses a bad seed or count before anything is built
     where = run.scenario if scenario is None else scenario_beside(run.scenario, scenario)
     used, mode = resolve_backend(where, backend or run.config.scenario.backend), gate or run.config.gate.mode
     count = min(episodes, BATCH[used])

@@ -18,7 +18,7 @@ from hitl.envs.steps import Steps
 from hitl.gating.gates import Assessment
 from hitl.storage.config import ORACLE_BUDGET
 from hitl.storage.folder import Round, read_json, write_json
-from hitl.storage.inventory import GATE_FILES
+from hitl.storage.inventory import CALIBRATION, GATE_FILES
 from hitl.storage.run import StoredRun
 from hitl.storage.scenarios import has_blind_spots
 from hitl.training.calibration import WINDOW, Assess, Calibration, calibrate, drive_alone
@@ -35,8 +35,8 @@ STEP = 0.001  # between the thresholds that are priced
 
 def recalibrate(run: StoredRun, this: Round) -> None:
     """Calibrate a round's new predictor, if the run's mode asks anyone or the last predictor was calibrated."""
-    gate, earlier = run.config.gate, this.previous.file("calibration.json")
-    if this.file("calibration.json").exists():
+    gate, earlier = run.config.gate, this.previous.file(CALIBRATION)
+    if this.file(CALIBRATION).exists():
         return
     if earlier.exists():
         calibrate_gate(run, **read_json(earlier)["asked_for"])
@@ -73,7 +73,7 @@ def calibrate_gate(
     alarm_from, bound = affordable_guarantee(scores, miss_rate, lowest, run.config.gate.threshold)
     note = _in_words(run, calibration, alarm_from, bound, imagined)
     log.log(logging.WARNING if calibration.threshold is None or bound == 1 else logging.INFO, note)
-    path = fitted.with_name("calibration.json")
+    path = fitted.with_name(CALIBRATION)
     spent = read_json(path)["spent"] if path.exists() else {"episodes": 0, "crashes": 0}
     if not imagined:
         spent["episodes"] += calibration.episodes

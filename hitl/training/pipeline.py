@@ -53,7 +53,8 @@ def advance(
 
 def _require_labels(run: StoredRun) -> None:
     """SQLite takes an emptied file for a new one, and the run would then unlearn what people had said."""
-    learned = sum(read_json(last.file("round.json"))["labels"] for last in run.folder.rounds()[-1:])
+    finished = run.folder.rounds()
+    learned = read_json(finished[-1].file("round.json"))["labels"] if finished else 0
     if learned and not run.labels.sources() and not run.labels.history():
         raise HitlError(
             f"{run.labels.path} is missing or empty, but the run has learned from {learned} labels. Restore it from a "
@@ -70,7 +71,10 @@ def _play_rounds(run: StoredRun, until: Stage, desk: SupervisionDesk) -> bool:
         return False
     while (this := _next_round(run)) is not None:
         flag(run, this)
-        if until == "flag" or not (this.file("fit.json").exists() or gather_labels(run)) or until == "label":
+        if until == "flag":
+            return False
+        labelled = this.file("fit.json").exists() or gather_labels(run)
+        if not labelled or until == "label":
             return False
         fit(run, this)
         run.inventory.update()

@@ -24,13 +24,13 @@ def starting_agent(run: StoredRun) -> tuple[Agent, int]:
     """
     agent = run.load_agent(None)
     teacher = earlier_agent(run.config, run.scenario, agent)
-    heirs = [agent]
+    candidates = [agent]
     if agent.extras.reader is None:  # with no words to see, it may as well observe as the agents of 0.2.0 do
-        heirs.append(Agent(run.scenario.road, agent.algorithm, run.config.exploration.width))
-    for heir in heirs:
-        if weights := weights_for(heir, teacher):
-            heir.network.load_state_dict(weights)
-            return heir, 0
+        candidates.append(Agent(run.scenario.road, agent.algorithm, run.config.exploration.width))
+    for candidate in candidates:
+        if weights := weights_for(candidate, teacher):
+            candidate.network.load_state_dict(weights)
+            return candidate, 0
     drive = Drive(run.imagination(WORLDS), UNGATED, seeds.episodes(run.config.seed, Purpose.PRACTICE), record=False)
     episodes, shown = LearningEpisodes(drive, agent, lambda turn: (turn.outcome.reward, np.zeros(len(turn.rows)))), []
     for number in range(PASSES):  # as in DAgger: first the teacher drives, and then the pupil

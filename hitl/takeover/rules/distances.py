@@ -16,9 +16,8 @@ from hitl.takeover.rules.route_positions import IN_LANE, places_along
 
 TOUCHING = 0.1  # m; the least gap, so that ratios stay finite
 ROLLING = 0.1  # m/s; the least speed, likewise
-ZONE = (
-    CAR_LENGTH + CAR_WIDTH
-) / 2  # m to either side of a meeting point in which a car's centre blocks the other's way
+# m to either side of a meeting point in which a car's centre blocks the other's way
+ZONE = (CAR_LENGTH + CAR_WIDTH) / 2
 
 
 class Pairs(NamedTuple):
@@ -138,7 +137,7 @@ class SafeDistanceRule:
     def score(self, moment: Moment) -> np.ndarray:
         pairs, meetings = spacings(moment, wide=True)
         (mine, theirs), speed = meetings.distance, meetings.speed
-        stopping = self._shortfall(np.maximum(mine - ZONE, TOUCHING), speed[0], 0 * mine)
+        stopping = self._shortfall(np.maximum(mine - ZONE, TOUCHING), speed[0], np.zeros_like(mine))
         in_turn = np.where(mine > theirs, speed, speed[::-1])
         following = self._shortfall(np.maximum(np.abs(mine - theirs) - CAR_LENGTH, TOUCHING), *in_turn)
         return _worst(self._shortfall(*pairs), meetings, np.minimum(stopping, following))

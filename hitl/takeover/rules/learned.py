@@ -74,11 +74,11 @@ class Critic:
         rows, table, road = alone.decisions, alone.table, alone.scene.road
         last = alone.bounds[np.searchsorted(alone.bounds[:, 1], rows), 1] - 1
         failed = table["crashed"][last] | left_road(alone.scene[last + 1])
-        doom = torch.from_numpy(failed * DISCOUNT ** ((last - rows) * road.period)).float()
+        risk = torch.from_numpy(failed * DISCOUNT ** ((last - rows) * road.period)).float()
         taken = road.nearest_listed(table["executed"][rows])
 
         def loss(logits: torch.Tensor, batch: np.ndarray) -> torch.Tensor:
-            return functional.binary_cross_entropy_with_logits(logits[np.arange(BATCH), taken[batch]], doom[batch])
+            return functional.binary_cross_entropy_with_logits(logits[np.arange(BATCH), taken[batch]], risk[batch])
 
         seen, random = observe(alone.scene[rows]), np.random.default_rng(seed)
         self._network = _fit(seen, np.arange(len(rows)), len(road.actions), loss, CRITIC_UPDATES, random)

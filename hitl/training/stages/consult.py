@@ -43,8 +43,10 @@ def round_allowance(run: StoredRun, this: Round) -> float:
 
 
 def consult(run: StoredRun, this: Round) -> None:
+    if not _consults(run):
+        return
     learned = this.file("practised.safetensors"), this.file("agent.safetensors")
-    for number in range(1, DRIVES + 1) if _consults(run) else ():
+    for number in range(1, DRIVES + 1):
         path = this.file(f"consulted-{number}.parquet")
         if not path.exists():
             allowance = round_allowance(run, this)
@@ -54,8 +56,7 @@ def consult(run: StoredRun, this: Round) -> None:
         if (fitted := read_json(this.file("fit.json"))).get("consulted", 0) < number:
             refit_predictor(run, this)
             write_json(this.file("fit.json"), fitted | {"consulted": number})
-        table = run.step_table([path])
-        if table["asked"].mean() < SETTLED:
+        if run.step_table([path])["asked"].mean() < SETTLED:
             return
 
 

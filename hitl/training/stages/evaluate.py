@@ -19,18 +19,17 @@ ROWS += [("cloned", "off"), ("random", "self"), ("random", "off"), ("slower", "o
 
 def evaluate_last_round(run: StoredRun) -> None:
     """Evaluate the last round's agent on the first evaluation seeds."""
-    last, settings = run.folder.rounds()[-1], run.config.evaluation
+    rounds, settings = run.folder.rounds(), run.config.evaluation
+    *earlier_rounds, last = rounds
     if last.file("evaluation.json").exists():
         return
     plan: list[dict[str, Any]] = [{"policy": name, "gate": mode, "episodes": settings.episodes} for name, mode in ROWS]
-    if not run.folder.rounds()[0].file("cloned.safetensors").exists():
+    if not rounds[0].file("cloned.safetensors").exists():
         plan = [row for row in plan if row["policy"] != "cloned"]
     if settings.stock_episodes and resolve_backend(run.scenario, run.config.scenario.backend) == "compiled":
         plan.append({"policy": "agent", "gate": "self", "episodes": settings.stock_episodes, "backend": "stock"})
-    earlier_rounds = run.folder.rounds()[:-1]
-    with progress(
-        "Evaluating", sum(row["episodes"] for row in plan) + len(earlier_rounds) * settings.episodes
-    ) as advance:
+    episodes = sum(row["episodes"] for row in plan) + len(earlier_rounds) * settings.episodes
+    with progress("Evaluating", episodes) as advance:
         rows = [evaluate(run, advance=advance, **row) for row in plan]
         earlier = [run.load_agent(each.file("agent.safetensors")) for each in earlier_rounds]
         alone = [evaluate(run, settings.episodes, gate="off", policy=agent, advance=advance) for agent in earlier]
