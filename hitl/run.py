@@ -13,7 +13,7 @@ from hitl.cockpit.process import start_cockpit
 from hitl.envs.backends import Backend
 from hitl.gating.gates import Mode
 from hitl.gating.vector_wrappers import VectorGuard, VectorObserve
-from hitl.storage.config import flattened, merged, preset_settings, read_toml
+from hitl.storage.config import flattened, given_tables, merged, preset_settings
 from hitl.storage.guarded_driving import GuardedDriving
 from hitl.storage.run import StoredRun
 from hitl.sweep.arms import ARMS, DEMONSTRATIONS, LABELS, QUERIES, SEEDS, USUAL, Plan
@@ -118,7 +118,7 @@ def train(
     from hitl.storage.opening import open_run
 
     precompile_meanwhile()
-    run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), _tables(config)), trust, parts)
+    run = open_run(Run, Path(path), merged(preset_settings(preset or "default"), given_tables(config)), trust, parts)
     run.advance(until)
     return run
 
@@ -156,10 +156,6 @@ def sweep_help(
     from hitl.sweep import help
     from hitl.sweep.schedule import Workers
 
-    common = merged(preset_settings(preset), USUAL, _tables(config), {"scenario": {"name": scenario}})
+    common = merged(preset_settings(preset), USUAL, given_tables(config), {"scenario": {"name": scenario}})
     plan = Plan(arms, seeds, demonstrations, labels, queries, common, flattened(overrides or {}))
     return help.sweep_help(plan, out, Workers(train, workers, scheduler), compare_help)
-
-
-def _tables(config: Path | str | Mapping[str, Any] | None) -> Mapping[str, Any]:
-    return read_toml(Path(config)) if isinstance(config, Path | str) else config or {}

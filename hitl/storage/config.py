@@ -187,6 +187,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise HitlError(f"{path} is not valid TOML in UTF-8: {error}") from None
 
 
+def given_tables(config: Path | str | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """Settings that were given as a TOML file, as its tables, or not at all."""
+    return read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
+
+
 def built_in(table: str) -> dict[str, Any]:
     """The `presets` or the `scenarios` that come with the package."""
     return tomllib.loads((files("hitl.storage") / "presets.toml").read_text(encoding="utf-8"))[table]

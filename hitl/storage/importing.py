@@ -10,7 +10,7 @@ import numpy as np
 from hitl.core.errors import HitlError
 from hitl.envs.steps import Steps
 from hitl.gating.metrics import counts
-from hitl.storage.config import merged, parse, preset_settings, read_toml
+from hitl.storage.config import given_tables, merged, parse, preset_settings
 from hitl.storage.folder import Folder
 from hitl.storage.minari_reader import Dataset, read_dataset
 from hitl.storage.opening import open_run
@@ -29,7 +29,7 @@ def import_demonstrations(
     trust: bool = False,
 ) -> dict[str, Any]:
     """As `hitl import`. A new run takes the dataset's scenario, and has no simulated demonstrations."""
-    tables = read_toml(Path(config)) if isinstance(config, Path | str) else config or {}
+    tables = given_tables(config)
     settings, data = merged(preset_settings(preset or "default"), tables), read_dataset(dataset)
     if Folder.is_run(Path(path)):
         settings.pop("demonstration", None)

@@ -69,6 +69,8 @@ def checked(settings: Mapping[str, Any]) -> Config:
     config = parse(settings)
     if config.labels.labeller != "simulated" and not config.plugins.labeller:
         raise HitlError("A sweep cannot wait for people to label. Use the simulated labeller, or a plug-in.")
+    if config.gate.oracle == "person":
+        raise HitlError("A sweep cannot wait for people to take over. Use the simulated oracle, or a plug-in.")
     return config
 
 

@@ -145,6 +145,7 @@ def test_any_values_give_distinct_plain_folder_names(tmp_path_factory, names):
         ("grid.exploration.stepz = [1]", {}, "exploration.steps"),
         ("grid.scenario = ['highway-fast-v0', 'hihgway-v0']", {}, "Did you mean 'highway-v0'"),
         ("grid.seed = [0]\nlabels.labeller = 'file'", {}, "cannot wait for people"),
+        ("grid.seed = [0]\ngate = { mode = 'intervention', oracle = 'person' }", {}, "people to take over"),
         ("grid.seed = [0]\nplugins.gate = '../gate.py:Gate'", {}, "There is no file"),
         (f"grid.seed = {list(range(200))}\ngrid.budget = {list(range(200))}", {}, "40,000 runs"),
         ("grid" + ".a" * 30 + " = [1]", {}, "nests tables"),
