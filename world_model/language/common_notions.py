@@ -16,6 +16,7 @@ from hitl.world_model.language.topics import topic_of
 LOOSER_AND_STRICTER = (0.6, 1.0, 1.6)  # times the usual limits
 LASTING = (1.0, 2.0)  # s
 UNRELATED, OF_NONE = 0.35, 5.0  # the cosine of a text that is about no notion, and as how many notions that counts
+REMOTE = 0.3  # and under which it hints at nothing, or any words at all would favour the common notions
 LIMIT_DOUBT = 0.6  # the log of the factor by which someone's limit may differ from the usual one
 ELSEWHERE = 0.05  # the odds of a limit far from the usual one
 
@@ -44,7 +45,7 @@ def hinted_notions(explanations: Sequence[str | None], encoder: Encoder) -> np.n
     readings = {text: list(dict.fromkeys([" ".join(phrases(text)), *phrases(text)])) for text in explanations if text}
     if texts := sorted({part for parts in readings.values() for part in parts}):
         cosines = nearest_of_each(texts, [wordings for wordings, _ in _notions()], encoder)
-        odds = np.exp(SHARPNESS * (cosines - UNRELATED))
+        odds = np.exp(SHARPNESS * (cosines - UNRELATED)) * (cosines > REMOTE)
         about = dict(zip(texts, odds / (odds.sum(axis=1, keepdims=True) + OF_NONE), strict=True))
         for row, text in enumerate(explanations):
             if text:  # a misread text is misread every time
