@@ -186,7 +186,7 @@ def agents(run: Path, which: str = "held_out", seed: int = 0, steps: int = 1_800
     labelled, shown, loaded = session(seed), demonstrations(seed), hitl.load(run)
     before = drive_behind(UNGATED, loaded.agent, episodes)
     imagination = Imagination(MODEL, make_task(SCENARIO), shown.scene[shown.decisions], PRACTICE_WORLDS)
-    schedule = Schedule(steps, loaded.config.learning.practice_rates, batch=2048, overlapped=True)
+    schedule = Schedule(steps, loaded.agent.learner.practice_rates, batch=2048, overlapped=True)
     row("Notion", "Before", "After", "Times less", "Crashes", "m/s")
     row("none", "", "", "", *before.figures()[1:])
     for name, notion in notion_set(which).items():

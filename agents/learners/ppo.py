@@ -55,6 +55,7 @@ def _in_half_precision(layers: Callable[[torch.Tensor], torch.Tensor], observati
 
 class Ppo(Chooser):
     model_class = PPO
+    practice_rates = (6e-3, 1e-4)  # Muon stands larger steps than Adam
 
     @property
     def policy(self) -> Any:

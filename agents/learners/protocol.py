@@ -80,7 +80,7 @@ class Learner(Protocol):
     """An algorithm with its network. It may also have these class attributes.
 
     `continuous = True` gives it a Box of pedal and wheel. `practises = False` leaves out imagined practice.
-    `cloning_updates` and `real_rate` are its defaults for those settings. In intervention mode,
+    `cloning_updates`, `practice_rates` and `real_rate` are its defaults for those settings. In intervention mode,
     `supervision = "always"` has the oracle watch every decision, and `"on request"` only those that it asks about.
     """
 

@@ -122,7 +122,7 @@ class Learning(Section):
     start_from: str | None = Field(None, min_length=1, description="Another run, or an SB3 file")
     cloning_updates: int | None = Field(None, ge=1, le=100_000, description="150, unless the learner has its own")
     cloning_rate: _Rate = Field(1e-3, description="Learning rate of cloning")
-    practice_rates: tuple[_Rate, _Rate] = Field((3e-3, 1e-4), description="At the start of practice and at its end")
+    practice_rates: tuple[_Rate, _Rate] | None = Field(None, description="At the start of practice and at its end")
     real_rate: _Rate | None = Field(None, description="In real episodes; the default depends on the learner")
     correction_rate: _Rate = Field(5e-5, description="Of imitating corrections and later demonstrations")
     crash_charge: float | None = Field(None, gt=0, description="25, or 100 where drivers brake unforeseen")

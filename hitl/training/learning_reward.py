@@ -12,7 +12,7 @@ from hitl.world_model.facts.moments import Moments
 from hitl.world_model.predictor.labelled import LabelledPredictor
 
 CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
-TOLERATED_SHARE = 0.01  # of decisions that break any one rule, some of which cannot be helped
+TOLERATED_SHARE = 0.003  # of decisions that break any one rule, some of which cannot be helped
 DOUBLING, MOST_CHARGE = 100_000, 6.0  # decisions in which the charge may double; more would make a crash look cheap
 
 

@@ -28,6 +28,7 @@ from hitl.training.starting_agent import starting_agent
 
 CLONING_UPDATES, CORRECTION_UPDATES = 150, 20
 PRACTICE_WORLDS = 1024
+PRACTICE_RATES = (3e-3, 1e-4)
 PRACTICE_ENTROPY = (0.01, 0.002)  # in the first round and the last
 REAL_RATE, REAL_RATE_UNPRACTISED = 1e-5, 5e-4
 ROLLOUT = 16
@@ -69,8 +70,9 @@ def practise(run: StoredRun, this: Round) -> None:
 def _practice_schedule(run: StoredRun, this: Round) -> Schedule:
     settings, learning, rollout = run.config.exploration, run.config.learning, PRACTICE_WORLDS * ROLLOUT
     wanted = settings.imagined_steps if _learners_own(run, "practises", True) else 0
+    rates = learning.practice_rates or _learners_own(run, "practice_rates", PRACTICE_RATES)
     number = min(this.number, settings.rounds)
-    start, end = np.interp((number - 1, number), (0, settings.rounds), learning.practice_rates).tolist()
+    start, end = np.interp((number - 1, number), (0, settings.rounds), rates).tolist()
     return Schedule(
         steps=math.ceil(wanted / settings.rounds / rollout) * rollout,
         rates=(start, end),
