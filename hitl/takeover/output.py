@@ -83,4 +83,4 @@ def _curves(document: dict[str, Any], name: str, title: str, hazard: str | None 
     line = {"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1}
     layout = {"shapes": [line | {"line": {"color": GREY, "width": 1, "dash": "dot"}}], "xaxis": {"range": [0, right]}}
     percent = "xy" if name.endswith(("rate", "share")) else "x"
-    return chart(series, "Time that the person drives", title, percent=percent, height=height, **layout)  # type: ignore[arg-type]
+    return chart(series, "Time that the person drives", title, percent=percent, height=height, **layout)
