@@ -1,6 +1,6 @@
 """PPO (Schulman et al. 2017), paid the reward less the cost.
 
-The network is Stable-Baselines3's, whose own loop takes over twice as long. In practice, a twin learns from each
+The network is Stable-Baselines3's, whose own update takes twice as long. In practice, a twin learns from each
 rollout on a second core while the next is driven. Driving draws from torch's generator and learning from NumPy's, so
 the result does not depend on their timing.
 """
@@ -103,10 +103,9 @@ class Ppo(Chooser):
         random: np.random.Generator,
     ) -> Losses:
         """The clipped update. `targets` are the advantages and the returns."""
+        columns = rollout.observations, rollout.actions, rollout.log_chances, *targets
         for rows in minibatches(rollout, schedule, random):
-            seen, actions, before, advantage, returns = (
-                each.index_select(0, rows) for each in (*rollout[1:], *targets)
-            )
+            seen, actions, before, advantage, returns = (column.index_select(0, rows) for column in columns)
             log_chances = self._log_chances(seen)
             ratio = (log_chances.gather(0, actions[None])[0] - before).exp()
             advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)

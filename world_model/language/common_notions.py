@@ -1,6 +1,7 @@
 """What people commonly object to, as the meanings of paraphrases.toml have it. It suggests, and labels decide."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -42,20 +43,22 @@ def usual_rules() -> list[Rule]:
 def hinted_notions(explanations: Sequence[str | None], encoder: Encoder) -> np.ndarray:
     """(explanations, notions): the chance that each is about each."""
     hints = np.zeros((len(explanations), len(_notions())))
-    readings = {text: list(dict.fromkeys([" ".join(phrases(text)), *phrases(text)])) for text in explanations if text}
+    repeats = Counter(filter(None, explanations))
+    readings = {text: [" ".join(phrases(text)), *phrases(text)] for text in repeats}
     if texts := sorted({part for parts in readings.values() for part in parts}):
         cosines = nearest_of_each(texts, [wordings for wordings, _ in _notions()], encoder)
         odds = np.exp(SHARPNESS * (cosines - UNRELATED)) * (cosines > REMOTE)
         about = dict(zip(texts, odds / (odds.sum(axis=1, keepdims=True) + OF_NONE), strict=True))
         for row, text in enumerate(explanations):
             if text:  # a misread text is misread every time
-                hints[row] = np.max([about[part] for part in readings[text]], axis=0) / explanations.count(text) ** 0.5
+                hints[row] = np.max([about[part] for part in readings[text]], axis=0) / math.sqrt(repeats[text])
     return hints
 
 
 def conditions_of_notions(conditions: Sequence[Condition], chances: np.ndarray) -> np.ndarray:
     """(notions, conditions): how each notion's weight is shared among the conditions that say much the same."""
-    shares, alike = np.zeros((len(_notions()), len(conditions))), dict[tuple, list[int]]()
+    shares = np.zeros((len(_notions()), len(conditions)))
+    alike: dict[tuple[str, str], list[int]] = {}
     for index, condition in enumerate(conditions):
         alike.setdefault((condition.fact, condition.when), []).append(index)
     for row, (_, rules) in zip(shares, _notions(), strict=True):
@@ -90,12 +93,12 @@ def _sides(condition: Condition) -> Iterator[Condition]:
         yield condition
 
 
+def _shape(condition: Condition) -> tuple[bool, bool, bool]:
+    return condition.negated, math.isinf(condition.low), math.isinf(condition.high)
+
+
 def _likeness(condition: Condition, usual: Condition) -> float:
-    if (condition.negated, math.isinf(condition.low), math.isinf(condition.high)) != (
-        usual.negated,
-        math.isinf(usual.low),
-        math.isinf(usual.high),
-    ):
+    if _shape(condition) != _shape(usual):
         return 0.0
     limit, expected = (each.high if math.isinf(each.low) else each.low for each in (condition, usual))
     if math.isnan(expected):
