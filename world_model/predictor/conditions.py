@@ -21,7 +21,7 @@ STANDS_OUT = 3.0  # a thing that is described counts as this many times nearer
 WINDOWS = (1, 2, 3, 4, HISTORY - 1)  # decisions
 OF_THE_PRESENT = 0.6  # the chance that a condition on a remembered fact is
 FINEST = {"now": 0.004, "throughout": 0.04, "earlier": 0.04}  # the least share of the values between two limits
-NAMED = 1.0  # the weight of a limit that an explanation names, where all others together have 1
+NAMED = 3.0  # the weight of a limit that an explanation names, where all others together have 1
 
 # People choose round limits. These are the leading digits, from the roundest.
 _DIGITS = ((10, 20, 50), (15, 25, 30, 40, 60, 70, 80), (12, 18, 22, 28, 35, 45, 90), (*range(10, 40), 55, 65, 75))
