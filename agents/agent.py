@@ -32,7 +32,7 @@ class Agent:
     def __init__(
         self, road: Road, algorithm: str = "ppo", width: int = 128, seed: int = 0, extras: Extras | None = None
     ) -> None:
-        self.extras = extras or Extras()
+        self.extras = (extras or Extras()).on(road)
         kind = learner_class(algorithm)
         self.algorithm, self._controls = algorithm, road.controls
         self.continuous: bool = getattr(kind, "continuous", False)

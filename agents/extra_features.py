@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hitl.agents.crossing_features import CROSSINGS, describe_crossings
 from hitl.envs.kernel.jit import Record, Records, kernel, part
 from hitl.envs.kernel.lanes import clamp, coordinates
+from hitl.envs.road import Road
 from hitl.envs.scene import HISTORY, SPEED, Scene, X, Y
 from hitl.envs.words import NO_WORDS
 from hitl.world_model.predictor.reader import MEANING, WordReader
@@ -109,6 +111,11 @@ class Extras:
 
     past: bool = False
     reader: WordReader | None = None
+    crossings: bool = False
+
+    def on(self, road: Road) -> "Extras":
+        """For an agent that learns on `road`."""
+        return replace(self, crossings=self.past and bool(road.rules["right_of_way"][0]))
 
     @property
     def name(self) -> str:
@@ -120,13 +127,15 @@ class Extras:
 
     @property
     def size(self) -> int:
-        return (PAST if self.past else 0) + (0 if self.reader is None else WORDS)
+        return (PAST if self.past else 0) + (CROSSINGS if self.crossings else 0) + (0 if self.reader is None else WORDS)
 
     def of(self, scene: Scene) -> np.ndarray:
         """(batch, size)"""
         out, road = np.zeros((len(scene), self.size), np.float32), scene.road
         if self.past:
             _describe_past(road.lanes, road.rules[0], scene.ego, scene.objects, out)
+        if self.crossings:
+            out[:, PAST : PAST + CROSSINGS] = describe_crossings(scene)
         if self.reader is not None:
             readings = self.reader.readings(scene.objects["description"], scene.ego["conditions"])
             _describe_things(road.lanes, scene.ego, scene.objects, readings, out[:, -WORDS:])

@@ -23,7 +23,7 @@ class PlainObserver:
     """The features that need nothing from a run."""
 
     def __init__(self, road: Road, past: bool = False) -> None:
-        self._extras = Extras(past)
+        self._extras = Extras(past).on(road)
         self.observation_space = observation_space(road, self._extras.size)
 
     def observe(self, scene: Scene) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hitl.agents.extra_features import PAST, WORDS
+from hitl.agents.extra_features import WORDS, Extras
 from hitl.agents.observation import VERSION, observation_space, observe
 from hitl.core.errors import HitlError
 from hitl.core.progress import progress
@@ -103,7 +103,8 @@ def _as_observed(data: Dataset, settings: ScenarioSettings) -> tuple[Scenario, O
                 "scenario settings. Export it again with this version."
             )
         return scenario, None
-    if data.observation_space in [observation_space(scenario.road, more) for more in (0, PAST, PAST + WORDS)]:
+    past = Extras(past=True).on(scenario.road).size
+    if data.observation_space in [observation_space(scenario.road, more) for more in (0, past, past + WORDS)]:
         return scenario, "agent"
     if recorded := data.scenario.get("config", {}).get("observation"):
         scenario = replace(scenario, config={**scenario.config, "observation": recorded})

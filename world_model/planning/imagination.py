@@ -11,9 +11,10 @@ from hitl.envs.compiled.tasks.task import CompiledTask
 from hitl.envs.goals import is_on_road
 from hitl.envs.kernel.drivers import command_of, obey
 from hitl.envs.kernel.jit import Record, Records, kernel, part, spread
+from hitl.envs.kernel.lanes import coordinates
 from hitl.envs.kernel.neighbours import rerank
 from hitl.envs.kernel.random import keyed_uniform, mix
-from hitl.envs.kernel.state import DIRECT
+from hitl.envs.kernel.state import DIRECT, STRAIGHT
 from hitl.envs.scene import Scene
 from hitl.envs.sensor import Noise, Sensor
 from hitl.envs.simulator import WAIT, Outcome
@@ -26,7 +27,7 @@ from hitl.world_model.planning.worlds import Dynamics, follow_tracks, make_world
 from hitl.world_model.reconstruction import blank_worlds
 
 SECONDS = 12.0  # after which the traffic that the first scene showed begins to run out
-SLIDE = 1.0  # s of driving, by which a lane's traffic may start ahead or behind
+SLIDE, CLEAR = 25.0, 10.0  # m by which a lane's traffic may start ahead or behind, but no nearer to the lane's ends
 VARIED = 0.1  # the share of episodes with sampled drivers instead of the likeliest
 
 Heeded = Callable[[np.ndarray], np.ndarray] | None  # of codes
@@ -39,12 +40,22 @@ class Referee(Protocol):
 
 
 @part
-def _slide_lanes(key: int, world: Record, cars: Records) -> None:
-    """Move each other lane's traffic along as one. A few hundred recorded episodes would be learned by heart."""
+def _slide_lanes(lanes: Records, key: int, world: Record, cars: Records) -> None:
+    """Move the traffic of each other long, straight lane as one. A few hundred episodes would be learned by heart."""
     me = cars[0]
-    for car in cars[1 : world.count]:
-        if car.kind < DIRECT and car.lane != me.lane and car.lane != me.target_lane:
-            car.x += SLIDE * me.speed * (2 * keyed_uniform(key, 2 + car.lane) - 1)
+    for index, lane in enumerate(lanes):
+        if lane.shape != STRAIGHT or lane.length < 2 * SLIDE or index in (me.lane * 1, me.target_lane * 1):
+            continue
+        back, forth = -SLIDE, SLIDE
+        for car in cars[1 : world.count]:
+            if car.lane == index and car.kind < DIRECT:
+                along = coordinates(lane, car.x, car.y)[0]
+                back = max(back, min(CLEAR - along, 0.0))
+                forth = min(forth, max(lane.length - CLEAR - along, 0.0))
+        shift = back + (forth - back) * keyed_uniform(key, 2 + index)
+        for car in cars[1 : world.count]:
+            if car.lane == index and car.kind < DIRECT:
+                car.x, car.y = car.x + shift * lane.cos, car.y + shift * lane.sin
     rerank(cars, world.count)
 
 
@@ -55,8 +66,7 @@ def _begin(dynamics: Dynamics, starts: Evidence, rows: Records, seeds: Records, 
         moment = moment_of(starts, int(keyed_uniform(key, 0) * len(starts.ego)))
         draw = Draw(key, int(keyed_uniform(key, 1) < VARIED), 2)
         make_world(dynamics, moment, SECONDS + 6, draw, world, cars[rows[k]])
-        if dynamics.rules.parallel:
-            _slide_lanes(key, world, cars[rows[k]])
+        _slide_lanes(dynamics.lanes, key, world, cars[rows[k]])
         world.seed = key
 
 

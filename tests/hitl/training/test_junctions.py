@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from hitl.agents.agent import Agent
+from hitl.agents.crossing_features import CARRYING_ON, CROSSINGS, GRID, PLANS, describe_crossings
 from hitl.agents.drivers import ConstantDriver, RandomDriver, SimulatedExpert
+from hitl.agents.extra_features import Extras
 from hitl.agents.learners.reward_shaping import progress_pay
-from hitl.agents.observation import observation_space, observe
+from hitl.agents.observation import SIZE, observation_space, observe
 from hitl.envs.backends import make_simulator
 from hitl.envs.compiled.simulator import make_task
 from hitl.envs.scenario import Scenario
@@ -108,6 +111,15 @@ def test_learning_is_paid_for_nearing_the_exit_and_charged_for_standing():
     assert (pay("roundabout-v1", "SLOWER") < 0).all()
 
 
+def test_the_agent_is_shown_a_crash_at_the_intersection_before_it_happens():
+    steps = recorded("intersection-v2", ConstantDriver("FASTER"), 150)
+    going_on = describe_crossings(steps.scene)[:, GRID:].reshape(-1, len(PLANS), 4)[:, 2, CARRYING_ON]
+    last = steps.bounds[:, 1] - 1
+    crashed = steps.table["crashed"][last]
+    assert going_on[last[crashed] - 1].mean() > 2 > 1 > going_on[steps.decisions].mean()
+    assert Agent(steps.scene.road, extras=Extras(past=True)).observe(steps.scene[:1]).shape[1] > SIZE + CROSSINGS
+
+
 def test_practice_starts_among_other_gaps_than_were_recorded_but_keeps_the_egos_lane():
     start, scenario = recorded("highway-fast-v0", ConstantDriver("IDLE"), 1).scene[:1], Scenario("highway-fast-v0")
     imagination = Imagination(TRUSTING, make_task(scenario), start, 20)
@@ -116,3 +128,14 @@ def test_practice_starts_among_other_gaps_than_were_recorded_but_keeps_the_egos_
     own = np.abs(scene.objects["y"] - scene.ego["y"][:, None]) < 1
     ahead, beside = (np.where(scene.visible & side, scene.objects["x"], np.inf).min(axis=1) for side in (own, ~own))
     assert np.ptp(ahead) < 1 and np.ptp(beside) > 15
+
+
+def test_practice_varies_the_traffic_on_a_junctions_ways_in_and_puts_nobody_into_it():
+    start, scenario = recorded("intersection-v2", ConstantDriver("IDLE"), 1).scene[:1], Scenario("intersection-v2")
+    imagination = Imagination(TRUSTING, make_task(scenario), start, 50)
+    imagination.reset({row: row for row in range(50)})
+    scene, was = imagination.scene, start.objects[0, : start.ego["objects"][0]]
+    order = np.argsort(np.where(scene.visible, scene.objects["id"], 99), axis=1)[:, : len(was)]
+    now = np.take_along_axis(scene.objects, order, axis=1)
+    away, away_before = (np.maximum(np.abs(each["x"]), np.abs(each["y"])) for each in (now, was))
+    assert np.ptp(away, axis=0).max() > 15 and (away > np.minimum(away_before, 11) - 0.5).all()
