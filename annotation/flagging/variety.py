@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitl.annotation.flagging.candidates import Candidates
+from hitl.annotation.flagging.manoeuvres import MANOEUVRES
 from hitl.envs.scene import Scene, X, Y
 from hitl.envs.words import text_of
 from hitl.world_model.facts.moments import Moments
@@ -18,7 +19,7 @@ from hitl.world_model.risk import TOLERATED
 
 CONDITIONS, GUESSES = 500, 6000  # drawn at random
 COMMONEST, RAREST = 0.3, 0.01  # the share of candidates that a guess must be true of to count
-USUAL_WORTH = 100.0  # of a notion that people commonly hold, against a rule that is guessed at random
+USUAL_WORTH, MANOEUVRE_WORTH = 100.0, 200.0  # of a common notion and of one of MANOEUVRES; a random rule has 1
 TELLING = 0.75  # of the boldest approach to a thing, from which a sample counts as showing it
 PLAIN_GAP, PLAIN_TIME = 0.5, 2.5  # s behind a vehicle and from a collision, that leave no near miss
 LIMITS_FROM = 1500  # candidates
@@ -40,27 +41,31 @@ class Variety:
         conditions = conditions_for(pool[random.permutation(len(pool))[:LIMITS_FROM]], senses)
         chances = conditions.chances / conditions.chances.sum()
         drawn = random.choice(len(chances), CONDITIONS, p=chances) if len(chances) else np.zeros(0, int)
-        moments = Moments.concatenate([pool, known])
+        moments, usual = Moments.concatenate([pool, known]), usual_rules()
         truths = np.vstack([conditions.truths(moments, drawn).T, _described(moments.scene)])
         guesses = random.integers(len(drawn), size=(GUESSES if len(drawn) else 0, 3))
         if truths[-1].any():
             guesses[::2, 0] = -1
         broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]
-        broken += map(np.flatnonzero, Rulebook(usual_rules(), senses).breaches(moments).T)
+        broken += map(np.flatnonzero, Rulebook([*usual, *MANOEUVRES], senses).breaches(moments).T)
+        worths = np.repeat([1.0, USUAL_WORTH, MANOEUVRE_WORTH], [len(guesses), len(usual), len(MANOEUVRES)])
         shares = np.array([len(rows) for rows in broken]) / len(moments)
         counted = np.flatnonzero((shares >= RAREST) & (shares <= COMMONEST))
-        broken, self._usual = [broken[k] for k in counted], counted >= len(guesses)
+        broken, self._worths = [broken[k] for k in counted], worths[counted]
         rows, starts = np.concatenate([np.zeros(0, int), *broken]), np.cumsum([0, *map(len, broken)])
         table = csr_array((np.ones(len(rows), np.float32), rows, starts), (len(broken), truths.shape[1]))
         self._by_guess, self._counts = table[:, : len(pool)], table[:, len(pool) :].sum(axis=1).astype(float)
         self._by_candidate = self._by_guess.T.tocsr()
-        self.gains = self._by_candidate @ _worth(self._counts, self._usual) + 1e-6  # (candidates,)
+        self.gains = self._by_candidate @ self._worth(slice(None)) + 1e-6  # (candidates,)
 
     def take(self, candidate: int) -> None:
         guesses = self._by_candidate.indices[slice(*self._by_candidate.indptr[candidate : candidate + 2])]
-        before = _worth(self._counts[guesses], self._usual[guesses])
+        before = self._worth(guesses)
         self._counts[guesses] += 1
-        self.gains += (_worth(self._counts[guesses], self._usual[guesses]) - before) @ self._by_guess[guesses]
+        self.gains += (self._worth(guesses) - before) @ self._by_guess[guesses]
+
+    def _worth(self, guesses: np.ndarray | slice) -> np.ndarray:
+        return self._worths[guesses] / (1 + self._counts[guesses]) ** 2
 
 
 def _described(scene: Scene) -> np.ndarray:
@@ -78,10 +83,6 @@ def _head_on(scene: Scene, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
     dx, dy, then = thing["x"] - ego["x"], thing["y"] - ego["y"], thing["past"] - ego["past"]
     passed = ((then[..., X] * cos[:, None] + then[..., Y] * sin[:, None]).T * (dx * cos + dy * sin) < 0).any(axis=0)
     return np.where(slots < 0, 1.0, 1 / (1 + np.abs(dy * cos - dx * sin) / 4) / (1 + 2 * passed))
-
-
-def _worth(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    return np.where(usual, USUAL_WORTH, 1.0) / (1 + counts) ** 2
 
 
 class TextTurns:

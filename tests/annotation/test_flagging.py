@@ -17,11 +17,12 @@ from hitl.envs.steps import Steps
 from hitl.envs.track import track_of
 from hitl.gating.driving import UNGATED, Drive
 from hitl.world_model.language.encoders import SentenceEncoder
+from hitl.world_model.language.rules import Condition
 from hitl.world_model.physics.margins import NO_MARGINS
 from hitl.world_model.planning.model import PhysicsModel
 from hitl.world_model.predictor.judgements import Judgements
 from hitl.world_model.predictor.learning import fit_predictor
-from hitl.world_model.predictor.rulebook import Senses
+from hitl.world_model.predictor.rulebook import Senses, broken
 
 ENCODER, MODEL = SentenceEncoder(), PhysicsModel(margins=NO_MARGINS)
 
@@ -136,3 +137,9 @@ def test_steps_come_back_with_the_history_that_the_sensor_gave(steps, tmp_path):
     again = Steps.load(tmp_path / "steps.parquet", steps.scene.road).scene
     assert np.array_equal(again.ego["past"], steps.scene.ego["past"], equal_nan=True)
     assert np.array_equal(again.objects["past"], steps.scene.objects["past"], equal_nan=True)
+
+
+def test_samples_show_what_the_demonstrator_seldom_does_such_as_speeding_up_after_a_lane_change(samples):
+    lately = {"when": "earlier", "seconds": 3.0}
+    for side in (Condition("lane_change", low=1, **lately), Condition("lane_change", high=0, **lately)):
+        assert broken((Condition("acceleration", low=2), side), samples.moments).sum() >= 10
