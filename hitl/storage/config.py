@@ -103,6 +103,11 @@ class GateSettings(Section):
         None, ge=0, le=1_000_000, description="Imagined, each round of intervention: up to 8,192; 0 for none"
     )
 
+    @property
+    def bad_from(self) -> float:
+        """The risk from which learning takes an action to be bad. A threshold of 0 would call every action so."""
+        return max(self.threshold, 0.1)
+
 
 class Exploration(Section):
     algorithm: Annotated[str, AfterValidator(learner_name)] = Field("ppo", description="A learner, or `file.py:Class`")
@@ -126,7 +131,7 @@ class Learning(Section):
     real_rate: _Rate | None = Field(None, description="In real episodes; the default depends on the learner")
     correction_rate: _Rate = Field(5e-5, description="Of imitating corrections and later demonstrations")
     crash_charge: float | None = Field(None, gt=0, description="25, or 100 where drivers brake unforeseen")
-    objection_charge: float | None = Field(None, ge=0, description="For breaking a rule: from 1 or 2, rising to 6")
+    objection_charge: float | None = Field(None, ge=0, description="For breaking a rule: from 1 or 2, rising to 24")
     override_charge: float = Field(1.0, ge=0, description="For a blocked proposal")
     cost_limit: float = Field(0.02, gt=0, description="Of ppo-lagrangian: on a decision's mean cost; a crash costs 10")
 

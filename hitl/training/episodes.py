@@ -64,7 +64,7 @@ def good_driving(run: StoredRun, agent: Agent, steps: Steps) -> Experience:
     """Demonstrations to imitate, leaving out the driving that is judged bad."""
     rows = steps.decisions
     futures = run.world_model().predict(steps.scene[rows], steps.table["executed"][rows, None])
-    safe = run.predictor().score(futures).score[:, 0] < max(run.config.gate.threshold, 0.1)
+    safe = run.predictor().score(futures).score[:, 0] < run.config.gate.bad_from
     shown = agent.experience(steps, rows[safe & ~steps.table["crashed"][rows]])
     return replace(shown, proposed=shown.executed, actor=np.maximum(shown.actor, ORACLE))
 

@@ -13,7 +13,9 @@ from hitl.world_model.predictor.labelled import LabelledPredictor
 
 CRASH_COST = 10.0  # rewards and costs are scaled so that a crash costs this
 TOLERATED_SHARE = 0.003  # of decisions that break any one rule, some of which cannot be helped
-DOUBLING, MOST_CHARGE = 100_000, 6.0  # decisions in which the charge may double; more would make a crash look cheap
+DOUBLING, MOST_CHARGE = 50_000, 24.0  # decisions in which a charge may double, and where it stops
+SETTLING, AT_REST = 2.0, 1.0  # s and m/s
+CRASH_OVER_RULE = 2.0  # a crash is charged at least so many times the dearest rule, or it would be a way out
 
 
 class Pay(NamedTuple):
@@ -41,11 +43,22 @@ class RisingCharge:
     def __init__(self, least: float, most: float) -> None:
         self._least, self._most, self._charges = least, most, np.array([least])
 
-    def on(self, gravity: np.ndarray) -> np.ndarray:
-        """(batch,) from the `gravity` of each decision's breach of each rule."""
-        excess = np.minimum((gravity > 0).mean(axis=0) / TOLERATED_SHARE - 1, 1.0)
-        self._charges = (self._charges * 2 ** (excess * len(gravity) / DOUBLING)).clip(self._least, self._most)
-        return (self._charges * gravity).max(axis=1)
+    @property
+    def highest(self) -> float:
+        return float(self._charges.max())
+
+    def on(self, gravity: np.ndarray, avoidable: np.ndarray) -> np.ndarray:
+        """(batch,) from the `gravity` of each breach, by decision and rule. What is not `avoidable` costs the least."""
+        counted = avoidable.sum()
+        excess = np.minimum((gravity[avoidable] > 0).sum(axis=0) / TOLERATED_SHARE - counted, counted)
+        self._charges = (self._charges * 2 ** (excess / DOUBLING)).clip(self._least, self._most)
+        return (np.where(avoidable[:, None], self._charges, self._least) * gravity).max(axis=1)
+
+
+def _had_a_choice(turn: Transition) -> np.ndarray:
+    """An episode may begin in breach of a rule, and a car at rest cannot back out of one."""
+    before, after = turn.before.ego, turn.after.ego
+    return (before["time"] >= SETTLING) & (np.maximum(before["speed"], after["speed"]) > AT_REST)
 
 
 def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
@@ -54,19 +67,20 @@ def learning_reward(run: StoredRun) -> Callable[[Transition], Pay]:
     rows = shown.decisions
     rewards = shown.table["reward"][rows[~(shown.table["crashed"][rows] | left_road(shown.scene[rows + 1]))]]
     typical, spread = (float(rewards.mean()), max(float(np.ptp(rewards)), 0.1)) if len(rewards) else (0.0, 1.0)
-    predictor, threshold, charges = run.predictor(), max(run.config.gate.threshold, 0.1), _charges(run)
-    fixed = run.config.learning.objection_charge is not None
+    predictor, threshold, charges = run.predictor(), run.config.gate.bad_from, _charges(run)
+    fixed, fixed_crash = run.config.learning.objection_charge is not None, run.config.learning.crash_charge is not None
     objection = RisingCharge(charges.objection, charges.objection if fixed else max(MOST_CHARGE, charges.objection))
 
     def pay(turn: Transition) -> Pay:
         earned = (turn.outcome.reward - typical) / spread + progress_pay(turn.before, turn.after)
         charged = charges.override * (turn.risks.so_far(turn.proposed) >= threshold)
+        lost = turn.outcome.crashed | left_road(turn.after)
         if isinstance(predictor, LabelledPredictor):
-            moments = Moments.after(turn.before, turn.after, turn.decision.executed)
-            charged += objection.on(predictor.gravity(moments))
+            gravity = predictor.gravity(Moments.after(turn.before, turn.after, turn.decision.executed))
+            charged += objection.on(gravity, ~lost & _had_a_choice(turn))
             if predictor.ratings:
                 charged += charges.objection * (predictor.ratings.objection(turn.after) >= 0.5)
-        lost, scale = turn.outcome.crashed | left_road(turn.after), CRASH_COST / charges.crash
+        scale = CRASH_COST / max(charges.crash, 0.0 if fixed_crash else CRASH_OVER_RULE * objection.highest)
         return Pay(np.where(lost, 0.0, scale * earned), np.where(lost, CRASH_COST, scale * charged))
 
     return pay

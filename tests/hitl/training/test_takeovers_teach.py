@@ -93,6 +93,12 @@ def test_the_oracle_is_spared_what_they_have_answered(taught):
 
 def test_the_charge_for_a_rule_rises_only_while_it_is_broken():
     charge, always, seldom = RisingCharge(1, 6), np.ones(DOUBLING, bool), np.arange(DOUBLING) == 0
-    charged = [charge.on(np.c_[each, seldom[::-1]]) for each in (seldom, always, always, always, seldom)]
+    charged = [charge.on(np.c_[each, seldom[::-1]], always) for each in (seldom, always, always, always, seldom)]
     assert [each[0].round(1) for each in charged] == [1, 2, 4, 6, 3]
     assert charged[-1][-1] == 1  # the other rule's has not risen with it
+
+
+def test_a_breach_that_could_not_be_helped_costs_the_least_and_raises_nothing():
+    charge, broken, every = RisingCharge(1, 24), np.ones((DOUBLING, 1)), np.ones(DOUBLING, bool)
+    assert charge.on(broken, every)[0] == 2
+    assert charge.on(broken, ~every)[0] == 1 and charge.highest == 2
