@@ -363,9 +363,6 @@ TUNING = {
             "This is how traffic jams start out of nowhere.",
         ],
     ),
-}
-
-HELD_OUT = {
     "ducking right to get round someone": Notion(
         lambda t: (
             1 in changes(t)[-2:] and any(s.side == -1 and 0 < s.ahead < 35 and speed(t) > s.speed + 1 for s in now(t))
@@ -495,6 +492,138 @@ HELD_OUT = {
             "You've only just pulled in, so hold your speed for a bit.",
             "speeds up within 3 seconds of a lane change to the right",
             "Going right tells people you're easing off, and then we shoot away.",
+        ],
+    ),
+}
+
+HELD_OUT = {
+    "getting ahead by the slow lane": Notion(
+        lambda t: lanes(t)[-1] == 2 and any(a.ahead > 0 >= c.ahead and c.side < 0 for _, (a, _, c) in neighbours(t, 3)),
+        [
+            "Just used the slow lane to get past somebody.",
+            "that guy was ahead on our left a moment ago and now he's behind us, not ok",
+            "You'd fail your test for overtaking down the inside like that.",
+            "In the far right lane you stay behind the traffic to your left.",
+        ],
+    ),
+    "pulling out again after moving in": Notion(
+        lambda t: changes(t)[-1] < 0 and 1 in changes(t)[-6:-1],
+        [
+            "Why bother pulling in if you're coming straight back out?",
+            "right, left, in, out... stop weaving",
+            "Goes left within 5 seconds of having gone right.",
+            "Once you've moved over to the right, stay there a while.",
+        ],
+    ),
+    "making someone brake in an overtaking lane": Notion(
+        lambda t: (
+            lanes(t)[-1] < 2
+            and any(
+                b.side == 0 and b.ahead < 0 and b.gap < 45 and b.speed < a.speed - 0.5 for _, (a, b) in neighbours(t, 2)
+            )
+        ),
+        [
+            "We're out in a passing lane and the car behind is braking for us.",
+            "poor bloke was trying to overtake and had to slow down cos of us",
+            "Don't use the middle or left lane if it makes whoever is following ease off.",
+            "Took the speed out of the faster traffic coming up behind.",
+        ],
+    ),
+    "hanging in the left-hand blind spot": Notion(
+        lambda t: any(all(s.side == 1 and -2 < s.ahead < 20 for s in seen) for _, seen in neighbours(t, 3)),
+        [
+            "If the car on our right pulls out, she won't know we're here.",
+            "still stuck on his left shoulder, finish the pass already",
+            "Has been off the left rear corner of that vehicle for 2 seconds.",
+            "Don't dwell where the driver you're overtaking can't see you.",
+        ],
+    ),
+    "not pulling in after an overtake": Notion(
+        lambda t: (
+            lanes(t)[-2:] in ([0, 0], [1, 1])
+            and any(s.side == 1 and -45 < s.ahead <= -10 for s in now(t))
+            and not any(s.side == 1 and -10 < s.ahead < 30 for s in now(t))
+        ),
+        [
+            "You're past him now, so move back over.",
+            "overtake's done, right lane's clear, and we're still sat out here",
+            "The car on the right is well behind us and there's room in front of it. Take it.",
+            "Didn't return to the right after passing.",
+        ],
+    ),
+    "closing in on a lorry": Notion(
+        lambda t: any(
+            other["length"] > 10 and s.side == 0 and s.ahead > 0 and s.gap < 55 and speed(t) > s.speed + 1
+            for other, (s,) in neighbours(t)
+        ),
+        [
+            "Stop creeping up on that truck.",
+            "Still gaining on a lorry that's less than 55 m ahead.",
+            "i don't fancy ending up under that trailer, match its speed",
+            "With a heavy vehicle in front, keep your distance instead of eating into it.",
+        ],
+    ),
+    "braking through a lane change": Notion(
+        lambda t: bool(changes(t)[-1]) and speed(t) < speed(t, 1) - 0.4,
+        [
+            "Brake or steer, not both at once.",
+            "was still slowing down as it swapped lanes",
+            "On a wet road, losing speed mid-swerve would put us in a spin.",
+            "Keep your pace up while you move across.",
+        ],
+    ),
+    "speeding through a crowd": Notion(
+        lambda t: speed(t) > 24 and sum(abs(s.ahead) < 22 for s in now(t)) >= 3,
+        [
+            "Much too quick for traffic this heavy.",
+            "cars everywhere and we're just barrelling through",
+            "Over 24 m/s in the middle of a bunch of vehicles.",
+            "When it gets busy around you, take some speed off.",
+        ],
+    ),
+    "changing into a slower queue": Notion(
+        lambda t: (
+            bool(changes(t)[-1])
+            and any(s.side == 0 and s.ahead > 0 and s.gap < 50 and s.speed < speed(t) - 3 for s in now(t))
+        ),
+        [
+            "Picked a lane with a much slower car in it.",
+            "great, moved over and now we're stuck behind a slowcoach",
+            "Look at how fast the traffic is going before you join it.",
+            "The vehicle ahead in the new lane is more than 3 m/s slower than us.",
+        ],
+    ),
+    "following with no way out": Notion(
+        lambda t: (
+            any(s.side == 0 and s.ahead > 0 and s.gap < 30 for s in now(t))
+            and all(
+                not 0 <= lanes(t)[-1] + side <= 2 or any(s.side == side and s.gap < 8 for s in now(t))
+                for side in (-1, 1)
+            )
+        ),
+        [
+            "We've got ourselves boxed in.",
+            "if the guy in front stops there's literally nowhere to go",
+            "Always leave yourself an escape route.",
+            "Close behind one vehicle with no free lane on either side.",
+        ],
+    ),
+    "sandwiched between two vehicles": Notion(
+        lambda t: all(any(s.side == side and abs(s.ahead) < 15 for s in now(t)) for side in (-1, 1)),
+        [
+            "Don't be the meat in the sandwich.",
+            "ugh, somebody on either side of us, way too tight",
+            "There's a vehicle within 15 m on both the left and the right.",
+            "Hang back until they've spread out instead of going between them.",
+        ],
+    ),
+    "pulling out too slowly": Notion(
+        lambda t: changes(t)[-1] < 0 and speed(t) < 26,
+        [
+            "Get up to speed before you move into a faster lane.",
+            "just drifted out to the left without picking up any pace first",
+            "Changed lane to the left at under 26 m/s.",
+            "You can't pull out to overtake when you're going that slowly.",
         ],
     ),
 }
