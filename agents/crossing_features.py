@@ -87,9 +87,10 @@ def _describe(rules: Record, ego: Record, spacing: float, taken: Records, out: R
             share = PLANS[plan, 0] if look < PLANS[plan, 1] * LOOKS else PLANS[plan, 2]
             change = (slowest + share * (fastest - slowest) - speed) * (1 - math.exp(-rules.speed_gain / LOOKS))
             speed, distance = speed + change, distance + (speed + change / 2) / LOOKS
-            k, beyond = divmod(clamp(distance / spacing, 0.0, STATIONS - 1.001), 1.0)
+            place = clamp(distance / spacing, 0.0, STATIONS - 1.001)
+            k, beyond = int(place), place % 1.0
             for manner in range(2):
-                here = taken[manner, look, int(k)] * (1 - beyond) + taken[manner, look, int(k) + 1] * beyond
+                here = taken[manner, look, k] * (1 - beyond) + taken[manner, look, k + 1] * beyond
                 at = GRID + 4 * plan + 2 * manner + (look >= 2 * LOOKS)
                 out[at] = max(out[at], 3 * here)
 
