@@ -12,8 +12,7 @@ from hitl.envs.kernel.state import NONE, VEHICLE
 from hitl.envs.scene import SPEED, Scene
 
 STATIONS, SECONDS, LOOKS = 12, 5, 2  # places along the ego's way; and looks in each second
-CARRYING_ON, HURRYING = range(2)  # what the others may do
-PICKING_UP = 3.0  # m/s^2, of one who hurries
+PICKING_UP = 3.0  # m/s^2. Each other driver is followed in two manners: carrying on, and hurrying at this
 LAID_OUT = 3.5  # s at the top speed, that the places cover
 REACH = 70.0  # m, within which a vehicle is followed
 SPARE = 1.5  # m between bodies, from which a place is free

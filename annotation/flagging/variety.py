@@ -1,5 +1,6 @@
 """What makes one more sample unlike those chosen already, when nobody knows yet what the labellers will object to."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +43,12 @@ class Variety:
         chances = conditions.chances / conditions.chances.sum()
         drawn = random.choice(len(chances), CONDITIONS, p=chances) if len(chances) else np.zeros(0, int)
         moments, usual = Moments.concatenate([pool, known]), usual_rules()
-        truths = np.vstack([conditions.truths(moments, drawn).T, _described(moments.scene)])
+        truths = np.column_stack([conditions.truths(moments, drawn), _described(moments.scene)]).T.copy()
         guesses = random.integers(len(drawn), size=(GUESSES if len(drawn) else 0, 3))
         if truths[-1].any():
             guesses[::2, 0] = -1
-        broken = [np.flatnonzero(np.bitwise_and.reduce(truths[guess[: 1 + k % 3]])) for k, guess in enumerate(guesses)]
-        broken += map(np.flatnonzero, Rulebook([*usual, *MANOEUVRES], senses).breaches(moments).T)
+        held = (np.bitwise_and.reduce(truths[guess[: 1 + k % 3]]) != 0 for k, guess in enumerate(guesses))
+        broken = [*map(np.flatnonzero, chain(held, Rulebook([*usual, *MANOEUVRES], senses).breaches(moments).T))]
         worths = np.repeat([1.0, USUAL_WORTH, MANOEUVRE_WORTH], [len(guesses), len(usual), len(MANOEUVRES)])
         shares = np.array([len(rows) for rows in broken]) / len(moments)
         counted = np.flatnonzero((shares >= RAREST) & (shares <= COMMONEST))
