@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hitl.agents.agent import Agent
-from hitl.agents.crossing_features import CARRYING_ON, CROSSINGS, GRID, PLANS, describe_crossings
+from hitl.agents.crossing_features import CROSSINGS, GRID, PLANS, describe_crossings
 from hitl.agents.drivers import ConstantDriver, RandomDriver, SimulatedExpert
 from hitl.agents.extra_features import Extras
 from hitl.agents.learners.reward_shaping import progress_pay
@@ -113,7 +113,8 @@ def test_learning_is_paid_for_nearing_the_exit_and_charged_for_standing():
 
 def test_the_agent_is_shown_a_crash_at_the_intersection_before_it_happens():
     steps = recorded("intersection-v2", ConstantDriver("FASTER"), 150)
-    going_on = describe_crossings(steps.scene)[:, GRID:].reshape(-1, len(PLANS), 4)[:, 2, CARRYING_ON]
+    plans = describe_crossings(steps.scene)[:, GRID:].reshape(-1, len(PLANS), 4)
+    going_on = plans[:, 2, 0]  # at top speed, over the next two seconds, if the others carry on
     last = steps.bounds[:, 1] - 1
     crashed = steps.table["crashed"][last]
     assert going_on[last[crashed] - 1].mean() > 2 > 1 > going_on[steps.decisions].mean()
