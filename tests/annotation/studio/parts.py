@@ -89,5 +89,11 @@ def answer(page, number, *keys):
     press(page, *keys)
 
 
+def open_instructions(page):
+    """The dialog may miss an Escape that comes before it has faded in."""
+    page.get_by_text("Instructions", exact=True).click()
+    page.locator(".lsf-modal-ls.lsf-visible").get_by_text("Judge the action named above the clip").wait_for()
+
+
 def stored(page, labeller, *labels):
     eventually(lambda: labeller.sync() and set(labels) <= set(labeller.store.labels()), page.wait_for_timeout)

@@ -9,6 +9,7 @@ from hitl.annotation.studio.labeller import StudioLabeller
 from .parts import (
     answer,
     eventually,
+    open_instructions,
     press,
     result,
     signed_in,
@@ -40,8 +41,7 @@ def test_labelling_by_hotkeys_in_a_browser(page, store, tmp_path):
         page.get_by_role("button", name="OK").click()
         press(page, "2", "Tab", "gap under 10 m", "Tab", "Control+Enter")
         answer(page, 5)
-        page.get_by_text("Instructions", exact=True).click()
-        page.get_by_text("Judge the action named above the clip").wait_for()
+        open_instructions(page)
         press(page, "Escape", "2", "Tab", "10 m is too close", "Control+Enter")
         answer(page, 4, "2", "3", "Tab", "much too close", "Tab", "Control+Enter")
         answer(page, 3)

@@ -22,6 +22,7 @@ from hitl.annotation.studio.server import PRIVATE_SETTINGS, install
 from .parts import (
     answer,
     eventually,
+    open_instructions,
     press,
     project_of,
     result,
@@ -186,7 +187,7 @@ def test_a_teams_server_behind_https_and_a_path(
         expect(page.get_by_text("Task 2 of 3")).to_be_visible()
         expect(page.locator(".lsf-current-task__task-count")).to_be_hidden()
         # Here the browser decides where Tab goes after a dialog, and words that miss the box must do no harm.
-        page.get_by_text("Instructions", exact=True).click()
+        open_instructions(page)
         press(page, "Escape")
         page.get_by_text("Judge the action named above the clip").wait_for(state="hidden")
         press(page, "2", "Tab", "gap under 10 m", "Enter", "Tab", "Control+Enter", "too close", "Tab", "Control+Enter")
