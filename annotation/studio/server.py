@@ -21,6 +21,7 @@ from hitl.core.files import cache_folder, replacing, write_text
 log = logging.getLogger(__name__)
 
 VERSION = "1.23.2"
+TOO_NEW = (3, 14)  # the first Python on which that version does not start
 START_LIMIT = 600  # s
 
 PRIVATE_SETTINGS = {
@@ -50,14 +51,17 @@ class Login:
 
 def install() -> Path:
     """The Python of the server's own environment, which the first call creates."""
-    folder = cache_folder().resolve() / f"label-studio-{VERSION}-{sys.implementation.cache_tag}"
+    base, tag = sys.executable, sys.implementation.cache_tag
+    if sys.version_info >= TOO_NEW:
+        base, tag = ">=3.11,<{}.{}".format(*TOO_NEW), "older-python"  # uv finds one, or downloads it
+    folder = cache_folder().resolve() / f"label-studio-{VERSION}-{tag}"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     finished = folder / "installed"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (finished.exists() and python.exists()):
             log.info("Installing Label Studio %s into %s (once, about 750 MB).", VERSION, folder)
-            _uv("venv", "--allow-existing", "--python", sys.executable, str(folder))
+            _uv("venv", "--allow-existing", "--python", base, str(folder))
             _uv("pip", "install", "--reinstall", "--python", str(python), f"label-studio=={VERSION}")
             finished.touch()
     return python

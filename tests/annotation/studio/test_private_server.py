@@ -1,16 +1,19 @@
 """The private server: its ports, its privacy and its lifetime."""
 
 import socket
+import sys
 import threading
+from pathlib import Path
 
 import httpx
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from hitl import HitlError
 from hitl.annotation.labels.records import Label
 from hitl.annotation.studio import launch, session
 from hitl.annotation.studio.labeller import StudioLabeller
-from hitl.annotation.studio.server import PrivateServer
+from hitl.annotation.studio.server import PrivateServer, install
 
 from .parts import (
     eventually,
@@ -19,6 +22,26 @@ from .parts import (
     tasks,
     unused_port,
 )
+
+
+def test_a_python_that_is_too_new_for_label_studio_is_not_given_to_it(tmp_path, monkeypatch):
+    calls = []
+
+    def uv(*arguments):
+        calls.append(arguments)
+        if arguments[0] == "venv":
+            Path(arguments[-1]).mkdir()
+
+    monkeypatch.setenv("HITL_CACHE", str(tmp_path))
+    monkeypatch.setattr("hitl.annotation.studio.server._uv", uv)
+    for version in (3, 13, 5), (3, 14, 0):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "version_info", version)
+            install()
+    (*_, own, own_folder), _, (*_, older, older_folder), _ = calls
+    assert own == sys.executable
+    assert list(SpecifierSet(older).filter(["3.10.9", "3.11.0", "3.13.5", "3.14.0"])) == ["3.11.0", "3.13.5"]
+    assert own_folder != older_folder
 
 
 def test_a_port_is_served_even_when_the_server_is_up_on_another(server, store, tmp_path):
